@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(frit VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FRIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+frit_add_layer(graph fmt::fmt-header-only)
+frit_add_layer(schedule frit_graph)
+frit_add_layer(codegen frit_schedule PRIVATE frit_llvm)
+frit_add_layer(runtime frit_codegen PRIVATE frit_llvm TBB::tbb ${SLEEF_LIBRARY})
+frit_add_layer(api frit_graph frit_runtime PRIVATE nlohmann_json::nlohmann_json)
+
+# LLVM is linked in and hidden: a second visible copy, such as Triton's, would crash the process.
+add_library(frit SHARED)
+add_library(frit::frit ALIAS frit)
+target_link_libraries(frit PRIVATE ${FRIT_LAYERS})
+target_compile_features(frit PUBLIC cxx_std_20)
+target_include_directories(frit PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_options(frit PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+  LINKER:--gc-sections LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+set_target_properties(frit PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

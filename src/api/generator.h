@@ -1,0 +1,44 @@
+/// The stream of random numbers: a Philox key, and a counter that each draw advances.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/node.h"
+
+namespace frit::api {
+
+struct StreamPosition {
+  uint64_t key = 0;
+  uint64_t counter = 0;
+};
+
+void seed_generator(uint64_t seed);
+/// Reserves `count` counters of the process's stream, and returns where they start.
+StreamPosition advance_generator(uint64_t count);
+
+/// An int64 node of fresh random bits.
+graph::NodeRef random_bits(const Shape& shape);
+
+/// While one lives, this thread draws from placeholders, which each replay of the trace fills from
+/// `advance_generator(drawn())`. So a replay gets the numbers that eager code would have.
+class TracedStream {
+ public:
+  TracedStream();
+  TracedStream(const TracedStream&) = delete;
+  TracedStream& operator=(const TracedStream&) = delete;
+  ~TracedStream();
+
+  static bool is_active();
+  const graph::NodeRef& key() const { return key_; }
+  const graph::NodeRef& counter() const { return counter_; }
+  uint64_t drawn() const { return drawn_; }
+
+ private:
+  friend graph::NodeRef random_bits(const Shape& shape);
+  graph::NodeRef key_;
+  graph::NodeRef counter_;
+  uint64_t drawn_ = 0;
+  TracedStream* outer_;
+};
+
+}  // namespace frit::api

@@ -1,0 +1,32 @@
+/// The seam between public tensors and graph nodes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "frit/tensor.h"
+#include "graph/node.h"
+
+namespace frit::api {
+
+/// The node behind a tensor. An undefined tensor throws.
+graph::NodeRef node_of(const Tensor& tensor);
+std::vector<graph::NodeRef> nodes_of(std::span<const Tensor> tensors);
+/// The same, without counting a reference.
+graph::Node& peek(const Tensor& tensor);
+
+/// A handle on a node just built. The node takes the current label, and is evaluated if the
+/// pending graph under it has grown too deep.
+Tensor wrap(graph::NodeRef node);
+
+/// A new row-major tensor in memory that frit owns, for the caller to fill before anyone reads it.
+struct FreshTensor {
+  Tensor tensor;
+  std::byte* data = nullptr;
+};
+FreshTensor allocate_tensor(const Shape& shape, DType dtype);
+
+/// Copies the elements to `destination` in row-major order, evaluating the tensor first.
+void copy_out(const Tensor& tensor, std::byte* destination);
+
+}  // namespace frit::api

@@ -1,0 +1,63 @@
+#include "graph/node.h"
+
+#include <algorithm>
+
+#include "graph/fail.h"
+
+namespace frit::graph {
+
+// Dead nodes are threaded into a list, since recursing down a long chain would overflow the stack.
+void NodeRef::drop(Node* node) noexcept {
+  Node* dead = nullptr;
+  const auto let_go = [&dead](Node* held) {
+    if (held->references() == 1 || held->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      held->next_dead_ = std::exchange(dead, held);
+    }
+  };
+  let_go(node);
+  while (dead != nullptr) {
+    const std::unique_ptr<Node> last(std::exchange(dead, dead->next_dead_));
+    for (NodeRef& operand : last->operands_) {
+      let_go(operand.release());
+    }
+  }
+}
+
+NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
+  NodeRef node = NodeRef::adopt(new Node(std::move(primitive)));
+  node->traced_ = node->op == Op::Buffer;
+  for (const NodeRef& operand : operands) {
+    node->depth_ = std::max(node->depth_, operand->depth() + 1);
+    node->traced_ |= operand->traced_;
+  }
+  node->operands_ = std::move(operands);
+  return node;
+}
+
+NodeRef Node::make(DType dtype, Shape shape, Buffer buffer, Device device) {
+  NodeRef node = NodeRef::adopt(new Node({Op::Buffer, dtype, device, std::move(shape)}));
+  node->realize(std::move(buffer));
+  return node;
+}
+
+void Node::rethrow_failure() const {
+  if (state() == State::Failed) {
+    std::rethrow_exception(failure_);
+  }
+}
+
+void Node::realize(Buffer buffer) {
+  expect(is_pending(), "a node's cell is set once");
+  buffer_ = std::move(buffer);
+  state_.store(State::Realized, std::memory_order_release);
+  operands_.clear();
+}
+
+void Node::set_failure(std::exception_ptr failure) {
+  expect(is_pending(), "a node's cell is set once");
+  failure_ = std::move(failure);
+  state_.store(State::Failed, std::memory_order_release);
+  operands_.clear();
+}
+
+}  // namespace frit::graph

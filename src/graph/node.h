@@ -1,0 +1,156 @@
+/// The lazy graph that tensors point into.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "frit/device.h"
+#include "frit/dim.h"
+#include "graph/op.h"
+
+namespace frit::graph {
+
+/// What an op needs beyond its operands and its result's shape. build.h says who uses which.
+struct Attributes {
+  std::vector<int> axes = {};
+  std::vector<int64_t> steps = {};
+  std::vector<Dim> offsets = {};
+  Bits bits = 0;
+  Op combiner = Op::Add;
+  bool descending = false;
+  bool wrap_negative = false;
+  bool varying = false;
+
+  friend bool operator==(const Attributes&, const Attributes&) = default;
+};
+
+/// One application of an op, without its operands.
+struct Primitive {
+  Op op = Op::Buffer;
+  DType dtype = DType::Float32;
+  Device device = {};
+  Shape shape = {};
+  Attributes attributes = {};
+
+  friend bool operator==(const Primitive&, const Primitive&) = default;
+};
+
+/// Where the user's program made a node. Names and errors use it; cache keys do not.
+struct Origin {
+  std::string label;
+  std::string source;
+};
+using OriginRef = std::shared_ptr<const Origin>;
+
+/// A value in memory.
+struct Buffer {
+  /// Keeps the memory alive. Every buffer that can read the memory shares this count.
+  std::shared_ptr<void> storage;
+  /// The first element, which need not be aligned.
+  std::byte* data = nullptr;
+  Strides strides;
+  /// Whether frit allocated the memory, and so may overwrite it once nothing else can read it.
+  bool owned = false;
+};
+
+class Node;
+
+/// A counted reference to a node.
+class NodeRef {
+ public:
+  NodeRef() = default;
+  NodeRef(const NodeRef& other) : NodeRef(share(other.node_)) {}
+  NodeRef(NodeRef&& other) noexcept : node_(other.release()) {}
+  NodeRef& operator=(NodeRef other) noexcept {
+    std::swap(node_, other.node_);
+    return *this;
+  }
+  ~NodeRef() {
+    if (node_ != nullptr) {
+      drop(node_);
+    }
+  }
+
+  /// Adds a reference.
+  static NodeRef share(Node* node);
+  /// Takes over a reference that `release` gave up.
+  static NodeRef adopt(Node* node) { return NodeRef(node); }
+  Node* release() { return std::exchange(node_, nullptr); }
+
+  Node* get() const { return node_; }
+  Node* operator->() const { return node_; }
+  Node& operator*() const { return *node_; }
+  explicit operator bool() const { return node_ != nullptr; }
+
+ private:
+  explicit NodeRef(Node* node) : node_(node) {}
+  static void drop(Node* node) noexcept;
+
+  Node* node_ = nullptr;
+};
+
+/// A primitive, its operands, and a write-once cell for its value. Any thread may read the cell.
+/// Setting it releases the operands, so whoever sets cells or walks operands holds one lock, which
+/// also guards `visit`.
+class Node : public Primitive {
+ public:
+  static NodeRef make(Primitive primitive, std::vector<NodeRef> operands);
+  /// A node whose cell is set from the start.
+  static NodeRef make(DType dtype, Shape shape, Buffer buffer, Device device = {});
+
+  const std::vector<NodeRef>& operands() const { return operands_; }
+  /// Null until the value is in memory.
+  const Buffer* buffer() const { return state() == State::Realized ? &buffer_ : nullptr; }
+  bool is_pending() const { return state() == State::Pending; }
+  /// Throws what computing the value threw, if it did.
+  void rethrow_failure() const;
+
+  void realize(Buffer buffer);
+  void set_failure(std::exception_ptr failure);
+
+  /// Whether the value depends on a Buffer op with no memory, which stands for a future input.
+  bool is_traced() const { return traced_; }
+  /// At most this many pending nodes lie on a path from here.
+  int depth() const { return is_pending() ? depth_ : 0; }
+  int references() const { return references_.load(std::memory_order_acquire); }
+
+  /// May be set until the node is shared.
+  OriginRef origin;
+
+  /// Scratch space that spares a walk a hash table.
+  struct Visit {
+    int position = -1;
+    /// An evaluation that is now running will set the cell.
+    bool claimed = false;
+  } visit;
+
+ private:
+  friend class NodeRef;
+  enum class State : uint8_t { Pending, Realized, Failed };
+
+  explicit Node(Primitive primitive) : Primitive(std::move(primitive)) {}
+  State state() const { return state_.load(std::memory_order_acquire); }
+
+  std::vector<NodeRef> operands_;
+  Buffer buffer_;
+  std::exception_ptr failure_;
+  Node* next_dead_ = nullptr;
+  std::atomic<int> references_ = 1;
+  int depth_ = 0;
+  bool traced_ = false;
+  std::atomic<State> state_ = State::Pending;
+};
+
+inline NodeRef NodeRef::share(Node* node) {
+  if (node != nullptr) {
+    node->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+  return NodeRef(node);
+}
+
+}  // namespace frit::graph
