@@ -27,3 +27,8 @@ target_link_options(frit PRIVATE
   LINKER:--gc-sections LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 set_target_properties(frit PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+if(FRIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
