@@ -1,0 +1,43 @@
+/// Random numbers. A draw is fixed when its function is called, so the values depend on the seed
+/// and the order of calls alone: not on the order of evaluation, on fusion or on the thread count.
+#pragma once
+
+#include <cstdint>
+
+#include "frit/tensor.h"
+
+namespace FRIT_API frit {
+
+/// Restarts the process's stream of random numbers. Until it is called the seed is 0.
+void manual_seed(uint64_t seed);
+
+/// Uniform in [0, 1).
+Tensor rand(const Shape& shape, DType dtype = DType::Float32);
+Tensor rand_like(const Tensor& x);
+/// Uniform in [low, high).
+Tensor uniform(double low, double high, const Shape& shape, DType dtype = DType::Float32);
+
+/// Normal, with mean 0 and variance 1.
+Tensor randn(const Shape& shape, DType dtype = DType::Float32);
+Tensor randn_like(const Tensor& x);
+Tensor normal(double mean, double deviation, const Shape& shape, DType dtype = DType::Float32);
+
+/// Whole numbers in [low, high), or in [0, high).
+Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype = DType::Int64);
+Tensor randint(int64_t high, const Shape& shape, DType dtype = DType::Int64);
+
+/// 1 with each of the given probabilities and otherwise 0, in the dtype of `probabilities`.
+Tensor bernoulli(const Tensor& probabilities);
+/// A bool tensor, each element of which is true with the given probability.
+Tensor bernoulli(double probability, const Shape& shape);
+
+/// An int64 position along `axis`, which the result drops, drawn from softmax(logits, axis).
+Tensor categorical(const Tensor& logits, int axis = -1);
+
+/// The int64 numbers 0 to count - 1, shuffled.
+Tensor randperm(const Dim& count);
+
+/// Zeroes each element with the given probability, and scales the others to keep the mean.
+Tensor dropout(const Tensor& x, double probability = 0.5, bool training = true);
+
+}  // namespace frit
