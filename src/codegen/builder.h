@@ -31,10 +31,11 @@ struct Value {
   std::optional<Scalar> constant() const;
 };
 
-/// The lanes of a memory access that take part. Both are optional.
+/// The lanes of a memory access that take part, and how many elements apart they lie.
 struct ActiveLanes {
   Value count = {};
   Value mask = {};
+  int64_t stride = 1;
 };
 
 class Builder {
@@ -56,7 +57,7 @@ class Builder {
   /// Convert, ZeroExtend, Bitcast or a half conversion, which keep the number of lanes.
   Value convert(Code code, Value value, DType dtype);
   Value broadcast(Value value, int lanes);
-  Value shuffle(Value a, Value b, std::vector<int> lanes);
+  Value shuffle(Value a, Value b, const std::vector<int>& lanes);
   Value any_lane(Value mask);
   Value library(graph::Op op, std::vector<Value> operands);
 
@@ -106,7 +107,6 @@ class Builder {
   Value control(Code code, std::vector<int> operands);
   Instruction memory_access(Code code, int buffer, Type type, std::vector<int> operands,
                             ActiveLanes active);
-  Value simplify(Code code, const std::vector<Value>& operands);
 
   const schedule::Target& target_;
   Kernel kernel_;

@@ -63,8 +63,10 @@ enum class Code : uint8_t {
   Library,  ///< SLEEF's function for the graph op `immediate`, lane by lane.
 
   // Memory. `immediate` is the buffer, and operand 0 the offset in elements of the value's type: a
-  // scalar for consecutive lanes, or a vector with an offset for each. The last two operands are a
-  // count of leading lanes and a mask. Lanes that either rules out touch no memory and load zero.
+  // vector with one for each lane, or a scalar for lanes that lie `list[0]` elements apart. The
+  // last
+  // two operands are a count of leading lanes and a mask. Lanes that either rules out touch no
+  // memory and load zero.
   Load,       ///< (offset, count, mask)
   Store,      ///< (offset, value, count, mask), with lanes written in order.
   Prefetch,   ///< (offset in bytes)
@@ -92,7 +94,7 @@ struct Instruction {
   Type type;
   std::vector<int> operands = {};
   int64_t immediate = 0;
-  std::vector<int> list = {};
+  std::vector<int64_t> list = {};
 
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };

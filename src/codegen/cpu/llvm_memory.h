@@ -1,0 +1,28 @@
+/// Vector loads and stores in LLVM IR, in the cheapest form that touches only the active lanes.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <cstdint>
+
+namespace frit::codegen::cpu {
+
+/// See Code::Load. Absent parts are null.
+struct MemoryAccess {
+  llvm::Type* element = nullptr;
+  int lanes = 1;
+  llvm::Value* base = nullptr;
+  llvm::Value* offset = nullptr;
+  int64_t stride = 1;
+  llvm::Value* count = nullptr;
+  llvm::Value* mask = nullptr;
+};
+
+llvm::Value* emit_load(llvm::IRBuilder<>& ir, const MemoryAccess& access);
+void emit_store(llvm::IRBuilder<>& ir, const MemoryAccess& access, llvm::Value* value);
+
+/// `lanes` lanes of `vector`, from `first` and `step` apart. Those past its end are zero.
+llvm::Value* pick_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes, int first = 0,
+                        int step = 1);
+
+}  // namespace frit::codegen::cpu

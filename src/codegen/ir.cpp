@@ -1,0 +1,168 @@
+#include "codegen/ir.h"
+
+#include <algorithm>
+#include <array>
+
+#include "graph/fail.h"
+#include "graph/op.h"
+
+namespace frit::codegen {
+namespace {
+
+constexpr auto kNames = std::to_array<std::string_view>({"constant",
+                                                         "lanes",
+                                                         "first_task",
+                                                         "end_task",
+                                                         "add",
+                                                         "sub",
+                                                         "mul",
+                                                         "div",
+                                                         "rem",
+                                                         "fma",
+                                                         "neg",
+                                                         "abs",
+                                                         "sqrt",
+                                                         "floor",
+                                                         "ceil",
+                                                         "trunc",
+                                                         "round",
+                                                         "min",
+                                                         "max",
+                                                         "and",
+                                                         "or",
+                                                         "xor",
+                                                         "shl",
+                                                         "shr",
+                                                         "lshr",
+                                                         "eq",
+                                                         "ne",
+                                                         "lt",
+                                                         "le",
+                                                         "select",
+                                                         "convert",
+                                                         "zext",
+                                                         "bitcast",
+                                                         "half_to_float",
+                                                         "float_to_half",
+                                                         "broadcast",
+                                                         "shuffle",
+                                                         "any_lane",
+                                                         "library",
+                                                         "load",
+                                                         "store",
+                                                         "prefetch",
+                                                         "sort_pairs",
+                                                         "variable",
+                                                         "read",
+                                                         "assign",
+                                                         "loop",
+                                                         "while",
+                                                         "if"});
+static_assert(kNames.size() == static_cast<size_t>(Code::If) + 1);
+
+bool writes(Code code) {
+  return code == Code::Store || code == Code::Prefetch || code == Code::SortPairs ||
+         code == Code::Assign;
+}
+
+/// Walks backwards, so that every use is seen before its definition.
+void sweep(Kernel& kernel, int region, std::vector<bool>& used) {
+  std::vector<int>& ids = kernel.regions[region];
+  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
+    const Instruction& instruction = kernel.instructions[*id];
+    if (is_control(instruction.code)) {
+      sweep(kernel, static_cast<int>(instruction.immediate), used);
+      used[*id] = !kernel.regions[instruction.immediate].empty();
+    }
+    if (used[*id] || writes(instruction.code)) {
+      used[*id] = true;
+      for (const int operand : instruction.operands) {
+        if (operand != kNone) {
+          used[operand] = true;
+        }
+      }
+    }
+  }
+  std::erase_if(ids, [&](int id) { return !used[id]; });
+}
+
+std::string operand_text(const Kernel& kernel, int id) {
+  if (id == kNone) {
+    return "-";
+  }
+  const Instruction& operand = kernel.instructions[id];
+  return operand.code == Code::Constant ? graph::format_bits(operand.immediate, operand.type.dtype)
+                                        : fmt::format("%{}", id);
+}
+
+void print_region(const Kernel& kernel, int64_t region, int indent, std::string& text) {
+  for (const int id : kernel.regions[region]) {
+    const auto& [code, type, operands, immediate, list] = kernel.instructions[id];
+    if (code == Code::Constant) {
+      continue;
+    }
+    text.append(2 * static_cast<size_t>(indent), ' ');
+    if (!writes(code) && code != Code::While && code != Code::If) {
+      const std::string lanes = type.lanes > 1 ? fmt::format("x{}", type.lanes) : "";
+      text += fmt::format("%{}: {}{} = ", id, type.dtype, lanes);
+    }
+    text += name_of(code);
+    if (code == Code::Library) {
+      text += fmt::format(" {}", graph::info(static_cast<graph::Op>(immediate)).name);
+    } else if (code >= Code::Load && code <= Code::SortPairs) {
+      text += fmt::format(" b{}", immediate);
+    }
+    for (const int operand : operands) {
+      text += ' ' + operand_text(kernel, operand);
+    }
+    if (code == Code::Shuffle || (!list.empty() && list[0] != 1)) {
+      text += fmt::format(" [{}]", fmt::join(list, " "));
+    }
+    text += '\n';
+    if (is_control(code)) {
+      print_region(kernel, immediate, indent + 1, text);
+    }
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Code code) { return kNames[static_cast<size_t>(code)]; }
+
+void remove_dead_code(Kernel& kernel) {
+  std::vector<bool> used(kernel.instructions.size());
+  sweep(kernel, 0, used);
+}
+
+std::string structural_key(const Kernel& kernel) {
+  std::vector<int64_t> words{std::ssize(kernel.buffers)};
+  for (const BufferDeclaration& buffer : kernel.buffers) {
+    words.insert(words.end(), {buffer.argument, buffer.byte_offset});
+  }
+  for (const std::vector<int>& region : kernel.regions) {
+    words.push_back(std::ssize(region));
+    for (const int id : region) {
+      const auto& [code, type, operands, immediate, list] = kernel.instructions[id];
+      const int64_t header = static_cast<int64_t>(code) | static_cast<int64_t>(type.dtype) << 8 |
+                             type.lanes << 16 | std::ssize(operands) << 28 | int64_t{id} << 32;
+      words.insert(words.end(), {header, immediate, std::ssize(list)});
+      words.insert(words.end(), operands.begin(), operands.end());
+      words.insert(words.end(), list.begin(), list.end());
+    }
+  }
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t)};
+}
+
+std::string to_string(const Kernel& kernel) {
+  std::string text = fmt::format("kernel {}\n", kernel.name);
+  for (size_t id = 0; id < kernel.buffers.size(); ++id) {
+    const BufferDeclaration& buffer = kernel.buffers[id];
+    text += buffer.argument == BufferDeclaration::kScratch
+                ? fmt::format("  b{} = scratch + {}\n", id, buffer.byte_offset)
+                : fmt::format("  b{} = argument {}\n", id, buffer.argument);
+  }
+  print_region(kernel, 0, 1, text);
+  return text;
+}
+
+}  // namespace frit::codegen
