@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace frit::schedule {
+
+/// Restates the primitives that have no kind of stage of their own.
+///
+///   argmax(x)          ->   min(where(x == max(x) or x != x, position, extent))
+///   sort(x)            ->   sort(an int64 key that rises as x does), ascending
+///   concat(a, ..., z)  ->   update(... update(empty, a) ..., z), when the parts are many
+graph::Graph decompose(const graph::Graph& graph);
+
+}  // namespace frit::schedule

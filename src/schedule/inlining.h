@@ -1,0 +1,26 @@
+/// What it costs to recompute an instruction at each use, and whether that beats storing it.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "schedule/stage.h"
+
+namespace frit::schedule {
+
+/// The reduced extents of a Reduce or a Contract.
+Shape reduced_extents(const graph::Graph& graph, const graph::Instruction& instruction);
+
+/// Whether an instruction can be written as an expression. A tiny reduction can: it is unrolled.
+bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction);
+
+/// For each instruction, the cost of one element if all that can be inlined into it is.
+std::vector<double> recomputation_costs(const graph::Graph& graph);
+
+/// How often a stage evaluates an expression that varies with `axes`.
+double evaluations(const Stage& stage, AxisSet axes);
+
+/// Compares `evaluations` of an element at `cost` with computing `elements` once and loading them.
+bool inlining_pays(double cost, double evaluations, double elements);
+
+}  // namespace frit::schedule

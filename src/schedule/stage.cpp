@@ -1,0 +1,197 @@
+#include "schedule/stage.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "graph/fail.h"
+
+namespace frit::schedule {
+namespace {
+
+/// Makes a body anew from what a stage still needs, which drops dead steps.
+void prune(Stage& stage) {
+  const std::vector<Expr> old = std::exchange(stage.body.exprs, {});
+  BodyCopier copier(old, stage.body);
+  for (int& result : stage.results) {
+    result = copier.copy(result);
+  }
+  for (Index& coordinate : stage.write) {
+    coordinate = copier.copy(coordinate);
+  }
+}
+
+}  // namespace
+
+int Body::add(Expr expr) {
+  expr.axes = 0;
+  for (const int operand : expr.operands) {
+    expr.axes |= exprs[operand].axes;
+  }
+  for (const std::vector<Index>* list : {&expr.index, &expr.guard}) {
+    for (const Index& index : *list) {
+      expr.axes |= axes_of(index);
+    }
+  }
+  exprs.push_back(std::move(expr));
+  return size() - 1;
+}
+
+AxisSet Body::axes_of(const Index& index) const {
+  AxisSet axes = index.axes();
+  if ((axes & kAnyLoaded) != 0) {
+    index.for_each_atom([&](const Atom& atom) {
+      axes |= atom.variable >= kFirstLoaded ? exprs[atom.variable - kFirstLoaded].axes : 0;
+    });
+  }
+  return axes & ~kAnyLoaded;
+}
+
+std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
+  bool loaded = false;
+  if ((index.axes() & kAnyLoaded) != 0) {
+    index.for_each_atom([&](const Atom& atom) {
+      loaded |= atom.variable >= kFirstLoaded && has(exprs[atom.variable - kFirstLoaded].axes, axis);
+    });
+  }
+  const std::optional<Dim> stride = index.stride(axis);
+  return stride && !loaded ? std::optional(stride->value()) : std::nullopt;
+}
+
+int Body::arithmetic_cost() const {
+  int cost = 0;
+  for (const Expr& expr : exprs) {
+    if (expr.kind == Expr::Kind::Apply) {
+      cost += graph::info(expr.op).cost;
+    } else if (expr.kind != Expr::Kind::Constant && expr.kind != Expr::Kind::Load) {
+      cost += 2;
+    }
+  }
+  return cost;
+}
+
+int BodyCopier::copy(int id) {
+  if (const auto known = copied_.find(id); known != copied_.end()) {
+    return known->second;
+  }
+  Expr expr = from_[id];
+  for (int& operand : expr.operands) {
+    operand = copy(operand);
+  }
+  for (std::vector<Index>* list : {&expr.index, &expr.guard}) {
+    for (Index& index : *list) {
+      index = copy(index);
+    }
+  }
+  const int instead = adjust_ ? adjust_(expr) : kAbsent;
+  return copied_[id] = instead != kAbsent ? instead : to_.add(std::move(expr));
+}
+
+Index BodyCopier::copy(const Index& index) {
+  if ((index.axes() & kAnyLoaded) == 0) {
+    return index;
+  }
+  return index.substitute([&](const Atom& atom) -> std::optional<Index> {
+    if (atom.variable < kFirstLoaded) {
+      return std::nullopt;
+    }
+    return Index::variable(kFirstLoaded + copy(atom.variable - kFirstLoaded), atom.range);
+  });
+}
+
+void substitute_axes(Expr& expr, const Index::Replacement& replacement) {
+  for (std::vector<Index>* list : {&expr.index, &expr.guard}) {
+    for (Index& index : *list) {
+      index = index.substitute([&](const Atom& atom) {
+        return atom.variable < kFirstLoaded ? replacement(atom) : std::nullopt;
+      });
+    }
+  }
+}
+
+std::vector<Index> Stage::destination() const {
+  if (kind == Kind::Scatter) {
+    return write;
+  }
+  std::vector<Index> coordinates;
+  for (int kept = 0; kept < rank() && !has(reduced, kept); ++kept) {
+    coordinates.push_back(position(kept));
+  }
+  return coordinates;
+}
+
+double Stage::points(AxisSet axes) const {
+  double points = 1;
+  for (int each = 0; each < rank(); ++each) {
+    points *= has(axes, each) ? static_cast<double>(extents[each].value()) : 1;
+  }
+  return points;
+}
+
+AxisSet Stage::independent_axes() const {
+  if (kind != Kind::Scatter) {
+    return (bit(rank()) - 1) & ~reduced & ~(axis == kAbsent ? 0 : bit(axis));
+  }
+  AxisSet independent = 0;
+  for (const Index& coordinate : write) {
+    const AxisSet axes = body.axes_of(coordinate);
+    if (std::has_single_bit(axes) &&
+        body.stride_of(coordinate, std::countr_zero(axes)).value_or(0) != 0) {
+      independent |= axes;
+    }
+  }
+  return independent;
+}
+
+int Pipeline::add_value(ValueInfo value) {
+  values.push_back(std::move(value));
+  return static_cast<int>(values.size()) - 1;
+}
+
+int Pipeline::add_stage(Stage stage) {
+  const auto id = static_cast<int>(stages.size());
+  values[stage.value].producer = id;
+  stages.push_back(std::move(stage));
+  return id;
+}
+
+int Pipeline::storage_of(int value) const {
+  while (values[value].replaces != kAbsent) {
+    value = values[value].replaces;
+  }
+  return value;
+}
+
+Index Pipeline::address(int value, std::span<const Index> coordinates) const {
+  const std::optional<Layout>& layout = values[value].layout;
+  if (!layout) {
+    internal_error("a value is addressed before it has a layout");
+  }
+  return layout->address(coordinates);
+}
+
+int Pipeline::extract(int stage, int expr) {
+  Stage& from = stages[stage];
+  Stage part{.instructions = from.instructions};
+  Expr load{.kind = Expr::Kind::Load, .dtype = from.body[expr].dtype};
+  std::vector<Index> renamed(from.rank());
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    if (has(from.body[expr].axes, axis)) {
+      renamed[axis] = Index::axis(part.rank(), from.extents[axis]);
+      part.extents.push_back(from.extents[axis]);
+      load.index.push_back(from.position(axis));
+    }
+  }
+  BodyCopier copier(from.body.exprs, part.body, [&](Expr& copy) {
+    substitute_axes(copy, [&](const Atom& atom) { return renamed[atom.variable]; });
+    return kAbsent;
+  });
+  part.results = {copier.copy(expr)};
+  part.value = load.value = add_value(
+      {.dtype = load.dtype, .shape = part.extents, .instruction = values[from.value].instruction});
+  from.body.exprs[expr] = std::move(load);
+  prune(from);
+  return add_stage(std::move(part));
+}
+
+}  // namespace frit::schedule

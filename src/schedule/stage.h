@@ -1,0 +1,179 @@
+/// Stages: the loops that a graph is lowered to, and the table of the values that they compute.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/op.h"
+#include "schedule/layout.h"
+
+namespace frit::schedule {
+
+inline constexpr int kAbsent = -1;
+
+/// One step of a stage's body, evaluated at each point of its axes. The variable
+/// `kFirstLoaded + n` in an index is the value of step n, which is a Check.
+struct Expr {
+  enum class Kind : uint8_t {
+    Constant,  ///< `bits`
+    Position,  ///< `index[0]` as an int64.
+    Load,      ///< `value` at `index`, or zero where the guard fails.
+    Apply,     ///< The elementwise `op`.
+    Holds,     ///< Whether the guard holds.
+    Check,     ///< Its operand clamped to `valid`. One outside is reported, if the guard holds.
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::Int64;
+  graph::Op op = graph::Op::Constant;
+  std::vector<int> operands = {};
+  graph::Bits bits = 0;
+  /// For Load, a value. For Check, a place in `Pipeline::checks`.
+  int value = kAbsent;
+  std::vector<Index> index = {};
+  /// Holds where none of these is negative.
+  std::vector<Index> guard = {};
+  Range valid = {};
+  bool wrap_negative = false;
+  /// The axes that it varies with, through loaded values too.
+  AxisSet axes = 0;
+};
+
+/// Steps in an order in which each follows those that it needs.
+struct Body {
+  std::vector<Expr> exprs;
+
+  const Expr& operator[](int id) const { return exprs[id]; }
+  int size() const { return static_cast<int>(exprs.size()); }
+  int add(Expr expr);
+  /// The axes that an index varies with, through loaded values too.
+  AxisSet axes_of(const Index& index) const;
+  /// As Index::stride, but a loaded value that varies with the axis has no stride either.
+  std::optional<int64_t> stride_of(const Index& index, int axis) const;
+  /// Rough time for one vector of everything but loads, where an addition takes 1.
+  int arithmetic_cost() const;
+};
+
+/// Copies steps, and all that they need, from a list to a body.
+class BodyCopier {
+ public:
+  /// `adjust` sees each copy before it is added. It may edit it, or return a step to use instead.
+  using Adjust = std::function<int(Expr& copy)>;
+  BodyCopier(const std::vector<Expr>& from, Body& to, Adjust adjust = nullptr)
+      : from_(from), to_(to), adjust_(std::move(adjust)) {}
+
+  int copy(int id);
+  Index copy(const Index& index);
+
+ private:
+  const std::vector<Expr>& from_;
+  Body& to_;
+  Adjust adjust_;
+  std::unordered_map<int, int> copied_;
+};
+
+/// Replaces axes in every index of an expression.
+void substitute_axes(Expr& expr, const Index::Replacement& replacement);
+
+/// Loops over `extents` that evaluate `results`. The axes in `reduced` come last, and the others are
+/// those of the stage's value, in order; but a Scatter's axes are its own.
+struct Stage {
+  enum class Kind : uint8_t {
+    Map,       ///< value = results[0]
+    Reduce,    ///< Combines results[0], or adds up results[0] * results[1].
+    Contract,  ///< Adds up results[0] * results[1], where each lacks some axes of the other.
+    Scan,      ///< The running combination along `axis`.
+    Sort,      ///< The positions of the least keys along `axis`, of which the value may hold fewer.
+    Scatter,   ///< Combines results[0] into the value at `write`, in order.
+  };
+
+  Kind kind = Kind::Map;
+  Shape extents = {};
+  Body body = {};
+  std::vector<int> results = {};
+  int value = kAbsent;
+  graph::Op combiner = graph::Op::Add;
+  AxisSet reduced = 0;
+  /// For Contract: the axes that only results[0] has, and those that only results[1] has.
+  AxisSet rows = 0;
+  AxisSet columns = 0;
+  int axis = kAbsent;
+  std::vector<Index> write = {};
+  /// A reduction that is never split into partial results, as it combines such results itself.
+  bool combines_partials = false;
+  /// The graph's instructions that it computes.
+  std::vector<int> instructions = {};
+
+  /// Outermost first. The vector axis, if there is one, is the last.
+  std::vector<int> loop_order = {};
+  int vector_axis = kAbsent;
+  /// The axes that form one run in every buffer with the next of `loop_order`.
+  AxisSet joins_next = 0;
+  /// Rough time for one point, where adding two vectors takes 1.
+  double cost_per_point = 0;
+
+  int rank() const { return extents.rank(); }
+  Index position(int of_axis) const { return Index::axis(of_axis, extents[of_axis]); }
+  /// The coordinates in the value that each point writes.
+  std::vector<Index> destination() const;
+  /// How many points there are along some of the axes.
+  double points(AxisSet axes = ~AxisSet{0}) const;
+  /// The axes along which points write different elements, whatever the other axes do.
+  AxisSet independent_axes() const;
+};
+
+enum class Home : uint8_t { Inlined, Tile, Accumulator, Slot };
+
+/// Stages name values by their place in a table, so giving one another home or layout is one edit.
+struct ValueInfo {
+  DType dtype = DType::Float32;
+  /// Without axes of one element. An input is a flat span, which loads index by address.
+  Shape shape = {};
+  /// As a slot. Its order of axes holds for a tile too.
+  std::optional<Layout> layout = std::nullopt;
+  Home home = Home::Slot;
+  int producer = kAbsent;
+  int instruction = kAbsent;
+  int input = kAbsent;
+  int output = kAbsent;
+  /// The user asked for a buffer here.
+  bool pinned = false;
+  /// The value that this one overwrites, in the same memory, once all else has read it.
+  int replaces = kAbsent;
+  /// For a store, the input that it must end up in.
+  int stored_to = kAbsent;
+
+  Dim bytes() const { return shape.numel() * size_of(dtype); }
+};
+
+/// A run-time test of an index.
+struct IndexCheck {
+  int instruction = kAbsent;
+  Dim extent = 0;
+  /// The test is of the start of a run, whose last position is this much further on.
+  Dim span = 0;
+};
+
+struct Pipeline {
+  std::vector<ValueInfo> values;
+  std::vector<Stage> stages;
+  /// The stages that run, in an order that respects their dependencies.
+  std::vector<int> order;
+  std::vector<IndexCheck> checks;
+
+  int add_value(ValueInfo value);
+  /// Also makes the stage the producer of its value.
+  int add_stage(Stage stage);
+  /// The first of the values that, one after another, occupy the same memory as this one.
+  int storage_of(int value) const;
+  Index address(int value, std::span<const Index> coordinates) const;
+  Index address(const Expr& load) const { return address(load.value, load.index); }
+
+  /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies with,
+  /// and loads that instead. Returns the new stage, which is not yet in `order` and has no layout.
+  int extract(int stage, int expr);
+};
+
+}  // namespace frit::schedule

@@ -1,1 +1,0 @@
-#include "schedule/target.h"
