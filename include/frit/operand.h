@@ -1,0 +1,25 @@
+#pragma once
+
+#include <concepts>
+
+#include "frit/tensor.h"
+
+namespace FRIT_API frit {
+
+/// A parameter that takes a tensor or a C++ number. It only refers to a tensor, so do not keep one.
+class Operand {
+ public:
+  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  template <std::convertible_to<Scalar> Number>
+  Operand(const Number& number) : scalar_(number) {}
+
+  bool is_tensor() const { return tensor_ != nullptr; }
+  const Tensor& tensor() const { return *tensor_; }
+  const Scalar& scalar() const { return scalar_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Scalar scalar_ = false;
+};
+
+}  // namespace frit
