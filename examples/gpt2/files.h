@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+
+#include <nlohmann/json.hpp>
+
+namespace gpt2 {
+
+inline std::ifstream open_file(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path)) {
+    throw std::runtime_error("cannot read " + path.string() +
+                             ". The README shows how to download a model.");
+  }
+  return file;
+}
+
+/// Returns `read(document)`. Broken JSON or a missing field throws an error that names the file.
+template <typename Read>
+auto read_json(const std::filesystem::path& path, const Read& read) {
+  try {
+    return read(nlohmann::json::parse(open_file(path)));
+  } catch (const nlohmann::json::exception& error) {
+    throw std::runtime_error(path.string() + " is not a file of a GPT-2 model: " + error.what());
+  }
+}
+
+}  // namespace gpt2

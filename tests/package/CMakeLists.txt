@@ -1,0 +1,8 @@
+# A user's project. run.sh copies it out of the checkout, beside the README's example.
+cmake_minimum_required(VERSION 3.22)
+project(example LANGUAGES CXX)
+
+find_package(frit REQUIRED)
+add_executable(example example.cpp)
+target_link_libraries(example PRIVATE frit::frit)
+target_compile_options(example PRIVATE -Wall -Wextra -Werror)
