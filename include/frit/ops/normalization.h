@@ -39,7 +39,7 @@ Tensor batch_norm(const Tensor&, const std::optional<Tensor>&, const std::option
                   const std::optional<Tensor>&, const std::optional<Tensor>&,
                   std::same_as<bool> auto) = delete;
 
-/// x / max(norm, eps), where the norm is the p-norm along `axis`, for a positive or infinite p.
+/// x / max(norm, eps), where the norm is the p-norm along `axis`.
 Tensor normalize(const Tensor& x, double p = 2, int axis = 1, double eps = 1e-12);
 
 }  // namespace frit

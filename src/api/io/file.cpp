@@ -1,0 +1,151 @@
+#include "api/io/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <random>
+#include <system_error>
+
+#include "api/handle.h"
+#include "graph/shape.h"
+
+namespace frit::api {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are stored as they lie");
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+void require_regular_file(std::string_view context, const struct stat& status) {
+  if (!S_ISREG(status.st_mode)) {
+    fail("{}: is {}, not a file", context, S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+  }
+}
+
+/// Closes a file descriptor at the end of a scope.
+struct Closer {
+  int descriptor;
+  ~Closer() { close(descriptor); }
+};
+
+}  // namespace
+
+InputFile::InputFile(std::string_view op, const std::string& path)
+    : context_(fmt::format("{}: \"{}\"", op, path)) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) {
+    reject("cannot open the file: {}", last_error());
+  }
+  const Closer closer{descriptor};
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) {
+    reject("cannot read the file: {}", last_error());
+  }
+  require_regular_file(context_, status);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) {
+    reject("the file is empty");
+  }
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) {
+    reject("cannot map the file: {}", last_error());
+  }
+  mapping_ = {address, [size](void* mapped) { munmap(mapped, size); }};
+  bytes_ = {static_cast<const char*>(address), size};
+  if (bytes_.starts_with("version https://git-lfs")) {
+    reject("is a Git LFS pointer, not the data: run `git lfs pull`, or download the file itself");
+  }
+}
+
+std::string_view InputFile::section(std::string_view what, uint64_t offset, uint64_t size) const {
+  if (offset > bytes_.size() || size > bytes_.size() - offset) {
+    reject("the file is truncated: {} takes {} bytes from byte {}, but the file has {}", what, size,
+           offset, bytes_.size());
+  }
+  return bytes_.substr(offset, size);
+}
+
+uint64_t InputFile::integer_at(std::string_view what, uint64_t offset, uint64_t size) const {
+  uint64_t value = 0;
+  std::memcpy(&value, section(what, offset, size).data(), size);
+  return value;
+}
+
+uint64_t InputFile::size_of_tensor(const Shape& shape, DType dtype) const {
+  graph::check_shape(context_, shape, dtype);
+  return (shape.numel() * size_of(dtype)).value();
+}
+
+OutputFile::OutputFile(std::string_view op, const std::string& path)
+    : context_(fmt::format("{}: \"{}\"", op, path)) {
+  // Resolving links replaces the file that a link names, rather than the link.
+  std::error_code error;
+  destination_ = std::filesystem::weakly_canonical(path, error);
+  if (error) {
+    fail("{}: cannot write the file: {}", context_, error.message());
+  }
+  struct stat old = {};
+  const bool exists = stat(destination_.c_str(), &old) == 0;
+  if (exists) {
+    require_regular_file(context_, old);
+  }
+  std::random_device random;
+  temporary_ = destination_.parent_path() / fmt::format(".frit-{:08x}{:08x}", random(), random());
+  const mode_t mode = exists ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  check(descriptor_ >= 0);
+  if (exists) {
+    // Gives back what the umask took. A file system without modes may refuse, to no harm.
+    fchmod(descriptor_, mode);
+  }
+}
+
+OutputFile::~OutputFile() {
+  close(descriptor_);
+  if (!temporary_.empty()) {
+    unlink(temporary_.c_str());
+  }
+}
+
+void OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    check(written >= 0 || errno == EINTR);
+    bytes.remove_prefix(written < 0 ? 0 : written);
+  }
+}
+
+void OutputFile::write_integer(uint64_t value, size_t size) {
+  write({reinterpret_cast<const char*>(&value), size});
+}
+
+void OutputFile::write_elements(const Tensor& tensor) {
+  const auto size = static_cast<size_t>((tensor.numel() * size_of(tensor.dtype())).value());
+  if (graph::is_row_major(tensor.shape(), tensor.strides())) {
+    write({static_cast<const char*>(tensor.raw_data()), size});
+    return;
+  }
+  const FreshTensor packed = allocate_tensor(tensor.shape(), tensor.dtype());
+  copy_out(tensor, packed.data);
+  write({reinterpret_cast<const char*>(packed.data), size});
+}
+
+void OutputFile::commit() {
+  check(fsync(descriptor_) == 0);
+  check(rename(temporary_.c_str(), destination_.c_str()) == 0);
+  temporary_.clear();
+}
+
+void OutputFile::check(bool succeeded) const {
+  if (!succeeded) {
+    fail("{}: cannot write the file: {}", context_, last_error());
+  }
+}
+
+}  // namespace frit::api

@@ -1,0 +1,233 @@
+// A .safetensors file is the length of its header, the header, and the tensors' bytes with no gaps.
+// The header is JSON: {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ...}
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "api/handle.h"
+#include "api/io/file.h"
+#include "frit/io.h"
+#include "graph/shape.h"
+
+namespace frit {
+namespace {
+
+using nlohmann::json;
+using Metadata = std::map<std::string, std::string>;
+
+constexpr size_t kLengthSize = 8;
+/// The format's own limit.
+constexpr size_t kMaxHeaderSize = 100'000'000;
+/// A header needs three levels. The rest is for fields that writers add and frit ignores.
+constexpr int kMaxNesting = 32;
+constexpr const char* kMetadataKey = "__metadata__";
+
+struct TypeName {
+  DType dtype;
+  std::string_view name;
+};
+constexpr std::array<TypeName, 10> kTypeNames{{
+    {DType::Bool, "BOOL"},
+    {DType::Int8, "I8"},
+    {DType::Int16, "I16"},
+    {DType::Int32, "I32"},
+    {DType::Int64, "I64"},
+    {DType::UInt8, "U8"},
+    {DType::Float16, "F16"},
+    {DType::BFloat16, "BF16"},
+    {DType::Float32, "F32"},
+    {DType::Float64, "F64"},
+}};
+
+/// Where one tensor lies, counting from the end of the header.
+struct Entry {
+  std::string name;
+  DType dtype = DType::Float32;
+  Shape shape;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+std::string_view header_text(const api::InputFile& file) {
+  const uint64_t size = file.integer_at("the header's length", 0, kLengthSize);
+  if (size > kMaxHeaderSize) {
+    file.reject("is not a safetensors file: its header would take {} bytes, above the limit of 100 MB", size);
+  }
+  return file.section("the header", kLengthSize, size);
+}
+
+/// Each level costs the parser about a hundred bytes, so a header of brackets could fill memory.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size() && depth <= kMaxNesting; ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      depth += int{text[at] == '[' || text[at] == '{'} - int{text[at] == ']' || text[at] == '}'};
+    }
+  }
+  return depth > kMaxNesting;
+}
+
+json parse_header(const api::InputFile& file) {
+  const std::string_view text = header_text(file);
+  if (nests_too_deeply(text)) {
+    file.reject("the header is damaged: it nests more than {} levels deep", kMaxNesting);
+  }
+  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) {
+    file.reject("is damaged or not a safetensors file: its header is not a JSON object");
+  }
+  return header;
+}
+
+/// The array of whole numbers from 0 to 2^63 - 1 under a key, if that is what it holds.
+std::optional<std::vector<int64_t>> sizes_under(const json& fields, const char* key) {
+  const auto is_size = [](const json& value) {
+    return value.is_number_unsigned() &&
+           value.get<uint64_t>() <= uint64_t{std::numeric_limits<int64_t>::max()};
+  };
+  const auto found = fields.find(key);
+  if (found == fields.end() || !found->is_array() ||
+      !std::all_of(found->begin(), found->end(), is_size)) {
+    return std::nullopt;
+  }
+  return found->get<std::vector<int64_t>>();
+}
+
+Entry parse_entry(const api::InputFile& file, const std::string& name, const json& fields) {
+  const auto shape = sizes_under(fields, "shape");
+  const auto offsets = sizes_under(fields, "data_offsets");
+  const auto dtype = fields.find("dtype");
+  if (!shape || !offsets || offsets->size() != 2 || dtype == fields.end() || !dtype->is_string()) {
+    file.reject(R"(the header is damaged: "{}" lacks a valid dtype, shape or data_offsets)", name);
+  }
+  const auto& type_name = dtype->get_ref<const std::string&>();
+  const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
+  if (type == kTypeNames.end()) {
+    file.reject(R"(the dtype {} of "{}" is not supported: convert it to BOOL, U8, a signed )"
+                "integer or a float of 16 to 64 bits", type_name, name);
+  }
+  Entry entry{name, type->dtype, *shape, static_cast<uint64_t>(offsets->front())};
+  entry.size = file.size_of_tensor(entry.shape, entry.dtype);
+  if (offsets->back() - offsets->front() != static_cast<int64_t>(entry.size)) {
+    file.reject(R"(the header is damaged: "{}" is {} {} and takes {} bytes, not those from {} to {})",
+                name, entry.dtype, entry.shape, entry.size, offsets->front(), offsets->back());
+  }
+  return entry;
+}
+
+/// The tensors in the order of their bytes.
+std::vector<Entry> parse_entries(const api::InputFile& file) {
+  const json header = parse_header(file);
+  std::vector<Entry> entries;
+  for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
+    if (name != kMetadataKey) {
+      entries.push_back(parse_entry(file, name, fields));
+    }
+  }
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::pair(entry.offset, entry.size); });
+  return entries;
+}
+
+Tensor mapped_tensor(const api::InputFile& file, const Entry& entry, uint64_t data_start) {
+  const std::string what = fmt::format(R"(the tensor "{}")", entry.name);
+  const std::string_view bytes = file.section(what, data_start + entry.offset, entry.size);
+  std::byte* data = static_cast<std::byte*>(file.mapping().get()) + (bytes.data() - file.bytes().data());
+  graph::Buffer buffer{file.mapping(), data, graph::row_major_strides(entry.shape), /*owned=*/false};
+  return api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer)));
+}
+
+using NamedTensor = std::pair<std::string, Tensor>;
+
+std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& metadata) {
+  json header = json::object();
+  if (!metadata.empty()) {
+    header[kMetadataKey] = metadata;
+  }
+  Dim offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const Dim end = offset + tensor.numel() * size_of(tensor.dtype());
+    json& fields = header[name];
+    fields["dtype"] = std::ranges::find(kTypeNames, tensor.dtype(), &TypeName::dtype)->name;
+    fields["shape"] = std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end());
+    fields["data_offsets"] = std::array{offset.value(), end.value()};
+    offset = end;
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const json::type_error&) {
+    fail("save_safetensors: the tensors' names and the metadata must be UTF-8");
+  }
+  text.append(api::header_padding(kLengthSize + text.size()), ' ');
+  if (text.size() > kMaxHeaderSize) {
+    fail("save_safetensors: the names and metadata take {} bytes, above the format's limit of 100 MB", text.size());
+  }
+  return text;
+}
+
+}  // namespace
+
+std::map<std::string, Tensor> load_safetensors(const std::string& path) {
+  const api::InputFile file("load_safetensors", path);
+  const uint64_t data_start = kLengthSize + header_text(file).size();
+  std::map<std::string, Tensor> tensors;
+  uint64_t end = 0;
+  for (const Entry& entry : parse_entries(file)) {
+    if (entry.offset != end) {
+      file.reject(R"(the header is damaged: "{}" starts at offset {}, but the data before it ends at {})",
+                  entry.name, entry.offset, end);
+    }
+    tensors.emplace(entry.name, mapped_tensor(file, entry, data_start));
+    end += entry.size;
+  }
+  if (data_start + end != file.bytes().size()) {
+    file.reject("the file is damaged: {} bytes follow its last tensor",
+                file.bytes().size() - data_start - end);
+  }
+  return tensors;
+}
+
+Metadata load_safetensors_metadata(const std::string& path) {
+  const api::InputFile file("load_safetensors_metadata", path);
+  const json found = parse_header(file).value(kMetadataKey, json());
+  const auto is_string = [](const json& value) { return value.is_string(); };
+  if (found.is_null()) {
+    return {};
+  }
+  if (!found.is_object() || !std::all_of(found.begin(), found.end(), is_string)) {
+    file.reject("the header is damaged: its metadata is not an object of strings");
+  }
+  return found.get<Metadata>();
+}
+
+void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
+                      const Metadata& metadata) {
+  if (tensors.contains(kMetadataKey)) {
+    fail("save_safetensors: the format reserves the name {}: rename that tensor", kMetadataKey);
+  }
+  // Wider elements go first, which keeps every tensor aligned without gaps.
+  std::vector<NamedTensor> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const NamedTensor& named) { return size_of(named.second.dtype()); });
+  const std::string header = header_for(ordered, metadata);
+
+  api::OutputFile file("save_safetensors", path);
+  std::vector<Tensor> values(ordered.size());
+  std::ranges::transform(ordered, values.begin(), &NamedTensor::second);
+  eval(values);
+  file.write_integer(header.size(), kLengthSize);
+  file.write(header);
+  for (const Tensor& value : values) {
+    file.write_elements(value);
+  }
+  file.commit();
+}
+
+}  // namespace frit

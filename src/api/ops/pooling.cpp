@@ -1,0 +1,158 @@
+#include "frit/ops/pooling.h"
+
+#include <algorithm>
+
+#include "api/ops/layer.h"
+#include "api/ops/sliding.h"
+#include "frit/ops/creation.h"
+#include "frit/ops/elementwise.h"
+#include "frit/ops/indexing.h"
+#include "frit/ops/reduction.h"
+
+namespace frit {
+namespace {
+
+using api::Slide;
+using api::SpatialOp;
+
+/// With `ceil_mode`, extends the far padding to hold a last window that would hang over it. That
+/// window is left out if it would start beyond the input.
+std::vector<Slide> pooling_slides(const SpatialOp& op, const Tensor& x, const Spatial& kernel,
+                                  const Spatial& stride, const Spatial& padding,
+                                  const Spatial& dilation, bool ceil_mode) {
+  std::vector<Slide> slides =
+      api::slides_of(op, kernel, stride.values.empty() ? kernel : stride, padding, dilation);
+  int axis = op.channel_axis(x);
+  for (Slide& slide : slides) {
+    const Dim extent = x.size(++axis);
+    if (slide.before > slide.size / 2) {
+      fail("{}: the padding {} must be at most half of the kernel size {}", op.name, slide.before,
+           slide.size);
+    }
+    if (ceil_mode) {
+      const Dim room = slide.before + extent + slide.after - slide.reach() - 1;
+      const Dim overhang = -room % slide.stride;
+      if (room + overhang < slide.before + extent) {
+        slide.after += overhang;
+      }
+    }
+  }
+  return slides;
+}
+
+/// The axes that run within the windows: every `step`-th, counting back from the last.
+std::vector<int> window_axes(const SpatialOp& op, int step = 1) {
+  std::vector<int> axes = graph::first_axes(op.rank);
+  for (int& axis : axes) {
+    axis = -1 - axis * step;
+  }
+  return axes;
+}
+
+Tensor max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+  const auto slides = pooling_slides(op, x, kernel, stride, padding, dilation, ceil_mode);
+  return max(api::windows_of(op, x, slides, graph::lowest_value(x.dtype())), window_axes(op));
+}
+
+/// How many elements of each of `count` windows lie in [low, high) of the unpadded axis.
+Tensor elements_within(const Slide& slide, const Dim& count, const Dim& low, const Dim& high) {
+  if (low == -slide.before && (count - 1) * slide.stride + slide.size - slide.before <= high) {
+    return full({}, slide.size);
+  }
+  const Tensor starts = arange(count) * slide.stride - slide.before;
+  return minimum(starts + slide.size, high) - maximum(starts, low);
+}
+
+Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+  api::require_floating(op.name, "input", x);
+  const auto slides = pooling_slides(op, x, kernel, stride, padding, 1, ceil_mode);
+  const Tensor sums = sum(api::windows_of(op, api::widen(x, x.dtype()), slides, 0), window_axes(op));
+  Tensor counts = full({}, 1);
+  int axis = op.channel_axis(x);
+  for (const Slide& slide : slides) {
+    ++axis;
+    const Dim counted = count_include_pad ? slide.before : Dim(0);
+    counts = unsqueeze(counts, -1) *
+             elements_within(slide, sums.size(axis), -counted, x.size(axis) + counted);
+  }
+  return (sums / counts.to(sums.dtype())).to(x.dtype());
+}
+
+/// One axis cut into windows, with zeros filling up the shorter ones.
+struct AdaptiveWindows {
+  Tensor values;
+  Tensor lengths;
+};
+
+/// Replaces an axis with `count` windows and an axis within them. Window i runs from
+/// i * extent / count, rounded down, to (i + 1) * extent / count, rounded up.
+AdaptiveWindows adaptive_windows(const Tensor& x, int axis, const Dim& count) {
+  const Dim extent = x.size(axis);
+  if (extent % count == 0) {
+    return {unflatten(x, axis, {count, extent / count}), full({}, extent / count)};
+  }
+  const Tensor scaled = arange(count) * extent;
+  const Tensor starts = floor_divide(scaled, count);
+  const Tensor ends = floor_divide(scaled + (extent + count - 1), count);
+  const Dim longest = (extent + 2 * count - 2) / count;
+  const Tensor positions = unsqueeze(starts, 1) + arange(longest);
+  const Tensor is_inside =
+      api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
+  return {where(is_inside, take(x, minimum(positions, extent - 1), axis), 0), ends - starts};
+}
+
+Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
+  api::require_floating(op.name, "input", x);
+  const int first = op.channel_axis(x) + 1;
+  const Shape sizes = op.each_axis("output size", output_size, 1);
+  Tensor windows = api::widen(x, x.dtype());
+  Tensor counts = full({}, 1);
+  for (int axis = 0; axis < op.rank; ++axis) {
+    const AdaptiveWindows cut = adaptive_windows(windows, first + 2 * axis, sizes[axis]);
+    windows = cut.values;
+    counts = unsqueeze(counts, -1) * cut.lengths;
+  }
+  return (sum(windows, window_axes(op, 2)) / counts.to(windows.dtype())).to(x.dtype());
+}
+
+}  // namespace
+
+Tensor max_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+  return max_pool({"max_pool1d", 1}, x, kernel, stride, padding, dilation, ceil_mode);
+}
+
+Tensor max_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+  return max_pool({"max_pool2d", 2}, x, kernel, stride, padding, dilation, ceil_mode);
+}
+
+Tensor max_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+  return max_pool({"max_pool3d", 3}, x, kernel, stride, padding, dilation, ceil_mode);
+}
+
+Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+  return avg_pool({"avg_pool1d", 1}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+}
+
+Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+  return avg_pool({"avg_pool2d", 2}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+}
+
+Tensor avg_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+  return avg_pool({"avg_pool3d", 3}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_avg_pool({"adaptive_avg_pool1d", 1}, x, output_size);
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_avg_pool({"adaptive_avg_pool2d", 2}, x, output_size);
+}
+
+Tensor adaptive_avg_pool3d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_avg_pool({"adaptive_avg_pool3d", 3}, x, output_size);
+}
+
+}  // namespace frit
