@@ -96,7 +96,8 @@ std::string format_value(const Scalar& value, Notation notation) {
   if (notation == Notation::Whole) {
     return fmt::format("{:.0f}.", number);
   }
-  return notation == Notation::Decimal ? fmt::format("{:.4f}", number) : fmt::format("{:.4e}", number);
+  return notation == Notation::Decimal ? fmt::format("{:.4f}", number)
+                                       : fmt::format("{:.4e}", number);
 }
 
 /// Lays the shown elements out in nested brackets.

@@ -23,7 +23,8 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 void require_regular_file(std::string_view context, const struct stat& status) {
   if (!S_ISREG(status.st_mode)) {
-    fail("{}: is {}, not a file", context, S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+    fail("{}: is {}, not a file", context,
+         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
 }
 

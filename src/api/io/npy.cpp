@@ -73,7 +73,9 @@ class HeaderParser {
     file_.reject("the header is damaged: expected {} with {} bytes left", what, rest_.size());
   }
 
-  void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
+  void skip_spaces() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
 
   bool accept(std::string_view token) {
     skip_spaces();
@@ -148,8 +150,10 @@ class HeaderParser {
     const auto* type =
         std::ranges::find(kTypeCodes, description.substr(has_byte_order ? 1 : 0), &TypeCode::code);
     if (type == kTypeCodes.end()) {
-      file_.reject("the dtype '{}' is not supported: convert the array to bool, uint8, a signed "
-                   "integer or a float of up to 64 bits", description);
+      file_.reject(
+          "the dtype '{}' is not supported: convert the array to bool, uint8, a signed "
+          "integer or a float of up to 64 bits",
+          description);
     }
     return type->dtype;
   }
@@ -203,10 +207,9 @@ void save_npy(const std::string& path, const Tensor& tensor) {
          tensor.dtype());
   }
   const std::vector<int64_t> sizes(tensor.shape().begin(), tensor.shape().end());
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(tensor.dtype()) == 1 ? '|' : '<', type->code, fmt::join(sizes, ", "),
-                  sizes.size() == 1 ? "," : "");
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   size_of(tensor.dtype()) == 1 ? '|' : '<', type->code,
+                                   fmt::join(sizes, ", "), sizes.size() == 1 ? "," : "");
   header.append(api::header_padding(kLengthOffset + kVersion1LengthSize + header.size() + 1), ' ');
   header.push_back('\n');
 

@@ -52,7 +52,9 @@ struct Entry {
 std::string_view header_text(const api::InputFile& file) {
   const uint64_t size = file.integer_at("the header's length", 0, kLengthSize);
   if (size > kMaxHeaderSize) {
-    file.reject("is not a safetensors file: its header would take {} bytes, above the limit of 100 MB", size);
+    file.reject(
+        "is not a safetensors file: its header would take {} bytes, above the limit of 100 MB",
+        size);
   }
   return file.section("the header", kLengthSize, size);
 }
@@ -110,13 +112,15 @@ Entry parse_entry(const api::InputFile& file, const std::string& name, const jso
   const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
   if (type == kTypeNames.end()) {
     file.reject(R"(the dtype {} of "{}" is not supported: convert it to BOOL, U8, a signed )"
-                "integer or a float of 16 to 64 bits", type_name, name);
+                "integer or a float of 16 to 64 bits",
+                type_name, name);
   }
   Entry entry{name, type->dtype, *shape, static_cast<uint64_t>(offsets->front())};
   entry.size = file.size_of_tensor(entry.shape, entry.dtype);
   if (offsets->back() - offsets->front() != static_cast<int64_t>(entry.size)) {
-    file.reject(R"(the header is damaged: "{}" is {} {} and takes {} bytes, not those from {} to {})",
-                name, entry.dtype, entry.shape, entry.size, offsets->front(), offsets->back());
+    file.reject(
+        R"(the header is damaged: "{}" is {} {} and takes {} bytes, not those from {} to {})", name,
+        entry.dtype, entry.shape, entry.size, offsets->front(), offsets->back());
   }
   return entry;
 }
@@ -138,8 +142,10 @@ std::vector<Entry> parse_entries(const api::InputFile& file) {
 Tensor mapped_tensor(const api::InputFile& file, const Entry& entry, uint64_t data_start) {
   const std::string what = fmt::format(R"(the tensor "{}")", entry.name);
   const std::string_view bytes = file.section(what, data_start + entry.offset, entry.size);
-  std::byte* data = static_cast<std::byte*>(file.mapping().get()) + (bytes.data() - file.bytes().data());
-  graph::Buffer buffer{file.mapping(), data, graph::row_major_strides(entry.shape), /*owned=*/false};
+  std::byte* data =
+      static_cast<std::byte*>(file.mapping().get()) + (bytes.data() - file.bytes().data());
+  graph::Buffer buffer{file.mapping(), data, graph::row_major_strides(entry.shape),
+                       /*owned=*/false};
   return api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer)));
 }
 
@@ -167,7 +173,10 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
   }
   text.append(api::header_padding(kLengthSize + text.size()), ' ');
   if (text.size() > kMaxHeaderSize) {
-    fail("save_safetensors: the names and metadata take {} bytes, above the format's limit of 100 MB", text.size());
+    fail(
+        "save_safetensors: the names and metadata take {} bytes, above the format's limit of 100 "
+        "MB",
+        text.size());
   }
   return text;
 }
@@ -181,8 +190,9 @@ std::map<std::string, Tensor> load_safetensors(const std::string& path) {
   uint64_t end = 0;
   for (const Entry& entry : parse_entries(file)) {
     if (entry.offset != end) {
-      file.reject(R"(the header is damaged: "{}" starts at offset {}, but the data before it ends at {})",
-                  entry.name, entry.offset, end);
+      file.reject(
+          R"(the header is damaged: "{}" starts at offset {}, but the data before it ends at {})",
+          entry.name, entry.offset, end);
     }
     tensors.emplace(entry.name, mapped_tensor(file, entry, data_start));
     end += entry.size;

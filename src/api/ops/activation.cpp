@@ -26,7 +26,8 @@ Tensor shifted(std::string_view op, const Tensor& x, int axis) {
 Tensor relu(const Tensor& x) { return masked_fill(x, x < 0, 0); }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
-  return floating(x, [&](const Tensor& wide) { return where(wide > 0, wide, wide * negative_slope); });
+  return floating(x,
+                  [&](const Tensor& wide) { return where(wide > 0, wide, wide * negative_slope); });
 }
 
 Tensor gelu(const Tensor& x, std::string_view approximate) {
@@ -63,7 +64,8 @@ Tensor softplus(const Tensor& x, double beta, double threshold) {
 }
 
 Tensor elu(const Tensor& x, double alpha) {
-  return floating(x, [&](const Tensor& wide) { return where(wide > 0, wide, expm1(wide) * alpha); });
+  return floating(x,
+                  [&](const Tensor& wide) { return where(wide > 0, wide, expm1(wide) * alpha); });
 }
 
 Tensor hardsigmoid(const Tensor& x) {

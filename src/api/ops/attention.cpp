@@ -49,7 +49,9 @@ Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) 
     fail("{}: the query {}, key {} and value {} must be [..., L, E], [..., S, E] and [..., S, V]",
          kAttention, query.shape(), key.shape(), value.shape());
   }
-  const auto leading = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
+  const auto leading = [](const Tensor& x) {
+    return Shape(x.shape().begin(), x.shape().end() - 2);
+  };
   Shape shape = graph::broadcast_shapes(kAttention, leading(key), leading(value));
   if (head_groups(query, key)) {
     shape.back() = heads_of(query);
@@ -84,8 +86,9 @@ Tensor weighted_values(const Tensor& scores, const Tensor& value, double dropout
 
 Tensor embedding(const Tensor& indices, const Tensor& weight) {
   if (!is_integer(indices.dtype()) || weight.ndim() != 2) {
-    fail("embedding: takes integer indices and then a weight of [Count, Width], not {} {} and {} {}",
-         indices.dtype(), indices.shape(), weight.dtype(), weight.shape());
+    fail(
+        "embedding: takes integer indices and then a weight of [Count, Width], not {} {} and {} {}",
+        indices.dtype(), indices.shape(), weight.dtype(), weight.shape());
   }
   const graph::NodeRef rows = api::node_of(unsqueeze(indices, -1));
   return api::wrap(graph::gather(api::node_of(weight), {rows, graph::iota(weight.size(1))}, false));
@@ -99,7 +102,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Shape shape = scores_shape(query, key, value);
   if (mask) {
     if (is_integer(mask->dtype())) {
-      fail("{}: the mask is bool or floating, not {}: compare it with 0", kAttention, mask->dtype());
+      fail("{}: the mask is bool or floating, not {}: compare it with 0", kAttention,
+           mask->dtype());
     }
     api::require_broadcast(kAttention, "mask", *mask, shape);
   }

@@ -123,28 +123,40 @@ Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const
 
 }  // namespace
 
-Tensor conv1d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& dilation, int64_t groups) {
+Tensor conv1d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride,
+              const Spatial& padding, const Spatial& dilation, int64_t groups) {
   return convolve({{"conv1d", 1}, x, weight, bias, groups}, stride, padding, dilation);
 }
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& dilation, int64_t groups) {
+Tensor conv2d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride,
+              const Spatial& padding, const Spatial& dilation, int64_t groups) {
   return convolve({{"conv2d", 2}, x, weight, bias, groups}, stride, padding, dilation);
 }
 
-Tensor conv3d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& dilation, int64_t groups) {
+Tensor conv3d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride,
+              const Spatial& padding, const Spatial& dilation, int64_t groups) {
   return convolve({{"conv3d", 3}, x, weight, bias, groups}, stride, padding, dilation);
 }
 
-Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
-  return convolve_transposed({{"conv_transpose1d", 1}, x, weight, bias, groups}, stride, padding, output_padding, dilation);
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias,
+                        const Spatial& stride, const Spatial& padding,
+                        const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
+  return convolve_transposed({{"conv_transpose1d", 1}, x, weight, bias, groups}, stride, padding,
+                             output_padding, dilation);
 }
 
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
-  return convolve_transposed({{"conv_transpose2d", 2}, x, weight, bias, groups}, stride, padding, output_padding, dilation);
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias,
+                        const Spatial& stride, const Spatial& padding,
+                        const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
+  return convolve_transposed({{"conv_transpose2d", 2}, x, weight, bias, groups}, stride, padding,
+                             output_padding, dilation);
 }
 
-Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias, const Spatial& stride, const Spatial& padding, const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
-  return convolve_transposed({{"conv_transpose3d", 3}, x, weight, bias, groups}, stride, padding, output_padding, dilation);
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const MaybeTensor& bias,
+                        const Spatial& stride, const Spatial& padding,
+                        const Spatial& output_padding, int64_t groups, const Spatial& dilation) {
+  return convolve_transposed({{"conv_transpose3d", 3}, x, weight, bias, groups}, stride, padding,
+                             output_padding, dilation);
 }
 
 }  // namespace frit

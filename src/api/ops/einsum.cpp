@@ -53,8 +53,10 @@ Equation parse(std::string_view text) {
       equation.output.emplace();
       ++position;
     } else if (rest[0] != ' ') {
-      fail("einsum: cannot read \"{}\" from \"{}\" on: each term is letters and at most one "
-           "\"...\", as in \"...ij,jk->...ik\"", text, rest);
+      fail(
+          "einsum: cannot read \"{}\" from \"{}\" on: each term is letters and at most one "
+          "\"...\", as in \"...ij,jk->...ik\"",
+          text, rest);
     }
   }
   return equation;
@@ -134,8 +136,8 @@ Term implicit_output(const std::vector<Term>& inputs) {
 
 Labels output_labels(const Equation& equation, const Extents& extents) {
   const int ellipsis_rank = extents.empty() ? 0 : std::max(-extents.begin()->first, 0);
-  Labels labels =
-      labels_of(equation.output ? *equation.output : implicit_output(equation.inputs), ellipsis_rank);
+  Labels labels = labels_of(equation.output ? *equation.output : implicit_output(equation.inputs),
+                            ellipsis_rank);
   for (const int label : labels) {
     if (!extents.contains(label)) {
       fail("einsum: the result's {} is in none of the operands", describe(label));

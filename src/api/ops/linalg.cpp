@@ -92,8 +92,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
   if (x.ndim() == 0 || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
-    fail("linear: the input {} and the weight {} must be [..., In] and [Out, In]. For a weight of "
-         "[In, Out], use matmul", x.shape(), weight.shape());
+    fail(
+        "linear: the input {} and the weight {} must be [..., In] and [Out, In]. For a weight of "
+        "[In, Out], use matmul",
+        x.shape(), weight.shape());
   }
   const DType dtype = api::product_type("linear", std::array{x, weight, bias.value_or(x)});
   Tensor y = matmul(api::widen(x, dtype), transpose(api::widen(weight, dtype)));

@@ -68,7 +68,8 @@ Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, con
                 const Spatial& padding, bool ceil_mode, bool count_include_pad) {
   api::require_floating(op.name, "input", x);
   const auto slides = pooling_slides(op, x, kernel, stride, padding, 1, ceil_mode);
-  const Tensor sums = sum(api::windows_of(op, api::widen(x, x.dtype()), slides, 0), window_axes(op));
+  const Tensor sums =
+      sum(api::windows_of(op, api::widen(x, x.dtype()), slides, 0), window_axes(op));
   Tensor counts = full({}, 1);
   int axis = op.channel_axis(x);
   for (const Slide& slide : slides) {
@@ -119,27 +120,33 @@ Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& ou
 
 }  // namespace
 
-Tensor max_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+Tensor max_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
   return max_pool({"max_pool1d", 1}, x, kernel, stride, padding, dilation, ceil_mode);
 }
 
-Tensor max_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+Tensor max_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
   return max_pool({"max_pool2d", 2}, x, kernel, stride, padding, dilation, ceil_mode);
 }
 
-Tensor max_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+Tensor max_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
   return max_pool({"max_pool3d", 3}, x, kernel, stride, padding, dilation, ceil_mode);
 }
 
-Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
   return avg_pool({"avg_pool1d", 1}, x, kernel, stride, padding, ceil_mode, count_include_pad);
 }
 
-Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
   return avg_pool({"avg_pool2d", 2}, x, kernel, stride, padding, ceil_mode, count_include_pad);
 }
 
-Tensor avg_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride, const Spatial& padding, bool ceil_mode, bool count_include_pad) {
+Tensor avg_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
   return avg_pool({"avg_pool3d", 3}, x, kernel, stride, padding, ceil_mode, count_include_pad);
 }
 

@@ -48,8 +48,8 @@ Tensor unit_interval(const Tensor& bits, DType dtype) {
   return fraction(bits, significand_bits(dtype), dtype);
 }
 
-/// Uniform in (0, 1), in float32 or float64. It is as fine near 0 as the bits allow, for the sake of
-/// tails and small probabilities. For float32 it leaves the upper 32 bits unused.
+/// Uniform in (0, 1), in float32 or float64. It is as fine near 0 as the bits allow, for the sake
+/// of tails and small probabilities. For float32 it leaves the upper 32 bits unused.
 Tensor open_interval(const Tensor& bits, DType dtype) {
   const DType wide = graph::compute_type(dtype);
   const int count = wide == DType::Float64 ? 62 : 31;
@@ -110,11 +110,11 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype) {
   if (low >= high) {
     fail("randint: [{}, {}) is empty: the upper end is left out", low, high);
   }
-  const bool is_exact =
-      is_floating(dtype) ? low >= -(int64_t{1} << significand_bits(dtype)) &&
-                               high - 1 <= int64_t{1} << significand_bits(dtype)
-      : dtype == DType::Bool ? low >= 0 && high <= 2
-                             : api::fits(low, dtype) && api::fits(high - 1, dtype);
+  const bool is_exact = is_floating(dtype) ? low >= -(int64_t{1} << significand_bits(dtype)) &&
+                                                 high - 1 <= int64_t{1} << significand_bits(dtype)
+                        : dtype == DType::Bool
+                            ? low >= 0 && high <= 2
+                            : api::fits(low, dtype) && api::fits(high - 1, dtype);
   if (!is_exact) {
     fail("randint: {} cannot hold every number in [{}, {})", dtype, low, high);
   }

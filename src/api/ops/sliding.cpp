@@ -55,8 +55,10 @@ Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>
     const Dim extent = x.size(static_cast<int>(padding.size()));
     const Dim padded = slide.before + extent + (extent - 1) * slide.interior + slide.after;
     if (graph::provably_at_most(padded, slide.reach())) {
-      fail("{}: the result would be empty: the kernel spans {} elements, but axis {} of {} has {} "
-           "with its padding", op.name, slide.reach() + 1, padding.size(), x.shape(), padded);
+      fail(
+          "{}: the result would be empty: the kernel spans {} elements, but axis {} of {} has {} "
+          "with its padding",
+          op.name, slide.reach() + 1, padding.size(), x.shape(), padded);
     }
     padding.push_back({slide.before, slide.after, slide.interior});
   }
