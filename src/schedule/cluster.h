@@ -1,0 +1,9 @@
+#pragma once
+
+#include "schedule/stage.h"
+
+namespace frit::schedule {
+
+struct Cluster {};
+
+}  // namespace frit::schedule

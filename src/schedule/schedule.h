@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "schedule/cluster.h"
+#include "schedule/plan.h"
+#include "schedule/target.h"
+
+namespace frit::schedule {
+
+struct Schedule {
+  Target target;
+  /// After the rewrites. Stages and values name its instructions.
+  graph::Graph graph;
+  Pipeline pipeline;
+  /// In the order in which they run.
+  std::vector<Cluster> clusters;
+  BufferPlan plan;
+};
+
+/// Runs every pass. Without `fuse`, each primitive but the views is a cluster of its own.
+Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse);
+
+/// The clusters with their stages and tiles, and the merges that were refused.
+std::string describe_clusters(const Schedule& schedule);
+/// The slots, the elisions and the arena.
+std::string describe_plan(const Schedule& schedule);
+
+}  // namespace frit::schedule
