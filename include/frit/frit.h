@@ -2,9 +2,18 @@
 #pragma once
 
 #include "frit/compile.h"
+#include "frit/io.h"
+#include "frit/ops/activation.h"
+#include "frit/ops/attention.h"
+#include "frit/ops/convolution.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
+#include "frit/ops/linalg.h"
+#include "frit/ops/loss.h"
+#include "frit/ops/normalization.h"
+#include "frit/ops/pooling.h"
+#include "frit/ops/random.h"
 #include "frit/ops/reduction.h"
 #include "frit/ops/shape.h"
 #include "frit/ops/sort.h"
