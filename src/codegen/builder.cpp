@@ -30,8 +30,16 @@ std::optional<Scalar> fold(Code code, int64_t a, int64_t b) {
       return std::min(a, b);
     case Code::Max:
       return std::max(a, b);
+    case Code::And:
+      return a & b;
+    case Code::Or:
+      return a | b;
+    case Code::Xor:
+      return a ^ b;
     case Code::Equal:
       return a == b;
+    case Code::NotEqual:
+      return a != b;
     case Code::Less:
       return a < b;
     case Code::LessEqual:
@@ -47,6 +55,9 @@ Value simplify(Code code, Type type, const std::vector<Value>& x) {
   if (code == Code::Select && a) {
     return x[*a != 0 ? 1 : 2];
   }
+  if (code == Code::Select && x[1].id == x[2].id) {
+    return x[1];
+  }
   if (x.size() != 2) {
     return {};
   }
@@ -60,13 +71,17 @@ Value simplify(Code code, Type type, const std::vector<Value>& x) {
     }
     return b == neutral || (a && a == absorbing) ? x[0] : Value{};
   };
+  const int64_t ones = type.dtype == DType::Bool ? 1 : -1;
   switch (code) {
     case Code::Add:
+    case Code::Xor:
       return resolve(0, std::nullopt);
+    case Code::Or:
+      return resolve(0, ones);
     case Code::Mul:
       return resolve(1, 0);
     case Code::And:
-      return resolve(type.dtype == DType::Bool ? 1 : -1, 0);
+      return resolve(ones, 0);
     case Code::Sub:
       return b == 0 ? x[0] : Value{};
     case Code::Div:
@@ -108,9 +123,26 @@ Builder::Builder(const schedule::Target& target) : target_(target), open_(1) {
 }
 
 Value Builder::create(Instruction instruction, int depth) {
+  expect(deepest_operand(instruction) <= depth, "an instruction follows its operands");
   kernel_.instructions.push_back(std::move(instruction));
   places_.push_back({open_[depth].region, depth});
   return {this, static_cast<int>(places_.size()) - 1};
+}
+
+bool Builder::is_open(int id) const {
+  const auto [region, depth] = places_[id];
+  return depth < std::ssize(open_) && open_[depth].region == region;
+}
+
+int Builder::deepest_operand(const Instruction& instruction) const {
+  int depth = 0;
+  for (const int operand : instruction.operands) {
+    if (operand != kNone) {
+      expect(is_open(operand), "a value is used only within its region");
+      depth = std::max(depth, places_[operand].depth);
+    }
+  }
+  return depth;
 }
 
 Value Builder::append(Instruction instruction) {
@@ -120,18 +152,9 @@ Value Builder::append(Instruction instruction) {
 }
 
 Value Builder::share(Instruction instruction, int floor) {
-  const auto is_open = [&](const Place& place) {
-    return place.depth < std::ssize(open_) && open_[place.depth].region == place.region;
-  };
-  int depth = floor;
-  for (const int operand : instruction.operands) {
-    if (operand != kNone) {
-      expect(is_open(places_[operand]), "a value is used only within its region");
-      depth = std::max(depth, places_[operand].depth);
-    }
-  }
+  const int depth = std::max(floor, deepest_operand(instruction));
   int& id = shared_.try_emplace(instruction, kNone).first->second;
-  if (id == kNone || !is_open(places_[id]) || places_[id].depth < floor) {
+  if (id == kNone || !is_open(id) || places_[id].depth < floor) {
     id = create(std::move(instruction), depth).id;
     kernel_.regions[open_[depth].region].push_back(id);
   }
@@ -211,6 +234,10 @@ int Builder::declare_buffer(BufferDeclaration declaration) {
 
 Instruction Builder::memory_access(Code code, int buffer, Type type, std::vector<int> operands,
                                    ActiveLanes active) {
+  for (const int id : {operands[0], active.mask.id}) {
+    const int lanes = id == kNone ? 1 : kernel_.instructions[id].type.lanes;
+    expect(lanes == 1 || lanes == type.lanes, "an offset or mask has one lane, or the value's");
+  }
   const bool all_counted = active.count && known_integer(active.count) >= type.lanes;
   const bool all_set = active.mask && known_integer(active.mask) == 1;
   operands.push_back(all_counted ? kNone : active.count.id);

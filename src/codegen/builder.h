@@ -100,6 +100,8 @@ class Builder {
     size_t operator()(const Instruction& instruction) const;
   };
 
+  bool is_open(int id) const;
+  int deepest_operand(const Instruction& instruction) const;
   Value create(Instruction instruction, int depth);
   Value append(Instruction instruction);
   Value share(Instruction instruction, int floor = 0);

@@ -9,81 +9,39 @@
 namespace frit::codegen {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>({"constant",
-                                                         "lanes",
-                                                         "first_task",
-                                                         "end_task",
-                                                         "add",
-                                                         "sub",
-                                                         "mul",
-                                                         "div",
-                                                         "rem",
-                                                         "fma",
-                                                         "neg",
-                                                         "abs",
-                                                         "sqrt",
-                                                         "floor",
-                                                         "ceil",
-                                                         "trunc",
-                                                         "round",
-                                                         "min",
-                                                         "max",
-                                                         "and",
-                                                         "or",
-                                                         "xor",
-                                                         "shl",
-                                                         "shr",
-                                                         "lshr",
-                                                         "eq",
-                                                         "ne",
-                                                         "lt",
-                                                         "le",
-                                                         "select",
-                                                         "convert",
-                                                         "zext",
-                                                         "bitcast",
-                                                         "half_to_float",
-                                                         "float_to_half",
-                                                         "broadcast",
-                                                         "shuffle",
-                                                         "any_lane",
-                                                         "library",
-                                                         "load",
-                                                         "store",
-                                                         "prefetch",
-                                                         "sort_pairs",
-                                                         "variable",
-                                                         "read",
-                                                         "assign",
-                                                         "loop",
-                                                         "while",
-                                                         "if"});
+// clang-format off
+constexpr auto kNames = std::to_array<std::string_view>({
+    "constant", "lanes", "first_task", "end_task",
+    "add", "sub", "mul", "div", "rem", "fma", "neg",
+    "abs", "sqrt", "floor", "ceil", "trunc", "round", "min", "max",
+    "and", "or", "xor", "shl", "shr", "lshr", "eq", "ne", "lt", "le", "select",
+    "convert", "zext", "bitcast", "half_to_float", "float_to_half",
+    "broadcast", "shuffle", "any_lane", "library",
+    "load", "store", "prefetch", "sort_pairs",
+    "variable", "read", "assign", "loop", "while", "if"});
+// clang-format on
 static_assert(kNames.size() == static_cast<size_t>(Code::If) + 1);
 
-bool writes(Code code) {
-  return code == Code::Store || code == Code::Prefetch || code == Code::SortPairs ||
-         code == Code::Assign;
+bool is_memory_effect(Code code) { return code >= Code::Store && code <= Code::SortPairs; }
+
+bool has_value(Code code) {
+  return !is_memory_effect(code) && code != Code::Assign && code != Code::While && code != Code::If;
 }
 
-/// Walks backwards, so that every use is seen before its definition.
-void sweep(Kernel& kernel, int region, std::vector<bool>& used) {
-  std::vector<int>& ids = kernel.regions[region];
-  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
-    const Instruction& instruction = kernel.instructions[*id];
-    if (is_control(instruction.code)) {
-      sweep(kernel, static_cast<int>(instruction.immediate), used);
-      used[*id] = !kernel.regions[instruction.immediate].empty();
-    }
-    if (used[*id] || writes(instruction.code)) {
-      used[*id] = true;
-      for (const int operand : instruction.operands) {
-        if (operand != kNone) {
-          used[operand] = true;
-        }
-      }
+/// For each instruction, those that must run if it does: its operands, the control instruction
+/// around it and, for a variable, its assignments.
+void collect_needs(const Kernel& kernel, int64_t region, int control,
+                   std::vector<std::vector<int>>& needs) {
+  for (const int id : kernel.regions[region]) {
+    const Instruction& instruction = kernel.instructions[id];
+    needs[id] = instruction.operands;
+    needs[id].push_back(control);
+    if (instruction.code == Code::Assign) {
+      needs[instruction.operands[0]].push_back(id);
+    } else if (is_control(instruction.code)) {
+      collect_needs(kernel, instruction.immediate, id, needs);
     }
   }
-  std::erase_if(ids, [&](int id) { return !used[id]; });
 }
 
 std::string operand_text(const Kernel& kernel, int id) {
@@ -102,7 +60,7 @@ void print_region(const Kernel& kernel, int64_t region, int indent, std::string&
       continue;
     }
     text.append(2 * static_cast<size_t>(indent), ' ');
-    if (!writes(code) && code != Code::While && code != Code::If) {
+    if (has_value(code)) {
       const std::string lanes = type.lanes > 1 ? fmt::format("x{}", type.lanes) : "";
       text += fmt::format("%{}: {}{} = ", id, type.dtype, lanes);
     }
@@ -130,8 +88,25 @@ void print_region(const Kernel& kernel, int64_t region, int indent, std::string&
 std::string_view name_of(Code code) { return kNames[static_cast<size_t>(code)]; }
 
 void remove_dead_code(Kernel& kernel) {
-  std::vector<bool> used(kernel.instructions.size());
-  sweep(kernel, 0, used);
+  std::vector<std::vector<int>> needs(kernel.instructions.size());
+  collect_needs(kernel, 0, kNone, needs);
+  std::vector<int> pending;
+  for (const std::vector<int>& region : kernel.regions) {
+    std::ranges::copy_if(region, std::back_inserter(pending),
+                         [&](int id) { return is_memory_effect(kernel.instructions[id].code); });
+  }
+  std::vector<bool> live(kernel.instructions.size());
+  while (!pending.empty()) {
+    const int id = pending.back();
+    pending.pop_back();
+    if (id != kNone && !live[id]) {
+      live[id] = true;
+      pending.insert(pending.end(), needs[id].begin(), needs[id].end());
+    }
+  }
+  for (std::vector<int>& region : kernel.regions) {
+    std::erase_if(region, [&](int id) { return !live[id]; });
+  }
 }
 
 std::string structural_key(const Kernel& kernel) {

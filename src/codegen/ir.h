@@ -64,9 +64,8 @@ enum class Code : uint8_t {
 
   // Memory. `immediate` is the buffer, and operand 0 the offset in elements of the value's type: a
   // vector with one for each lane, or a scalar for lanes that lie `list[0]` elements apart. The
-  // last
-  // two operands are a count of leading lanes and a mask. Lanes that either rules out touch no
-  // memory and load zero.
+  // last two operands are a count of leading lanes (any integer) and a mask (a vector, or a scalar
+  // for all lanes). Lanes that either rules out touch no memory and load zero.
   Load,       ///< (offset, count, mask)
   Store,      ///< (offset, value, count, mask), with lanes written in order.
   Prefetch,   ///< (offset in bytes)

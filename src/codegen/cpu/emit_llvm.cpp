@@ -1,6 +1,5 @@
 #include "codegen/cpu/emit_llvm.h"
 
-#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
@@ -74,6 +73,10 @@ class Emitter {
     return with_lanes(element, type.lanes);
   }
 
+  llvm::Value* as_vector(llvm::Value* value) {
+    return value->getType()->isVectorTy() ? value : ir_.CreateVectorSplat(1, value);
+  }
+
   DType operand_dtype(const Instruction& instruction) const {
     return kernel_.instructions[instruction.operands[0]].type.dtype;
   }
@@ -139,12 +142,10 @@ class Emitter {
       case Code::SortPairs:
         return call(kSortPairsSymbol, ir_.getVoidTy(),
                     {buffers_[instruction.immediate], x[0], x[1]});
-      case Code::Variable: {
-        llvm::IRBuilder<> entry(&function_->getEntryBlock(), function_->getEntryBlock().begin());
-        variables_.push_back(entry.CreateAlloca(x[0]->getType()));
+      case Code::Variable:
+        variables_.push_back(stack_slot(ir_, x[0]->getType()));
         ir_.CreateStore(x[0], variables_.back());
         return variables_.back();
-      }
       case Code::Read:
         return ir_.CreateLoad(type_of(instruction.type), x[0]);
       default:
@@ -155,14 +156,20 @@ class Emitter {
   llvm::Value* emit_access(const Instruction& instruction, const Operands& x) {
     const auto [dtype, lanes] = instruction.type;
     const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
+    llvm::Value* count = x[x.size() - 2];
     const MemoryAccess access{
-        type_of({stored}), lanes,   buffers_[instruction.immediate], x[0], instruction.list[0],
-        x[x.size() - 2],   x.back()};
+        .element = type_of({stored}),
+        .lanes = lanes,
+        .base = buffers_[instruction.immediate],
+        .offset = x[0],
+        .stride = instruction.list[0],
+        .count = count != nullptr ? ir_.CreateSExt(count, ir_.getInt64Ty()) : nullptr,
+        .mask = x.back()};
     if (instruction.code == Code::Store) {
-      emit_store(ir_, access, ir_.CreateZExtOrBitCast(x[1], type_of({stored, lanes})));
+      emit_store(ir_, target_, access, ir_.CreateZExtOrBitCast(x[1], type_of({stored, lanes})));
       return nullptr;
     }
-    llvm::Value* loaded = emit_load(ir_, access);
+    llvm::Value* loaded = emit_load(ir_, target_, access);
     return dtype == DType::Bool ? ir_.CreateIsNotNull(loaded) : loaded;
   }
 
@@ -191,7 +198,7 @@ class Emitter {
       }
       pieces.push_back(call(name, type_of({dtype, width}), arguments));
     }
-    llvm::Value* whole = pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(ir_, pieces);
+    llvm::Value* whole = concatenate(ir_, pieces);
     return lanes == 1 ? ir_.CreateExtractElement(whole, uint64_t{0})
                       : pick_lanes(ir_, whole, lanes);
   }
@@ -226,7 +233,7 @@ class Emitter {
         return ir_.CreateVectorSplat(lanes, x[0]);
       case Code::Shuffle: {
         const llvm::SmallVector<int> picks(instruction.list.begin(), instruction.list.end());
-        llvm::Value* picked = ir_.CreateShuffleVector(x[0], x[1], picks);
+        llvm::Value* picked = ir_.CreateShuffleVector(as_vector(x[0]), as_vector(x[1]), picks);
         return lanes == 1 ? ir_.CreateExtractElement(picked, uint64_t{0}) : picked;
       }
       case Code::AnyLane:

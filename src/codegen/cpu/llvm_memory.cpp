@@ -1,176 +1,326 @@
 #include "codegen/cpu/llvm_memory.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
-
-#include "graph/fail.h"
+#include <bit>
 
 namespace frit::codegen::cpu {
 namespace {
 
 /// Mapped files and callers' buffers promise no alignment, and current CPUs charge nothing for it.
 constexpr llvm::Align kUnaligned;
-constexpr uint64_t kWidestAccessBytes = 512;
+/// Up to this stride, loading whole vectors and shuffling them beats loading each lane.
+constexpr int kWidestShuffledStride = 4;
+/// A run of elements that takes more plain accesses than this is cheaper as one masked access.
+constexpr int kMostPieces = 2;
 
 bool is_vector(const llvm::Value* value) {
   return value != nullptr && value->getType()->isVectorTy();
 }
 
-llvm::Type* vector_of(llvm::Type* element, int lanes) {
-  return llvm::FixedVectorType::get(element, lanes);
+int lanes_of(const llvm::Value* vector) {
+  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
 }
 
-/// Where an inactive load reads instead, which spares it a branch.
-llvm::Value* zeros(llvm::IRBuilder<>& ir) {
-  llvm::Module& module = *ir.GetInsertBlock()->getModule();
-  if (llvm::GlobalVariable* known = module.getNamedGlobal("zeros")) {
-    return known;
-  }
-  llvm::Type* type = llvm::ArrayType::get(ir.getInt8Ty(), kWidestAccessBytes);
-  return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
-                                  llvm::Constant::getNullValue(type), "zeros");
-}
-
-/// The lanes that may be active, as far as is known when compiling.
-int leading_lanes(const MemoryAccess& access) {
-  const auto* count = llvm::dyn_cast_or_null<llvm::ConstantInt>(access.count);
-  return count != nullptr ? static_cast<int>(count->getSExtValue()) : access.lanes;
-}
-
-bool has_varying_count(const MemoryAccess& access) {
-  return access.count != nullptr && !llvm::isa<llvm::ConstantInt>(access.count);
-}
-
-llvm::Value* lane_mask(llvm::IRBuilder<>& ir, const MemoryAccess& access) {
-  llvm::Value* mask = access.mask != nullptr ? access.mask : ir.getTrue();
-  mask = is_vector(mask) ? mask : ir.CreateVectorSplat(access.lanes, mask);
-  if (access.count == nullptr) {
-    return mask;
-  }
-  llvm::Value* count = ir.CreateTrunc(access.count, ir.getInt32Ty());
-  llvm::Value* numbers = ir.CreateStepVector(vector_of(ir.getInt32Ty(), access.lanes));
-  return ir.CreateAnd(ir.CreateICmpSLT(numbers, ir.CreateVectorSplat(access.lanes, count)), mask);
-}
-
-llvm::Value* lane_address(llvm::IRBuilder<>& ir, const MemoryAccess& access, int lane) {
-  if (is_vector(access.offset)) {
-    return ir.CreateGEP(access.element, access.base, ir.CreateExtractElement(access.offset, lane));
-  }
-  llvm::Value* first = ir.CreateGEP(access.element, access.base, access.offset);
-  return lane == 0 ? first : ir.CreateGEP(access.element, first, ir.getInt64(lane * access.stride));
-}
-
-llvm::Value* load_lane_by_lane(llvm::IRBuilder<>& ir, const MemoryAccess& access) {
-  const bool masked = access.mask != nullptr || has_varying_count(access);
-  llvm::Value* mask = masked ? lane_mask(ir, access) : nullptr;
-  llvm::Value* result = llvm::Constant::getNullValue(vector_of(access.element, access.lanes));
-  for (int lane = 0; lane < leading_lanes(access); ++lane) {
-    llvm::Value* address = lane_address(ir, access, lane);
-    if (masked) {
-      address = ir.CreateSelect(ir.CreateExtractElement(mask, lane), address, zeros(ir));
+/// Emits one access. A count that is known when compiling becomes `leading_`.
+class AccessEmitter {
+ public:
+  AccessEmitter(llvm::IRBuilder<>& ir, const schedule::Target& target, const MemoryAccess& access)
+      : ir_(ir),
+        access_(access),
+        leading_(access.lanes),
+        has_mask_registers_(target.vector_bytes == 64),
+        has_masked_moves_(has_mask_registers_ || (target.vector_bytes == 32 && is_wide())) {
+    if (const auto* known = llvm::dyn_cast_or_null<llvm::ConstantInt>(access.count)) {
+      leading_ = static_cast<int>(std::clamp<int64_t>(known->getSExtValue(), 0, access.lanes));
+      access_.count = nullptr;
+    } else if (access.count != nullptr && access.lanes == 1) {
+      llvm::Value* counted = ir.CreateICmpSGT(access.count, ir.getInt64(0));
+      access_.mask = access.mask != nullptr ? ir.CreateAnd(access.mask, counted) : counted;
+      access_.count = nullptr;
     }
-    result = ir.CreateInsertElement(
-        result, ir.CreateAlignedLoad(access.element, address, kUnaligned), lane);
   }
-  return result;
-}
 
-template <typename Body>
-void emit_branch(llvm::IRBuilder<>& ir, llvm::Value* condition, const Body& body) {
-  llvm::Function* function = ir.GetInsertBlock()->getParent();
-  llvm::BasicBlock* taken = llvm::BasicBlock::Create(ir.getContext(), "store", function);
-  llvm::BasicBlock* after = llvm::BasicBlock::Create(ir.getContext(), "stored", function);
-  ir.CreateCondBr(condition, taken, after);
-  ir.SetInsertPoint(taken);
-  body();
-  ir.CreateBr(after);
-  ir.SetInsertPoint(after);
-}
+  llvm::Value* load() {
+    if (access_.lanes == 1) {
+      return leading_ == 0 ? llvm::Constant::getNullValue(access_.element)
+                           : load_plain(access_.element, or_zeros(access_.mask, address(0)));
+    }
+    if (leading_ == 0) {
+      return zero();
+    }
+    if (!varies_by_lane()) {
+      return load_leading();
+    }
+    if (is_dense() && has_masked_moves_) {
+      return ir_.CreateMaskedLoad(zero()->getType(), address(0), kUnaligned, lane_mask(), zero());
+    }
+    if (!is_dense() || is_vector(access_.mask)) {
+      return load_scattered(lane_mask());
+    }
+    return choose(
+        is_full(), [&] { return load_leading(); }, [&] { return load_scattered(lane_mask()); });
+  }
+
+  void store(llvm::Value* value) {
+    if (leading_ == 0) {
+      return;
+    }
+    if (access_.mask != nullptr && !is_vector(access_.mask)) {
+      choose(
+          std::exchange(access_.mask, nullptr), [&] { return store(value), nullptr; },
+          [] { return nullptr; });
+    } else if (access_.lanes == 1) {
+      ir_.CreateAlignedStore(value, address(0), kUnaligned);
+    } else if (!varies_by_lane()) {
+      store_leading(value);
+    } else if (access_.mask != nullptr || (has_mask_registers_ && is_dense())) {
+      store_masked(value);
+    } else {
+      // Without mask registers, a masked store is several times slower than a plain one.
+      choose(
+          is_full(), [&] { return store_leading(value), nullptr; },
+          [&] { return store_masked(value), nullptr; });
+    }
+  }
+
+ private:
+  bool is_wide() const { return access_.element->getScalarSizeInBits() >= 32; }
+  bool is_dense() const { return !is_vector(access_.offset) && access_.stride == 1; }
+  bool varies_by_lane() const { return is_vector(access_.mask) || access_.count != nullptr; }
+  llvm::Value* is_full() { return ir_.CreateICmpSGE(access_.count, ir_.getInt64(access_.lanes)); }
+
+  llvm::Type* vector_of(int lanes) const {
+    return llvm::FixedVectorType::get(access_.element, lanes);
+  }
+  llvm::Constant* zero() const { return llvm::Constant::getNullValue(vector_of(access_.lanes)); }
+
+  llvm::Constant* first_lanes(int count, int lanes) {
+    llvm::SmallVector<llvm::Constant*> bits(lanes, ir_.getFalse());
+    std::fill_n(bits.begin(), count, ir_.getTrue());
+    return llvm::ConstantVector::get(bits);
+  }
+
+  llvm::Value* lane_mask() {
+    llvm::Value* mask = first_lanes(leading_, access_.lanes);
+    if (access_.count != nullptr) {
+      llvm::Value* count = ir_.CreateBinaryIntrinsic(
+          llvm::Intrinsic::smin, ir_.getInt64(access_.lanes),
+          ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, access_.count, ir_.getInt64(0)));
+      count = ir_.CreateVectorSplat(access_.lanes, ir_.CreateTrunc(count, ir_.getInt32Ty()));
+      mask = ir_.CreateICmpSLT(ir_.CreateStepVector(count->getType()), count);
+    }
+    if (access_.mask == nullptr) {
+      return mask;
+    }
+    return ir_.CreateAnd(mask, is_vector(access_.mask)
+                                   ? access_.mask
+                                   : ir_.CreateVectorSplat(access_.lanes, access_.mask));
+  }
+
+  llvm::Value* advance(llvm::Value* address, int64_t elements) {
+    return elements == 0 ? address
+                         : ir_.CreateGEP(access_.element, address, ir_.getInt64(elements));
+  }
+
+  llvm::Value* address(int lane) {
+    if (is_vector(access_.offset)) {
+      return ir_.CreateGEP(access_.element, access_.base,
+                           ir_.CreateExtractElement(access_.offset, lane));
+    }
+    return advance(ir_.CreateGEP(access_.element, access_.base, access_.offset),
+                   lane * access_.stride);
+  }
+
+  /// A vector of every lane's address.
+  llvm::Value* addresses() {
+    if (is_vector(access_.offset)) {
+      return ir_.CreateGEP(access_.element, access_.base, access_.offset);
+    }
+    llvm::SmallVector<llvm::Constant*> steps;
+    for (int lane = 0; lane < access_.lanes; ++lane) {
+      steps.push_back(ir_.getInt64(lane * access_.stride));
+    }
+    return ir_.CreateGEP(access_.element, address(0), llvm::ConstantVector::get(steps));
+  }
+
+  /// Sends an inactive load to a block of zeros, which spares it a branch.
+  llvm::Value* or_zeros(llvm::Value* active, llvm::Value* address) {
+    if (active == nullptr) {
+      return address;
+    }
+    llvm::Module& module = *ir_.GetInsertBlock()->getModule();
+    const int bytes = access_.lanes * kWidestShuffledStride * static_cast<int>(sizeof(double));
+    const std::string name = "zeros" + std::to_string(bytes);
+    llvm::GlobalVariable* zeros = module.getNamedGlobal(name);
+    if (zeros == nullptr) {
+      llvm::Type* type = llvm::ArrayType::get(ir_.getInt8Ty(), bytes);
+      zeros = new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                       llvm::Constant::getNullValue(type), name);
+    }
+    return ir_.CreateSelect(active, address, zeros);
+  }
+
+  /// An if and an else, whose callbacks both give a value or both give null.
+  llvm::Value* choose(llvm::Value* condition, llvm::function_ref<llvm::Value*()> if_true,
+                      llvm::function_ref<llvm::Value*()> if_false) {
+    const auto block = [&](const char* name) {
+      return llvm::BasicBlock::Create(ir_.getContext(), name, ir_.GetInsertBlock()->getParent());
+    };
+    const std::array arms{block("then"), block("else")};
+    llvm::BasicBlock* after = block("after");
+    ir_.CreateCondBr(condition, arms[0], arms[1]);
+    llvm::PHINode* result = nullptr;
+    for (llvm::BasicBlock* arm : arms) {
+      ir_.SetInsertPoint(arm);
+      if (llvm::Value* value = arm == arms[0] ? if_true() : if_false()) {
+        result = result != nullptr ? result : llvm::PHINode::Create(value->getType(), 2, "", after);
+        result->addIncoming(value, ir_.GetInsertBlock());
+      }
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+    return result;
+  }
+
+  llvm::Value* load_plain(llvm::Type* type, llvm::Value* address) {
+    return ir_.CreateAlignedLoad(type, address, kUnaligned);
+  }
+
+  /// `leading_` neighbouring elements, then zeros up to the access's lanes.
+  llvm::Value* load_run(llvm::Value* first) {
+    if (leading_ < access_.lanes && has_masked_moves_ &&
+        std::popcount<unsigned>(leading_) > kMostPieces) {
+      return ir_.CreateMaskedLoad(zero()->getType(), first, kUnaligned,
+                                  first_lanes(leading_, access_.lanes), zero());
+    }
+    return pick_lanes(ir_, load_plain(vector_of(leading_), first), access_.lanes);
+  }
+
+  /// Loads the leading lanes, or none under a scalar mask that is clear.
+  llvm::Value* load_leading() {
+    if (is_vector(access_.offset) || std::abs(access_.stride) > kWidestShuffledStride ||
+        access_.stride == 0) {
+      return load_scattered(access_.mask != nullptr ? lane_mask() : nullptr);
+    }
+    const auto step = static_cast<int>(std::abs(access_.stride));
+    const int last = leading_ - 1;
+    llvm::Value* lowest = or_zeros(access_.mask, address(access_.stride < 0 ? last : 0));
+    if (is_dense()) {
+      return load_run(lowest);
+    }
+    // Runs cover the span from end to end. The final one overlaps, so as not to read past it.
+    const int span = last * step + 1;
+    const auto start_of = [&](int run) { return std::min(run * leading_, span - leading_); };
+    llvm::SmallVector<llvm::Value*> runs;
+    for (int run = 0; run * leading_ < span; ++run) {
+      runs.push_back(load_run(advance(lowest, start_of(run))));
+    }
+    llvm::SmallVector<int> picks(access_.lanes, leading_);
+    for (int lane = 0; lane < leading_; ++lane) {
+      const int element = (access_.stride < 0 ? last - lane : lane) * step;
+      const int run = element / leading_;
+      picks[lane] = run * access_.lanes + element - start_of(run);
+    }
+    return ir_.CreateShuffleVector(concatenate(ir_, runs), picks);
+  }
+
+  bool prefers_gather(const llvm::Value* mask) const {
+    return has_mask_registers_ && is_wide() && leading_ > kWidestShuffledStride &&
+           (mask != nullptr || is_vector(access_.offset));
+  }
+
+  /// `mask` is null where all the leading lanes are active, as it is for `store_scattered`.
+  llvm::Value* load_scattered(llvm::Value* mask) {
+    if (prefers_gather(mask)) {
+      return ir_.CreateMaskedGather(zero()->getType(), addresses(), kUnaligned,
+                                    mask != nullptr ? mask : lane_mask(), zero());
+    }
+    llvm::Value* result = zero();
+    for (int lane = 0; lane < leading_; ++lane) {
+      llvm::Value* active = mask != nullptr ? ir_.CreateExtractElement(mask, lane) : nullptr;
+      llvm::Value* element = load_plain(access_.element, or_zeros(active, address(lane)));
+      result = ir_.CreateInsertElement(result, element, lane);
+    }
+    return result;
+  }
+
+  void store_leading(llvm::Value* value) {
+    if (!is_dense()) {
+      store_scattered(value, nullptr);
+    } else if (has_mask_registers_ && std::popcount<unsigned>(leading_) > kMostPieces) {
+      ir_.CreateMaskedStore(value, address(0), kUnaligned, first_lanes(leading_, access_.lanes));
+    } else {
+      ir_.CreateAlignedStore(pick_lanes(ir_, value, leading_), address(0), kUnaligned);
+    }
+  }
+
+  void store_masked(llvm::Value* value) {
+    if (is_dense() && has_masked_moves_) {
+      ir_.CreateMaskedStore(value, address(0), kUnaligned, lane_mask());
+    } else {
+      store_scattered(value, lane_mask());
+    }
+  }
+
+  /// An inactive lane is written to the stack, which spares it a branch.
+  void store_scattered(llvm::Value* value, llvm::Value* mask) {
+    if (mask != nullptr && prefers_gather(mask)) {
+      ir_.CreateMaskedScatter(value, addresses(), kUnaligned, mask);
+      return;
+    }
+    llvm::Value* sink = mask != nullptr ? stack_slot(ir_, access_.element) : nullptr;
+    for (int lane = 0; lane < leading_; ++lane) {
+      llvm::Value* destination = address(lane);
+      if (mask != nullptr) {
+        destination = ir_.CreateSelect(ir_.CreateExtractElement(mask, lane), destination, sink);
+      }
+      ir_.CreateAlignedStore(ir_.CreateExtractElement(value, lane), destination, kUnaligned);
+    }
+  }
+
+  llvm::IRBuilder<>& ir_;
+  MemoryAccess access_;
+  int leading_;
+  /// AVX-512, which masks accesses of any element at no cost, and gathers and scatters.
+  bool has_mask_registers_;
+  /// That, or AVX2 for elements of 32 bits or more.
+  bool has_masked_moves_;
+};
 
 }  // namespace
 
-llvm::Value* pick_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes, int first,
-                        int step) {
-  const auto width =
-      static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
-  if (lanes == width && first == 0 && step == 1) {
+llvm::Value* emit_load(llvm::IRBuilder<>& ir, const schedule::Target& target,
+                       const MemoryAccess& access) {
+  return AccessEmitter(ir, target, access).load();
+}
+
+void emit_store(llvm::IRBuilder<>& ir, const schedule::Target& target, const MemoryAccess& access,
+                llvm::Value* value) {
+  AccessEmitter(ir, target, access).store(value);
+}
+
+llvm::Value* pick_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes, int first) {
+  const int width = lanes_of(vector);
+  if (lanes == width && first == 0) {
     return vector;
   }
   llvm::SmallVector<int> picks;
   for (int lane = 0; lane < lanes; ++lane) {
-    const int source = first + lane * step;
-    picks.push_back(source >= 0 && source < width ? source : width);
+    picks.push_back(std::min(first + lane, width));
   }
   return ir.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), picks);
 }
 
-llvm::Value* emit_load(llvm::IRBuilder<>& ir, const MemoryAccess& access) {
-  const bool masked = is_vector(access.mask) || has_varying_count(access);
-  // Lanes two apart, or in reverse, are one wider load and a shuffle.
-  const bool dense = access.stride == 1 || (!masked && (access.stride == 2 || access.stride == -1));
-  if (access.lanes > 1 && (is_vector(access.offset) || !dense)) {
-    return load_lane_by_lane(ir, access);
-  }
-  if (masked) {
-    expect(access.lanes > 1, "a scalar load has no count");
-    llvm::Type* type = vector_of(access.element, access.lanes);
-    return ir.CreateMaskedLoad(type, lane_address(ir, access, 0), kUnaligned, lane_mask(ir, access),
-                               llvm::Constant::getNullValue(type));
-  }
-  const int last = leading_lanes(access) - 1;
-  const auto stride = static_cast<int>(access.stride);
-  llvm::Value* address = lane_address(ir, access, stride < 0 ? last : 0);
-  if (access.mask != nullptr) {
-    address = ir.CreateSelect(access.mask, address, zeros(ir));
-  }
-  if (access.lanes == 1) {
-    return ir.CreateAlignedLoad(access.element, address, kUnaligned);
-  }
-  llvm::Type* span = vector_of(access.element, last * std::abs(stride) + 1);
-  return pick_lanes(ir, ir.CreateAlignedLoad(span, address, kUnaligned), access.lanes,
-                    stride < 0 ? last : 0, stride);
+llvm::Value* concatenate(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> vectors) {
+  return vectors.size() == 1 ? vectors[0] : llvm::concatenateVectors(ir, vectors);
 }
 
-void emit_store(llvm::IRBuilder<>& ir, const MemoryAccess& access, llvm::Value* value) {
-  if (access.mask != nullptr && !is_vector(access.mask)) {
-    MemoryAccess unmasked = access;
-    unmasked.mask = nullptr;
-    emit_branch(ir, access.mask, [&] { emit_store(ir, unmasked, value); });
-    return;
-  }
-  const bool dense = !is_vector(access.offset) && access.stride == 1;
-  const int lanes = leading_lanes(access);
-  if (access.mask == nullptr && !has_varying_count(access)) {
-    if (access.lanes == 1 || dense) {
-      value = access.lanes == 1 ? value : pick_lanes(ir, value, lanes);
-      ir.CreateAlignedStore(value, lane_address(ir, access, 0), kUnaligned);
-      return;
-    }
-    for (int lane = 0; lane < lanes; ++lane) {
-      ir.CreateAlignedStore(ir.CreateExtractElement(value, lane), lane_address(ir, access, lane),
-                            kUnaligned);
-    }
-    return;
-  }
-  llvm::Value* mask = lane_mask(ir, access);
-  if (!dense) {
-    for (int lane = 0; lane < lanes; ++lane) {
-      emit_branch(ir, ir.CreateExtractElement(mask, lane), [&] {
-        ir.CreateAlignedStore(ir.CreateExtractElement(value, lane), lane_address(ir, access, lane),
-                              kUnaligned);
-      });
-    }
-    return;
-  }
-  // A masked store is several times slower than a plain one on AMD, so a full vector avoids it.
-  llvm::Value* address = lane_address(ir, access, 0);
-  llvm::Value* full = access.mask != nullptr
-                          ? ir.getFalse()
-                          : ir.CreateICmpSGE(access.count, ir.getInt64(access.lanes));
-  emit_branch(ir, full, [&] { ir.CreateAlignedStore(value, address, kUnaligned); });
-  emit_branch(ir, ir.CreateNot(full),
-              [&] { ir.CreateMaskedStore(value, address, kUnaligned, mask); });
+llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type) {
+  llvm::BasicBlock& entry = ir.GetInsertBlock()->getParent()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
 }
 
 }  // namespace frit::codegen::cpu

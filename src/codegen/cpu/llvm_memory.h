@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "schedule/target.h"
+
 namespace frit::codegen::cpu {
 
 /// See Code::Load. Absent parts are null.
@@ -18,11 +20,15 @@ struct MemoryAccess {
   llvm::Value* mask = nullptr;
 };
 
-llvm::Value* emit_load(llvm::IRBuilder<>& ir, const MemoryAccess& access);
-void emit_store(llvm::IRBuilder<>& ir, const MemoryAccess& access, llvm::Value* value);
+llvm::Value* emit_load(llvm::IRBuilder<>& ir, const schedule::Target& target,
+                       const MemoryAccess& access);
+void emit_store(llvm::IRBuilder<>& ir, const schedule::Target& target, const MemoryAccess& access,
+                llvm::Value* value);
 
-/// `lanes` lanes of `vector`, from `first` and `step` apart. Those past its end are zero.
-llvm::Value* pick_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes, int first = 0,
-                        int step = 1);
+/// `lanes` lanes of `vector`, from `first`. Those past its end are zero.
+llvm::Value* pick_lanes(llvm::IRBuilder<>& ir, llvm::Value* vector, int lanes, int first = 0);
+llvm::Value* concatenate(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> vectors);
+/// Allocated once for the function, wherever `ir` is writing.
+llvm::AllocaInst* stack_slot(llvm::IRBuilder<>& ir, llvm::Type* type);
 
 }  // namespace frit::codegen::cpu
