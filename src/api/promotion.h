@@ -26,13 +26,20 @@ DType result_type(std::string_view op, std::initializer_list<Operand> operands);
 
 /// Whether the dtype holds the value without wrapping. A float dtype holds anything.
 bool fits(const Scalar& value, DType dtype);
-/// A constant to be stored as it is, such as a fill. Throws unless it fits.
-graph::NodeRef fill_value(std::string_view op, const Scalar& value, DType dtype);
+/// A value to be stored as it is, such as a fill. A tensor is converted, and a number must fit.
+graph::NodeRef fill_value(std::string_view op, const Operand& value, DType dtype);
 
 /// The operand converted to `dtype`. A number becomes a constant.
 graph::NodeRef node_as(const Operand& operand, DType dtype);
 /// The operand in the dtype in which a composite with a result of `dtype` works: float32 for the
 /// 16-bit floats. A number is not rounded to 16 bits on the way.
 Tensor widen(const Operand& operand, DType dtype);
+
+/// Applies a formula to x in float32 or wider, and rounds its result once.
+template <typename Formula>
+Tensor floating(const Tensor& x, const Formula& formula) {
+  const DType dtype = floating_type(x.dtype());
+  return formula(widen(x, dtype)).to(dtype);
+}
 
 }  // namespace frit::api

@@ -89,12 +89,18 @@ class BlobOwner {
   BlobOwner() = default;
   template <typename T>
   BlobOwner(std::shared_ptr<T> owner) : release_([held = std::move(owner)](void*) {}) {}
-  template <std::invocable<void*> Deleter>
+  template <typename Deleter>
+    requires(!std::same_as<Deleter, BlobOwner> && std::invocable<Deleter&, void*>)
   BlobOwner(Deleter deleter) : release_(std::move(deleter)) {}
 
+  void operator()(void* data) const {
+    if (release_) {
+      release_(data);
+    }
+  }
+
  private:
-  friend Tensor from_blob(const void*, const Shape&, const Strides&, DType, BlobOwner);
-  std::function<void(void*)> release_ = [](void*) {};
+  std::function<void(void*)> release_;
 };
 
 /// Reads memory in place, which frit never writes. It must stay alive and unchanged while the

@@ -115,7 +115,7 @@ Tensor bitwise_xor(const Operand& a, const Operand& b);
 Tensor left_shift(const Operand& a, const Operand& b);
 Tensor right_shift(const Operand& a, const Operand& b);
 
-// These give bool. Comparing with a C++ integer is exact, even if the dtype cannot hold it.
+// These give bool. Integers compare exactly with a C++ integer that their dtype cannot hold.
 
 Tensor equal(const Operand& a, const Operand& b);
 Tensor not_equal(const Operand& a, const Operand& b);
