@@ -9,12 +9,7 @@
 namespace frit {
 namespace {
 
-/// Applies a formula in float32 or wider, and rounds its result once.
-template <typename Formula>
-Tensor floating(const Tensor& x, const Formula& formula) {
-  const DType dtype = api::floating_type(x.dtype());
-  return formula(api::widen(x, dtype)).to(dtype);
-}
+using api::floating;
 
 /// x less its largest value along the axis, whose exponential cannot overflow.
 Tensor shifted(std::string_view op, const Tensor& x, int axis) {
