@@ -1,0 +1,237 @@
+// Tensors as files and as text.
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <limits>
+
+#include "loops.h"
+
+namespace frit::test::loops {
+namespace {
+
+using namespace std::string_literals;
+using testing::HasSubstr;
+
+/// Bytes of a file, and words that the error for them must hold.
+using BrokenFiles = std::vector<std::pair<std::string, std::string>>;
+
+std::string little_endian(uint64_t value, size_t size) {
+  return {reinterpret_cast<const char*>(&value), size};
+}
+
+std::string npy(const std::string& header, const std::string& data = "", char version = 1) {
+  return "\x93NUMPY"s + version + '\0' + little_endian(header.size(), version == 1 ? 2 : 4) +
+         header + data;
+}
+
+std::string npy_of(const std::string& type, const std::string& shape) {
+  return npy("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + "}", "12345678");
+}
+
+std::string safetensors(const std::string& header, const std::string& data = "") {
+  return little_endian(header.size(), 8) + header + data;
+}
+
+std::string entry(const std::string& name, const std::string& dtype, const std::string& shape,
+                  const std::string& offsets) {
+  return '"' + name + R"(": {"dtype": ")" + dtype + R"(", "shape": )" + shape +
+         R"(, "data_offsets": )" + offsets + "}";
+}
+
+class Files : public testing::Test {
+ protected:
+  Files() { create_directories(folder); }
+  ~Files() override { remove_all(folder); }
+
+  /// The path of a file that holds these bytes.
+  std::string holding(const std::string& bytes) const {
+    std::filesystem::remove(path);
+    std::ofstream(path, std::ios::binary) << bytes;
+    return path;
+  }
+
+  std::string contents() const {
+    std::ifstream file(path, std::ios::binary);
+    return {std::istreambuf_iterator<char>(file), {}};
+  }
+
+  void expect_refused(const std::function<void(const std::string&)>& load,
+                      const BrokenFiles& files) const {
+    for (const auto& file : files) {
+      EXPECT_THAT([&] { load(holding(file.first)); }, ThrowsError(file.second));
+    }
+  }
+
+  void expect_each_truncation_refused(const std::function<void(const std::string&)>& load) const {
+    const std::string whole = contents();
+    for (size_t size = 1; size < whole.size(); ++size) {
+      expect_refused(load, {{whole.substr(0, size), "truncated"}});
+    }
+  }
+
+  std::filesystem::path folder = testing::TempDir() + "frit_io_test_" + std::to_string(getpid());
+  std::string path = folder / "file";
+};
+
+/// Every dtype and striding, and the odd shapes.
+std::map<std::string, Tensor> assorted_tensors() {
+  std::map<std::string, Tensor> tensors = {
+      {"0-d", tensor(2.5)}, {"empty", zeros({2, 0})}, {"lazy, 遅延", arange(5) * 2}};
+  for (const DType dtype : kAllDTypes) {
+    tensors.emplace(name_of(dtype), random_input({3, 5}, dtype, {.special_share = 0.3}));
+  }
+  for (const Striding striding : kAllStridings) {
+    tensors.emplace(to_string(striding),
+                    random_input({2, 3, 4}, DType::Float32, {.striding = striding}));
+  }
+  return tensors;
+}
+
+TEST_F(Files, NpyRoundTrips) {
+  for (const auto& [name, original] : assorted_tensors()) {
+    if (original.dtype() != DType::BFloat16) {
+      save_npy(path, original);
+      EXPECT_THAT(load_npy(path), IsIdenticalTo(original)) << name;
+    }
+  }
+}
+
+TEST_F(Files, NpyIsWrittenAsNumPyWritesIt) {
+  save_npy(path, tensor<int16_t>({1, 258}));
+  std::string header = "{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }";
+  header.resize(117, ' ');
+  EXPECT_EQ(contents(), npy(header + '\n', "\1\0\2\1"s));
+}
+
+TEST_F(Files, NpyMayHaveAnyVersionKeyOrderElementOrderAndByteOrder) {
+  const std::string header = R"({"shape":(2L,3L),'fortran_order':True, 'descr':'>i2'})";
+  for (const char version : {1, 2, 3}) {
+    EXPECT_THAT(load_npy(holding(npy(header, "\0\1\0\2\0\3\0\4\0\5\1\0"s, version))),
+                IsIdenticalTo(input_of({1, 3, 5, 2, 4, 256}, {2, 3}, DType::Int16)));
+  }
+}
+
+TEST_F(Files, BrokenNpyIsRefused) {
+  expect_refused(load_npy, {
+                               {"", "the file is empty"},
+                               {"plain text", "is not a .npy file"},
+                               {"PK\3\4", "such as .npz"},
+                               {npy("{}", "", 4), "version 4"},
+                               {npy("{'descr': '<f4'}"), "it lacks"},
+                               {npy("{'descr"), "the header is damaged"},
+                               {npy("{'size': 1}"), "unknown key 'size'"},
+                               {npy_of("'<c8'", "()"), "'<c8' is not supported"},
+                               {npy_of("[('a', '<f4')]", "()"), "structured dtypes"},
+                               {npy_of("'<f4'", "(3,)"), "the array takes 12 bytes"},
+                               {npy_of("'<f4'", "(-1,)"), "negative size"},
+                               {npy_of("'<f4'", "(4294967296, 4294967296)"), "overflows"},
+                               {npy_of("'<f4'", "(99999999999999999999,)"), "below 2^63"},
+                           });
+  save_npy(path, ones({3}));
+  expect_each_truncation_refused(load_npy);
+}
+
+TEST_F(Files, SafetensorsRoundTrip) {
+  const auto originals = assorted_tensors();
+  const std::map<std::string, std::string> metadata = {{"format", "pt"}, {"note", "\"[é\\"}};
+  save_safetensors(path, originals, metadata);
+  const auto loaded = load_safetensors(path);
+  ASSERT_EQ(loaded.size(), originals.size());
+  for (const auto& [name, original] : originals) {
+    EXPECT_THAT(loaded.at(name), IsIdenticalTo(original)) << name;
+  }
+  EXPECT_EQ(load_safetensors_metadata(path), metadata);
+  save_safetensors(path, {});
+  EXPECT_TRUE(load_safetensors(path).empty());
+  EXPECT_TRUE(load_safetensors_metadata(path).empty());
+}
+
+TEST_F(Files, SafetensorsAreMappedInPlaceAndNeverWritten) {
+  const std::string bytes = safetensors(
+      "{" + entry("odd", "I16", "[2]", "[1, 5]") + "," + entry("byte", "U8", "[]", "[0, 1]") + "}",
+      "\7\1\0\2\0"s);
+  auto loaded = load_safetensors(holding(bytes));
+  EXPECT_EQ(loaded.at("odd").raw_data(), loaded.at("byte").data<uint8_t>() + 1);
+  Tensor odd = std::move(loaded.at("odd"));
+  loaded.clear();
+  odd = slice_update(odd, tensor({9}), 0, 1);
+  EXPECT_THAT(odd, HasValues({1, 9}));
+  EXPECT_EQ(contents(), bytes);
+}
+
+TEST_F(Files, BrokenSafetensorsAreRefused) {
+  const auto with = [](const std::string& entries) {
+    return safetensors("{" + entries + "}", "12345678");
+  };
+  const std::string good = entry("a", "F32", "[2]", "[0, 8]");
+  expect_refused(load_safetensors,
+                 {
+                     {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
+                     {"<!DOCTYPE html>", "is not a safetensors file"},
+                     {safetensors("{"), "not a JSON object"},
+                     {safetensors(std::string(1000, '[')), "nests more than"},
+                     {with(R"("a": 1)"), "lacks a valid"},
+                     {with(entry("a", "F32", "[-2]", "[0, 8]")), "lacks a valid"},
+                     {with(entry("a", "U64", "[1]", "[0, 8]")), "U64 of \"a\" is not supported"},
+                     {with(entry("a", "F32", "[3]", "[0, 8]")), "takes 12 bytes"},
+                     {with(entry("a", "F32", "[2]", "[8, 0]")), "from 8 to 0"},
+                     {with(entry("a", "U8", "[4294967296, 4294967296]", "[0, 0]")), "overflows"},
+                     {with(entry("a", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+                     {with(good + "," + entry("b", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+                     {with(entry("a", "F32", "[1]", "[0, 4]")), "4 bytes follow"},
+                 });
+  expect_refused(load_safetensors_metadata,
+                 {{safetensors(R"({"__metadata__": {"a": 1}})"), "not an object of strings"}});
+  holding(with(good));
+  expect_each_truncation_refused(load_safetensors);
+}
+
+TEST_F(Files, SavingLeavesLoadedTensorsAndOnFailureTheOldFile) {
+  save_safetensors(path, {{"x", tensor({1, 2})}});
+  const Tensor old = load_safetensors(path).at("x");
+  save_safetensors(path, {{"x", old * 10}});
+  EXPECT_THAT(old, HasValues({1, 2}));
+
+  const Tensor bad = take(old, tensor({5}));
+  EXPECT_THAT([&] { save_safetensors(path, {{"x", bad}}); }, ThrowsIndexError());
+  EXPECT_THAT(load_safetensors(path).at("x"), HasValues({10, 20}));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+}
+
+TEST_F(Files, BadPathsAndNamesAreRefused) {
+  const Tensor x = tensor({1});
+  expect_refusals({
+      {[&] { load_npy(path); }, path + "\": cannot open the file"},
+      {[&] { load_safetensors(folder); }, "is a folder"},
+      {[&] { save_npy(folder, x); }, "is a folder"},
+      {[&] { save_npy(folder / "missing" / "file", x); }, "cannot write the file"},
+      {[&] { save_npy(path, x.to(DType::BFloat16)); }, "NumPy has no bfloat16"},
+      {[&] { save_safetensors(path, {{"__metadata__", x}}); }, "reserves the name"},
+      {[&] { save_safetensors(path, {{"\xFF", x}}); }, "must be UTF-8"},
+  });
+}
+
+TEST(Printing, LaysValuesOutAsNumPyDoes) {
+  const double infinity = std::numeric_limits<double>::infinity();
+  const std::vector<std::pair<Tensor, std::string>> cases = {
+      {tensor(2.0), "tensor(2., dtype=float64)"},
+      {tensor({true, false}), "tensor([ true, false], dtype=bool)"},
+      {zeros({2, 0}), "tensor([], shape=[2, 0], dtype=float32)"},
+      {tensor({1e-6, -infinity, infinity - infinity}),
+       "tensor([1.0000e-06,       -inf,        nan], dtype=float64)"},
+      {transpose(input_of({1.5, 0.25, -2, 10}, {2, 2}, DType::Float16)),
+       "tensor([[ 1.5000, -2.0000],\n        [ 0.2500, 10.0000]], dtype=float16)"},
+      {reshape(arange(4), {2, 1, 2}), "tensor([[[0, 1]],\n\n        [[2, 3]]], dtype=int64)"},
+      {arange(2000),
+       "tensor([   0,    1,    2, ..., 1997, 1998, 1999], shape=[2000], dtype=int64)"},
+  };
+  for (const auto& [value, text] : cases) {
+    EXPECT_EQ(to_string(value), text);
+  }
+  EXPECT_THAT(to_string(arange(30)), HasSubstr("17,\n        18"));
+}
+
+}  // namespace
+}  // namespace frit::test::loops
