@@ -54,8 +54,7 @@ Estimates random_values(int64_t count, DType dtype, const InputOptions& options,
   return values;
 }
 
-Tensor frozen_tensor(HostArray array, const Estimates& values) {
-  array.fill(values);
+Tensor frozen_tensor(HostArray array) {
   array.freeze();
   return api::wrap(array.node());
 }
@@ -82,14 +81,19 @@ Strides strides_for(const Shape& shape, Striding striding) {
   return strides;
 }
 
-Tensor random_input(const Shape& shape, DType dtype, const InputOptions& options) {
+HostArray random_array(const Shape& shape, DType dtype, const InputOptions& options) {
   const uint64_t seed = options.seed ? *options.seed : next_seed();
   // Reading past the end is the likelier fault.
   const Alignment alignment = options.striding == Striding::Unaligned ? Alignment::Odd
                               : seed % 3 == 2                         ? Alignment::AgainstStart
                                                                       : Alignment::AgainstEnd;
-  return frozen_tensor({dtype, shape, strides_for(shape, options.striding), alignment},
-                       random_values(shape.numel(), dtype, options, seed));
+  HostArray array(dtype, shape, strides_for(shape, options.striding), alignment);
+  array.fill(random_values(shape.numel(), dtype, options, seed));
+  return array;
+}
+
+Tensor random_input(const Shape& shape, DType dtype, const InputOptions& options) {
+  return frozen_tensor(random_array(shape, dtype, options));
 }
 
 Tensor input_of(const std::vector<double>& values, const Shape& shape, DType dtype) {
@@ -97,8 +101,9 @@ Tensor input_of(const std::vector<double>& values, const Shape& shape, DType dty
   for (const double value : values) {
     converted.push_back(estimate_cast(DType::Float64, dtype, point(value)));
   }
-  return frozen_tensor({dtype, shape, graph::row_major_strides(shape), Alignment::AgainstEnd},
-                       converted);
+  HostArray array(dtype, shape, graph::row_major_strides(shape), Alignment::AgainstEnd);
+  array.fill(converted);
+  return frozen_tensor(std::move(array));
 }
 
 Tensor pending(const Tensor& x) {

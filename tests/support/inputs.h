@@ -52,7 +52,11 @@ struct InputOptions {
 Tensor random_input(const Shape& shape, DType dtype = DType::Float32,
                     const InputOptions& options = {});
 
-/// The same with given values, in row-major order, each converted to the dtype.
+class HostArray;
+/// The memory of such a tensor, still writable.
+HostArray random_array(const Shape& shape, DType dtype, const InputOptions& options);
+
+/// An input with given values, in row-major order, each converted to the dtype.
 Tensor input_of(const std::vector<double>& values, const Shape& shape,
                 DType dtype = DType::Float32);
 

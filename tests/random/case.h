@@ -1,0 +1,60 @@
+/// A graph over placeholders, with the data and the settings to run it on.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "support/host_array.h"
+#include "support/inputs.h"
+#include "support/reference.h"
+
+namespace frit::test {
+
+/// The ways into the compiler.
+enum class Route : uint8_t { EvalTogether, EvalInTurn, Compile, Program };
+
+struct Case {
+  struct Input {
+    graph::NodeRef placeholder;
+    /// Its value. Inputs that share this node overlap when they run.
+    graph::NodeRef memory;
+    /// It is copied to memory that frit owns and may overwrite. A program takes no such input.
+    bool donated = false;
+  };
+  struct Result {
+    graph::NodeRef value;
+    /// These two are for a program. A result with a destination is stored over that placeholder.
+    Striding striding = Striding::RowMajor;
+    graph::NodeRef destination = {};
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Result> results;
+  Route route = Route::EvalTogether;
+  /// Views of inputs share their memory, as the API has it, and do not reach the compiler.
+  bool aliases_views = false;
+  bool fusion = true;
+  /// Absent, FRIT_THREADS decides.
+  std::optional<int> threads = std::nullopt;
+
+  std::vector<graph::NodeRef> roots() const;
+  /// Drops the inputs that no result reads or overwrites.
+  void drop_unused_inputs();
+};
+
+std::vector<Estimates> expected_values(const Case& test);
+std::string to_string(const Case& test);
+
+HostArray array_of(const graph::Node& like, Striding striding);
+/// An input in frozen memory.
+Case::Input input_from(HostArray array);
+
+/// Copies a graph. `replace` sees each node with its copied operands, and returns a node to stand
+/// for it, or null for a plain copy.
+using Replace =
+    std::function<graph::NodeRef(const graph::Node&, const std::vector<graph::NodeRef>& operands)>;
+std::vector<graph::NodeRef> copy_graph(std::span<const graph::NodeRef> roots,
+                                       const Replace& replace);
+
+}  // namespace frit::test

@@ -1,0 +1,120 @@
+#include "random/generate.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "graph/build.h"
+#include "graph/shape.h"
+#include "random/moves.h"
+#include "support/listing.h"
+
+namespace frit::test {
+namespace {
+
+using graph::NodeRef;
+
+/// Each graph goes without many of the moves, so that the others meet each other more often.
+std::vector<Move> weighted_moves(Dice& dice) {
+  const int share = dice.one_of({20, 35, 50, 100});
+  std::vector<Move> moves;
+  for (const Move& move : all_moves()) {
+    moves.insert(moves.end(), dice.percent(share) ? move.weight : move.weight / 8, move);
+  }
+  return moves;
+}
+
+void grow(Draft& draft) {
+  const std::vector<Move> moves = weighted_moves(draft.dice);
+  int wanted = draft.dice.between(2, draft.dice.percent(25) ? 16 : 8);
+  for (int attempts = 5 * wanted; wanted > 0 && attempts > 0; --attempts) {
+    const Move move = draft.dice.one_of(moves);
+    const NodeRef x = draft.pick();
+    if (move.needs_elements && (x->shape.empty() || x->shape.numel() == 0)) {
+      continue;
+    }
+    try {
+      wanted -= draft.keep(move.make(draft, x)) ? 1 : 0;
+    } catch (const std::length_error&) {
+      continue;
+    }
+  }
+}
+
+/// The values that nothing reads, and a few that something does.
+std::vector<NodeRef> choose_results(Draft& draft) {
+  std::vector<NodeRef> results;
+  for (auto value = draft.values().rbegin(); value != draft.values().rend(); ++value) {
+    const bool is_read = std::ranges::count(nodes_under(results), value->get()) != 0;
+    if (!is_read || draft.dice.percent(10)) {
+      results.push_back(*value);
+    }
+  }
+  return draft.dice.shuffled(results);
+}
+
+/// A value to overwrite an input with: best one of its own shape, which may be an update of it.
+NodeRef value_to_store(Draft& draft, const NodeRef& destination) {
+  std::vector<NodeRef> fitting = draft.values();
+  std::erase_if(fitting, [&](const NodeRef& x) {
+    return x->shape != destination->shape || x.get() == destination.get();
+  });
+  if (fitting.empty() && draft.dice.percent(70)) {
+    return {};
+  }
+  return graph::cast(fitting.empty() ? draft.conform(draft.pick(), destination->shape)
+                                     : draft.dice.one_of(fitting),
+                     destination->dtype);
+}
+
+void add_stores(Draft& draft, Case& test) {
+  std::vector<const graph::Node*> overwritten;
+  for (const Case::Input& input : draft.dice.shuffled(draft.inputs())) {
+    const graph::Node& memory = *input.memory;
+    if (draft.dice.percent(50) || std::ranges::count(overwritten, &memory) != 0 ||
+        !graph::is_non_overlapping(memory.shape, memory.buffer()->strides)) {
+      continue;
+    }
+    if (const NodeRef value = value_to_store(draft, input.placeholder)) {
+      if (draft.dice.percent(70)) {
+        std::erase_if(test.results, [&](const Case::Result& result) {
+          return result.value.get() == value.get() && !result.destination;
+        });
+      }
+      test.results.push_back({.value = value, .destination = input.placeholder});
+      overwritten.push_back(&memory);
+    }
+  }
+}
+
+}  // namespace
+
+Case random_case(uint64_t seed) {
+  Draft draft(seed);
+  grow(draft);
+  Dice& dice = draft.dice;
+  Case test;
+  test.route = dice.one_of({Route::EvalTogether, Route::EvalTogether, Route::EvalTogether,
+                            Route::EvalInTurn, Route::Compile, Route::Program, Route::Program});
+  const bool is_program = test.route == Route::Program;
+  test.aliases_views = !is_program && dice.percent(40);
+  if (dice.percent(40)) {
+    test.threads = dice.one_of({1, 2, 4, 7, 16});
+  }
+  for (const NodeRef& value : choose_results(draft)) {
+    const Striding striding =
+        dice.one_of({Striding::RowMajor, Striding::RowMajor, Striding::ColumnMajor,
+                     Striding::Gapped, Striding::Reversed, Striding::Unaligned});
+    test.results.push_back({value, is_program ? striding : Striding::RowMajor});
+  }
+  if (is_program) {
+    add_stores(draft, test);
+  }
+  test.inputs = draft.inputs();
+  for (Case::Input& input : test.inputs) {
+    input.donated &= !is_program;
+  }
+  test.drop_unused_inputs();
+  return test;
+}
+
+}  // namespace frit::test
