@@ -1,6 +1,7 @@
 // Tensors as files and as text.
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -219,7 +220,7 @@ TEST(Printing, LaysValuesOutAsNumPyDoes) {
       {tensor(2.0), "tensor(2., dtype=float64)"},
       {tensor({true, false}), "tensor([ true, false], dtype=bool)"},
       {zeros({2, 0}), "tensor([], shape=[2, 0], dtype=float32)"},
-      {tensor({1e-6, -infinity, infinity - infinity}),
+      {tensor({1e-6, -infinity, std::nan("")}),
        "tensor([1.0000e-06,       -inf,        nan], dtype=float64)"},
       {transpose(input_of({1.5, 0.25, -2, 10}, {2, 2}, DType::Float16)),
        "tensor([[ 1.5000, -2.0000],\n        [ 0.2500, 10.0000]], dtype=float16)"},

@@ -132,8 +132,8 @@ TEST_F(TinyModel, CachedLogitsEqualRecomputedOnesAndTheCacheStaysInPlace) {
   std::set<const void*> addresses;
   for (int64_t start = 0, end = 4; end <= std::ssize(tokens); start = end++) {
     const std::vector<Token> unread(tokens.begin() + start, tokens.begin() + end);
-    Tensor logits;
-    std::tie(logits, cache) = step(frit::tensor(unread), frit::tensor(start), std::move(cache));
+    auto [logits, updated] = step(frit::tensor(unread), frit::tensor(start), std::move(cache));
+    cache = std::move(updated);
     EXPECT_LT(max(abs(logits - expected[end - 1])).item<float>(), 1e-4) << "after " << end;
     for (const auto& [keys, values] : cache) {
       addresses.insert({keys.raw_data(), values.raw_data()});

@@ -224,8 +224,9 @@ void save_safetensors(const std::string& path, const std::map<std::string, Tenso
   }
   // Wider elements go first, which keeps every tensor aligned without gaps.
   std::vector<NamedTensor> ordered(tensors.begin(), tensors.end());
-  std::ranges::stable_sort(ordered, std::greater(),
-                           [](const NamedTensor& named) { return size_of(named.second.dtype()); });
+  std::ranges::sort(ordered, {}, [](const NamedTensor& named) {
+    return std::pair(-size_of(named.second.dtype()), std::string_view(named.first));
+  });
   const std::string header = header_for(ordered, metadata);
 
   api::OutputFile file("save_safetensors", path);

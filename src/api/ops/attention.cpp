@@ -23,7 +23,7 @@ Dim heads_of(const Tensor& x) { return x.ndim() < -kHeadAxis ? Dim(1) : x.size(k
 /// How many runs of query heads share a key head each, unless the heads simply broadcast.
 std::optional<Dim> head_groups(const Tensor& query, const Tensor& key) {
   const Dim heads = heads_of(query);
-  const Dim groups = heads_of(key);
+  Dim groups = heads_of(key);
   if (heads == groups || heads == 1 || groups == 1) {
     return std::nullopt;
   }

@@ -19,7 +19,7 @@ using MaybeTensor = std::optional<Tensor>;
 constexpr int kMaxSpatialRank = 3;
 
 /// Labels of axes. Each spatial axis has a position in the result, and a tap in the kernel.
-enum : int { kSample, kGroup, kIn, kOut, kPosition, kTap = kPosition + kMaxSpatialRank };
+enum AxisLabel : int { Sample, Group, In, Out, Position, Tap = Position + kMaxSpatialRank };
 
 /// The operands of a convolution or a transposed one.
 struct Convolution {
@@ -57,7 +57,7 @@ api::Labelled split_groups(api::Labelled x, int label, int64_t groups) {
   if (groups > 1) {
     const int axis = x.axis_of(label);
     x.tensor = unflatten(x.tensor, axis, {groups, x.extent_of(label) / groups});
-    x.labels.insert(x.labels.begin() + axis, kGroup);
+    x.labels.insert(x.labels.begin() + axis, Group);
   }
   return x;
 }
@@ -68,20 +68,20 @@ Tensor correlate(const Convolution& call, Labels weight_labels, const std::vecto
   const DType dtype = api::product_type(op.name, std::array{x, weight, bias.value_or(x)});
   const int channel_axis = op.channel_axis(x);
   const auto image_labels = [&, rank = op.rank](std::initializer_list<int> channels) {
-    Labels labels(channel_axis, kSample);
+    Labels labels(channel_axis, Sample);
     labels.insert(labels.end(), channels);
-    api::append_labels(labels, kPosition, rank);
+    api::append_labels(labels, Position, rank);
     return labels;
   };
-  Labels window_labels = image_labels({kIn});
-  api::append_labels(window_labels, kTap, op.rank);
-  api::append_labels(weight_labels, kTap, op.rank);
-  const Labels result_labels = groups > 1 ? image_labels({kGroup, kOut}) : image_labels({kOut});
+  Labels window_labels = image_labels({In});
+  api::append_labels(window_labels, Tap, op.rank);
+  api::append_labels(weight_labels, Tap, op.rank);
+  const Labels result_labels = groups > 1 ? image_labels({Group, Out}) : image_labels({Out});
 
   const Tensor windows = api::windows_of(op, api::widen(x, dtype), slides, 0);
   const api::Labelled product = api::multiply(
       split_groups({api::widen(weight, dtype), weight_labels}, weight_labels[0], groups),
-      split_groups({windows, window_labels}, kIn, groups), result_labels);
+      split_groups({windows, window_labels}, In, groups), result_labels);
   Tensor y = api::arrange(product, result_labels);
   if (groups > 1) {
     y = flatten(y, channel_axis, channel_axis + 1);
@@ -96,7 +96,7 @@ Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& p
                 const Spatial& dilation) {
   const Shape kernel = kernel_of(call);
   require_channels(call, call.weight.size(1) * call.groups);
-  return correlate(call, {kOut, kIn}, api::slides_of(call.op, kernel, stride, padding, dilation));
+  return correlate(call, {Out, In}, api::slides_of(call.op, kernel, stride, padding, dilation));
 }
 
 /// Spreads the input's elements a stride apart, and slides the mirrored kernel over them.
@@ -118,7 +118,7 @@ Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const
     slide.interior = std::exchange(slide.stride, 1) - 1;
     mirrored = flip(mirrored, axis + 2);
   }
-  return correlate({op, call.x, mirrored, call.bias, call.groups}, {kIn, kOut}, slides);
+  return correlate({op, call.x, mirrored, call.bias, call.groups}, {In, Out}, slides);
 }
 
 }  // namespace

@@ -73,19 +73,19 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     api::append_labels(labels, -rank, rank - 2);
     return labels;
   };
-  enum : int { kRow, kInner, kColumn };
+  enum : int { Row, Inner, Column };
   Labels left = batch_labels(a.ndim());
   Labels right = batch_labels(b.ndim());
   Labels result = batch_labels(std::max(a.ndim(), b.ndim()));
   if (a.ndim() > 1) {
-    left.push_back(kRow);
-    result.push_back(kRow);
+    left.push_back(Row);
+    result.push_back(Row);
   }
-  left.push_back(kInner);
-  right.push_back(kInner);
+  left.push_back(Inner);
+  right.push_back(Inner);
   if (b.ndim() > 1) {
-    right.push_back(kColumn);
-    result.push_back(kColumn);
+    right.push_back(Column);
+    result.push_back(Column);
   }
   return product("matmul", {a, std::move(left)}, {b, std::move(right)}, result);
 }

@@ -107,7 +107,7 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, Reduction
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const MaybeTensor& weight,
                      int64_t ignore_index, Reduction reduction, double label_smoothing) {
-  constexpr std::string_view op = "cross_entropy";
+  const std::string_view op = "cross_entropy";
   api::require_probability(op, "label smoothing", label_smoothing);
   const Tensor wide = api::widen(logits, logits.dtype());
   const Classification losses(op, log_softmax(wide, class_axis(op, wide)), weight, label_smoothing);
@@ -131,7 +131,7 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const MaybeTensor& weight, Reduction reduction,
                                         const MaybeTensor& positive_weight) {
-  constexpr std::string_view op = "binary_cross_entropy_with_logits";
+  const std::string_view op = "binary_cross_entropy_with_logits";
   const DType dtype = elementwise_loss_type(op, logits, target);
   const auto factor = [&](std::string_view role, const Tensor& values) {
     api::require_broadcast(op, role, values, logits.shape());

@@ -70,7 +70,7 @@ Dim channels_of(std::string_view op, const Tensor& x) {
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const MaybeTensor& weight,
                   const MaybeTensor& bias, double eps) {
-  constexpr std::string_view op = "layer_norm";
+  const std::string_view op = "layer_norm";
   const Tensor y = standardize(widened_input(op, x), normalized_axes(op, x, normalized_shape), eps);
   return scale_and_shift(op, y, weight, bias, normalized_shape).to(x.dtype());
 }
@@ -81,7 +81,7 @@ Tensor layer_norm(const Tensor& x, const MaybeTensor& weight, const MaybeTensor&
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const MaybeTensor& weight,
                 std::optional<double> eps) {
-  constexpr std::string_view op = "rms_norm";
+  const std::string_view op = "rms_norm";
   const double epsilon = x.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon()
                                                      : std::numeric_limits<float>::epsilon();
   const Tensor y = divide_by_rms(widened_input(op, x), normalized_axes(op, x, normalized_shape),
@@ -95,7 +95,7 @@ Tensor rms_norm(const Tensor& x, const MaybeTensor& weight, std::optional<double
 
 Tensor group_norm(const Tensor& x, int64_t groups, const MaybeTensor& weight,
                   const MaybeTensor& bias, double eps) {
-  constexpr std::string_view op = "group_norm";
+  const std::string_view op = "group_norm";
   const Dim channels = channels_of(op, x);
   if (groups < 1 || channels % groups != 0) {
     fail("{}: the {} channels of {} do not split into {} groups", op, channels, x.shape(), groups);
@@ -107,7 +107,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const MaybeTensor& weight,
 
 Tensor batch_norm(const Tensor& x, const MaybeTensor& mean, const MaybeTensor& variance,
                   const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
-  constexpr std::string_view op = "batch_norm";
+  const std::string_view op = "batch_norm";
   const Dim channels = channels_of(op, x);
   Tensor y = widened_input(op, x);
   if (mean && variance) {
@@ -124,7 +124,7 @@ Tensor batch_norm(const Tensor& x, const MaybeTensor& mean, const MaybeTensor& v
 }
 
 Tensor normalize(const Tensor& x, double p, int axis, double eps) {
-  constexpr std::string_view op = "normalize";
+  const std::string_view op = "normalize";
   axis = graph::normalize_axis(op, axis, x.shape());
   const Tensor wide = widened_input(op, x);
   return (wide / maximum(vector_norm(wide, p, axis, true), eps)).to(x.dtype());
