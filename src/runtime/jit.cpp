@@ -13,10 +13,11 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
+#include <atomic>
 
 #include "codegen/cpu/compile.h"
 #include "graph/fail.h"
+#include "runtime/locks.h"
 
 // Any one function of SLEEF's: its address leads to the library that has the others.
 extern "C" double Sleef_sin_u10(double);  // NOLINT(readability-identifier-naming)
@@ -98,12 +99,12 @@ class Linker {
   }
 
   MachineCode link(const std::string& object, const std::string& symbol) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = acquire(Lock::Linker);
     const orc::ResourceTrackerSP tracker = library_.createResourceTracker();
     check(layer_.add(tracker, llvm::MemoryBuffer::getMemBufferCopy(object)));
     const orc::ExecutorAddr address = unwrap(session_.lookup({&library_}, symbol)).getAddress();
     const auto unload = [this, tracker](void* /*unused*/) {
-      const std::scoped_lock unloading(mutex_);
+      const auto unloading = acquire(Lock::Linker);
       llvm::consumeError(tracker->remove());
       session_.getSymbolStringPool()->clearDeadEntries();
     };
@@ -112,7 +113,6 @@ class Linker {
   }
 
  private:
-  std::mutex mutex_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;
   orc::JITDylib& library_;

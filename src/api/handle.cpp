@@ -1,0 +1,100 @@
+#include "api/handle.h"
+
+#include <cstring>
+
+#include "api/access.h"
+#include "api/label.h"
+#include "graph/fail.h"
+#include "graph/shape.h"
+#include "runtime/eval.h"
+#include "runtime/pool.h"
+
+namespace frit::api {
+namespace {
+
+/// Deeper than the forward pass of a large model, and still quick to schedule and compile.
+constexpr int kDeepestPending = 2048;
+
+/// With the size known, a copy is one load and one store.
+template <size_t Size>
+void copy_strided(std::byte* to, const std::byte* from, int64_t count, int64_t stride) {
+  for (int64_t index = 0; index < count; ++index) {
+    std::memcpy(to + index * Size, from + index * stride * static_cast<int64_t>(Size), Size);
+  }
+}
+
+/// Copies the part of a buffer that lies under `axis`, and returns the end of what it wrote.
+std::byte* copy_axis(const graph::Node& node, int axis, const std::byte* from, std::byte* to) {
+  const int64_t size = size_of(node.dtype);
+  const int64_t count = node.shape[axis].value();
+  const int64_t stride = node.buffer()->strides[axis];
+  if (axis + 1 < node.shape.rank()) {
+    for (int64_t index = 0; index < count; ++index) {
+      to = copy_axis(node, axis + 1, from + index * stride * size, to);
+    }
+    return to;
+  }
+  const auto copy = size == 1   ? copy_strided<1>
+                    : size == 2 ? copy_strided<2>
+                    : size == 4 ? copy_strided<4>
+                                : copy_strided<8>;
+  copy(to, from, count, stride);
+  return to + count * size;
+}
+
+}  // namespace
+
+graph::Node& peek(const Tensor& tensor) {
+  graph::Node* node = detail::TensorAccess::node(tensor);
+  if (node == nullptr) {
+    fail("the tensor is undefined: it was moved from or never assigned, so assign it a value first");
+  }
+  return *node;
+}
+
+graph::NodeRef node_of(const Tensor& tensor) { return graph::NodeRef::share(&peek(tensor)); }
+
+std::vector<graph::NodeRef> nodes_of(std::span<const Tensor> tensors) {
+  std::vector<graph::NodeRef> nodes;
+  nodes.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    nodes.push_back(node_of(tensor));
+  }
+  return nodes;
+}
+
+Tensor wrap(graph::NodeRef node) {
+  if (node->references() == 1 && !node->origin) {  // an op may have returned its operand
+    node->origin = current_origin();
+  }
+  // A view may be far larger than what it shows, and the op that reads it will be flushed instead.
+  if (node->depth() > kDeepestPending && !node->is_traced() && !graph::is_view(node->op)) {
+    graph::Node* root = node.get();
+    runtime::evaluate({&root, 1}, "eval", runtime::Keep::Computed);
+  }
+  return detail::TensorAccess::adopt(std::move(node));
+}
+
+FreshTensor allocate_tensor(const Shape& shape, DType dtype) {
+  graph::check_shape("tensor", shape, dtype);
+  graph::Buffer buffer = runtime::allocate_buffer(shape, dtype);
+  std::byte* data = buffer.data;
+  return {wrap(graph::Node::make(dtype, shape, std::move(buffer))), data};
+}
+
+void copy_out(const Tensor& tensor, std::byte* destination) {
+  eval(tensor);
+  const graph::Node& node = peek(tensor);
+  const graph::Buffer& buffer = *node.buffer();
+  const int64_t bytes = node.shape.numel().value() * size_of(node.dtype);
+  if (bytes == 0) {
+    return;
+  }
+  if (graph::is_row_major(node.shape, buffer.strides)) {
+    std::memcpy(destination, buffer.data, bytes);
+  } else {
+    copy_axis(node, 0, buffer.data, destination);
+  }
+}
+
+}  // namespace frit::api

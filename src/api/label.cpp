@@ -1,0 +1,40 @@
+#include "api/label.h"
+
+#include <algorithm>
+
+#include "frit/runtime.h"
+#include "graph/fail.h"
+
+namespace frit {
+namespace {
+
+thread_local graph::OriginRef innermost;
+
+/// A label goes into dumps and into perf's map, where a line break would start a false entry.
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7F; }, '?');
+  return text;
+}
+
+std::string describe(const std::source_location& location) {
+  const std::string_view path = location.file_name();
+  return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), location.line());
+}
+
+}  // namespace
+
+graph::OriginRef api::current_origin() { return innermost; }
+
+Label::Label(const std::string& text, std::source_location location)
+    : Label(text, describe(location)) {}
+
+Label::Label(const std::string& text, std::string source) : outer_(innermost) {
+  const std::string prefix = innermost ? innermost->label + '.' : "";
+  innermost = std::make_shared<const graph::Origin>(
+      graph::Origin{prefix + printable(text), printable(std::move(source))});
+}
+
+Label::~Label() { innermost = std::static_pointer_cast<const graph::Origin>(outer_); }
+
+}  // namespace frit

@@ -1,0 +1,294 @@
+#include "runtime/capture.h"
+
+#include <condition_variable>
+
+#include "graph/alias.h"
+#include "graph/fail.h"
+#include "graph/shape.h"
+#include "runtime/locks.h"
+#include "runtime/run.h"
+
+namespace frit::runtime {
+namespace {
+
+using graph::Node;
+using graph::NodeRef;
+using graph::Op;
+
+constexpr int kUnvisited = -1;
+constexpr size_t kUsualNodes = 32;
+
+std::condition_variable& claims_released() {
+  static auto* const instance = new std::condition_variable;
+  return *instance;
+}
+
+bool may_alias(const Node& node) {
+  return node.is_pending() && !node.visit.claimed &&
+         (graph::is_view(node.op) || node.op == Op::Bitcast || node.op == Op::Contiguous);
+}
+
+/// Realizes a chain of views whose base has come into memory since they were made.
+void resolve_views(Node& top) {
+  std::vector<Node*> chain;
+  for (Node* node = &top; may_alias(*node); node = node->operands()[0].get()) {
+    chain.push_back(node);
+  }
+  for (; !chain.empty(); chain.pop_back()) {
+    std::optional<graph::Buffer> alias = graph::alias_of(*chain.back(), chain.back()->operands());
+    if (!alias) {
+      return;
+    }
+    chain.back()->realize(std::move(*alias));
+  }
+}
+
+void require_runnable(const Node& node) {
+  node.rethrow_failure();
+  if (node.device != Device{}) {
+    fail("{}: cannot compute on {}: only the CPU runs kernels, so keep tensors there",
+         graph::display_name(node), node.device);
+  }
+}
+
+bool is_kept(const Node& node, Keep keep) {
+  if (keep == Keep::Computed) {
+    const graph::OpKind kind = graph::info(node.op).kind;
+    return kind != graph::OpKind::Source && kind != graph::OpKind::View && !node.is_traced();
+  }
+  return keep == Keep::Updates && (node.op == Op::Update || node.op == Op::Scatter);
+}
+
+void add_attributes(const graph::Attributes& attributes, Key& key) {
+  const bool has_lists =
+      !attributes.axes.empty() || !attributes.steps.empty() || !attributes.offsets.empty();
+  key.add(static_cast<int64_t>(attributes.combiner) | attributes.descending << 8 |
+          attributes.wrap_negative << 9 | attributes.varying << 10 | has_lists << 11);
+  if (has_lists) {
+    key.add_list(attributes.axes);
+    key.add_list(attributes.steps);
+    key.add_list(attributes.offsets);
+  }
+}
+
+}  // namespace
+
+Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
+  entries_.reserve(kUsualNodes);
+  operands_.reserve(2 * kUsualNodes);
+  auto lock = acquire(Lock::Graph);
+  while (!try_walk(roots, purpose)) {
+    entries_.clear();
+    operands_.clear();
+    output_positions_.clear();
+    inputs_.clear();
+    constants_.clear();
+    outputs_.clear();
+    claims_released().wait(lock);
+  }
+  find_survivors(purpose, keep);
+  if (purpose == Purpose::Evaluate) {
+    for (Node* output : outputs_) {
+      output->visit.claimed = true;
+    }
+    has_claims_ = true;
+  }
+}
+
+Capture::~Capture() {
+  if (has_claims_) {
+    const auto lock = acquire(Lock::Graph);
+    release_claims();
+  }
+}
+
+/// A constant that has been read is in memory too, and is still worth compiling in.
+Capture::Role Capture::role_of(const Node& node) {
+  if (node.op == Op::Constant) {
+    return Role::Constant;
+  }
+  return node.op == Op::Buffer || !node.is_pending() ? Role::Input : Role::Operation;
+}
+
+std::span<const int> Capture::operands_of(const Entry& entry) const {
+  return std::span(operands_).subspan(entry.first_operand, entry.operand_count);
+}
+
+/// Returns false on meeting a node that another thread has claimed.
+bool Capture::try_walk(std::span<Node* const> roots, Purpose purpose) {
+  const auto forget_positions = [](std::pmr::vector<Entry>* entries) {
+    for (const Entry& entry : *entries) {
+      entry.node->visit.position = kUnvisited;
+    }
+  };
+  const std::unique_ptr<std::pmr::vector<Entry>, decltype(forget_positions)> on_leaving(&entries_);
+  const bool is_trace = purpose == Purpose::Trace;
+  if (!is_trace) {
+    for (Node* root : roots) {
+      resolve_views(*root);
+    }
+  }
+  for (Node* root : roots) {
+    if (is_trace || root->buffer() == nullptr) {
+      if (!try_walk_from(root)) {
+        return false;
+      }
+      if (is_trace || !entries_[root->visit.position].is_output) {
+        add_output(root->visit.position);
+      }
+    }
+  }
+  return true;
+}
+
+bool Capture::try_walk_from(Node* root) {
+  struct Descent {
+    Node* node;
+    size_t next_operand;
+  };
+  StackMemory<kUsualNodes * sizeof(Descent)> memory;
+  std::pmr::vector<Descent> path(&memory);
+  path.reserve(kUsualNodes);
+  if (root->visit.position == kUnvisited) {
+    path.push_back({root, 0});
+  }
+  while (!path.empty()) {
+    auto& [node, next_operand] = path.back();
+    if (node->visit.claimed) {
+      return false;
+    }
+    if (next_operand == node->operands().size()) {
+      add_entry(*node);
+      path.pop_back();
+    } else if (Node* operand = node->operands()[next_operand++].get();
+               operand->visit.position == kUnvisited) {
+      path.push_back({operand, 0});
+    }
+  }
+  return true;
+}
+
+void Capture::add_entry(Node& node) {
+  require_runnable(node);
+  const Role role = role_of(node);
+  entries_.push_back({NodeRef::share(&node), role, static_cast<int>(operands_.size()),
+                      static_cast<int>(node.operands().size())});
+  node.visit.position = static_cast<int>(entries_.size()) - 1;
+  for (const NodeRef& operand : node.operands()) {
+    operands_.push_back(operand->visit.position);
+    ++entries_[operand->visit.position].uses;
+  }
+  if (role != Role::Operation) {
+    (role == Role::Input ? inputs_ : constants_).push_back(&node);
+  }
+}
+
+void Capture::add_output(int position) {
+  entries_[position].is_output = true;
+  output_positions_.push_back(position);
+  outputs_.push_back(entries_[position].node.get());
+}
+
+void Capture::find_survivors(Purpose purpose, Keep keep) {
+  for (int position = static_cast<int>(entries_.size()) - 1; position >= 0; --position) {
+    Entry& entry = entries_[position];
+    const Node& node = *entry.node;
+    entry.survives |= node.references() > entry.uses + 1;  // one reference is the entry's own
+    if (entry.role == Role::Input) {
+      entry.donated = !entry.survives && purpose != Purpose::Trace && can_donate(node);
+    } else if (!entry.survives || entry.is_output) {
+      continue;
+    } else if (is_kept(node, keep)) {
+      add_output(position);
+    } else if (!node.is_traced()) {
+      for (const int operand : operands_of(entry)) {
+        entries_[operand].survives = true;
+      }
+    }
+  }
+}
+
+void Capture::add_to(Key& key) const {
+  key.add_list(output_positions_);
+  for (const Entry& entry : entries_) {
+    const Node& node = *entry.node;
+    const Op op = entry.role == Role::Input ? Op::Buffer : node.op;
+    key.add(static_cast<int64_t>(op) | static_cast<int64_t>(node.dtype) << 8 | entry.donated << 16);
+    key.add_list(node.shape);
+    if (entry.role == Role::Input) {
+      key.add_strides(node.shape, node.buffer()->strides);
+    } else {
+      key.add_list(operands_of(entry));
+      add_attributes(node.attributes, key);
+    }
+  }
+}
+
+graph::Graph Capture::to_graph(std::span<const int> arguments) const {
+  graph::Graph graph;
+  graph.instructions.reserve(entries_.size());
+  graph.inputs.resize(inputs_.size() + arguments.size());
+  size_t inputs_seen = 0;
+  size_t arguments_seen = 0;
+  int constants_seen = 0;
+  for (const Entry& entry : entries_) {
+    const Node& node = *entry.node;
+    const std::span<const int> operands = operands_of(entry);
+    graph::Instruction instruction{
+        node, {operands.begin(), operands.end()}, node.origin, graph.size()};
+    const auto make_input = [&instruction](size_t index) {
+      instruction.op = Op::Buffer;
+      instruction.attributes = {.bits = index};
+    };
+    if (entry.role == Role::Input) {
+      const graph::Buffer* buffer = node.buffer();
+      graph.inputs[inputs_seen] = {
+          buffer != nullptr ? buffer->strides : graph::row_major_strides(node.shape),
+          entry.donated};
+      make_input(inputs_seen++);
+    } else if (entry.role == Role::Constant) {
+      if (arguments_seen < arguments.size() && arguments[arguments_seen] == constants_seen) {
+        make_input(inputs_.size() + arguments_seen++);
+      }
+      ++constants_seen;
+    }
+    graph.instructions.push_back(std::move(instruction));
+  }
+  for (const int position : output_positions_) {
+    graph.outputs.push_back({position, graph::row_major_strides(graph[position].shape)});
+  }
+  return graph;
+}
+
+std::vector<int> Capture::varying_constants() const {
+  std::vector<int> places;
+  for (int place = 0; place < std::ssize(constants_); ++place) {
+    if (constants_[place]->attributes.varying) {
+      places.push_back(place);
+    }
+  }
+  return places;
+}
+
+void Capture::commit(std::span<graph::Buffer> buffers,
+                     std::span<const std::exception_ptr> failures) {
+  const auto lock = acquire(Lock::Graph);
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (index < failures.size() && failures[index]) {
+      outputs_[index]->set_failure(failures[index]);
+    } else {
+      outputs_[index]->realize(std::move(buffers[index]));
+    }
+  }
+  release_claims();
+}
+
+void Capture::release_claims() {
+  for (Node* output : outputs_) {
+    output->visit.claimed = false;
+  }
+  has_claims_ = false;
+  claims_released().notify_all();
+}
+
+}  // namespace frit::runtime

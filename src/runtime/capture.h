@@ -1,0 +1,95 @@
+/// Cuts the pending graph under some nodes loose from the other threads that may share it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/key.h"
+#include "runtime/stack_memory.h"
+
+namespace frit::runtime {
+
+/// Which of the nodes that would outlive an evaluation, still pending, become outputs of it too.
+enum class Keep : uint8_t {
+  Nothing,
+  /// Updates and scatters, so that a cache that is appended to does not grow a chain.
+  Updates,
+  /// All that take work to recompute, and that do not depend on a placeholder.
+  Computed,
+};
+
+/// The nodes under some roots, operands first. It holds them, and reads none of their mutable
+/// state once made, so a program can be found, built and run with no lock held.
+class Capture {
+ public:
+  enum class Purpose : uint8_t {
+    /// Roots that are in memory, or are views of memory, need no output. The outputs are claimed:
+    /// a capture that meets one waits until it is committed, or until this capture is gone.
+    Evaluate,
+    /// The same outputs, but not claimed.
+    Explain,
+    /// Each root gets an output, in order, and no input is donated.
+    Trace,
+  };
+
+  /// Throws the failure of a node that it meets, and for a device that cannot run kernels.
+  Capture(std::span<graph::Node* const> roots, Purpose purpose, Keep keep);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  /// The nodes in memory and the placeholders, in the order met.
+  std::span<graph::Node* const> inputs() const { return inputs_; }
+  std::span<graph::Node* const> constants() const { return constants_; }
+  std::span<graph::Node* const> outputs() const { return outputs_; }
+
+  /// Everything that a program depends on, but for the values of constants.
+  void add_to(Key& key) const;
+  /// The constants at the ascending places `arguments` become 0-d inputs, after the other inputs.
+  graph::Graph to_graph(std::span<const int> arguments) const;
+  /// The places of the constants that must always be arguments.
+  std::vector<int> varying_constants() const;
+
+  /// Sets the cell of each claimed output: to its failure if it has one, and else to its buffer.
+  /// `failures` may be empty.
+  void commit(std::span<graph::Buffer> buffers, std::span<const std::exception_ptr> failures);
+
+ private:
+  enum class Role : uint8_t { Input, Constant, Operation };
+
+  struct Entry {
+    graph::NodeRef node;
+    Role role = Role::Operation;
+    /// Its operands' positions lie in `operands_`.
+    int first_operand = 0;
+    int operand_count = 0;
+    /// How often it is an operand of another entry.
+    int uses = 0;
+    bool is_output = false;
+    /// Something can still reach it once the outputs have let go of their operands.
+    bool survives = false;
+    bool donated = false;
+  };
+
+  static Role role_of(const graph::Node& node);
+  std::span<const int> operands_of(const Entry& entry) const;
+  bool try_walk(std::span<graph::Node* const> roots, Purpose purpose);
+  bool try_walk_from(graph::Node* root);
+  void add_entry(graph::Node& node);
+  void add_output(int position);
+  void find_survivors(Purpose purpose, Keep keep);
+  void release_claims();
+
+  /// Enough for an expression of some tens of nodes.
+  StackMemory<4096> memory_;
+  std::pmr::vector<Entry> entries_{&memory_};
+  std::pmr::vector<int> operands_{&memory_};
+  std::pmr::vector<int> output_positions_{&memory_};
+  std::pmr::vector<graph::Node*> inputs_{&memory_};
+  std::pmr::vector<graph::Node*> constants_{&memory_};
+  std::pmr::vector<graph::Node*> outputs_{&memory_};
+  bool has_claims_ = false;
+};
+
+}  // namespace frit::runtime

@@ -1,0 +1,22 @@
+/// What the operating system grants this process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace frit::runtime {
+
+/// The CPUs of the affinity mask, or the cgroup's quota if that is fewer.
+int allowed_cpus();
+
+/// The tightest CPU quota of this process's cgroup and its ancestors, rounded up. It reads both
+/// versions of the interface, from the `proc` and `sys` folders under `root`.
+std::optional<int> cgroup_cpu_quota(const std::string& root = "");
+
+int64_t physical_memory_bytes();
+
+/// The size of the data cache at level 1 or 2, where the system tells it.
+std::optional<int64_t> cache_bytes(int level);
+
+}  // namespace frit::runtime

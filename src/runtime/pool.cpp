@@ -1,0 +1,183 @@
+#include "runtime/pool.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+
+#include "graph/fail.h"
+#include "graph/shape.h"
+#include "runtime/host.h"
+#include "runtime/locks.h"
+#include "schedule/plan.h"
+
+namespace frit::runtime {
+namespace {
+
+using schedule::kAlignment;
+
+/// Up to here malloc has a cache for each thread, and takes no lock.
+constexpr int64_t kMostSmall = 1024 - kAlignment;
+constexpr int64_t kHugePage = 2 << 20;
+/// A block is at most a quarter larger than what was asked for.
+constexpr int kClassesPerDoubling = 4;
+/// The pool keeps at most this share of the machine's memory.
+constexpr int64_t kMemoryDivisor = 8;
+
+int class_of(int64_t bytes) {
+  const int shift = std::bit_width(static_cast<uint64_t>(bytes - 1) / (2 * kClassesPerDoubling));
+  return shift * kClassesPerDoubling + static_cast<int>((bytes - 1) >> shift) -
+         (kClassesPerDoubling - 1);
+}
+
+int64_t bytes_of(int size_class) {
+  return int64_t{kClassesPerDoubling + size_class % kClassesPerDoubling}
+         << size_class / kClassesPerDoubling;
+}
+
+std::byte* align_up(void* memory, int64_t alignment) {
+  return static_cast<std::byte*>(memory) + (-reinterpret_cast<uintptr_t>(memory) & (alignment - 1));
+}
+
+void* system_allocate(int64_t bytes) {
+  if (bytes < kHugePage) {
+    return std::aligned_alloc(kAlignment, bytes);
+  }
+  void* mapped =
+      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) {
+    return nullptr;
+  }
+  std::byte* block = align_up(mapped, kHugePage);
+  const int64_t lead = block - static_cast<std::byte*>(mapped);
+  if (lead != 0) {
+    munmap(mapped, lead);
+  }
+  munmap(block + bytes, kHugePage - lead);
+  madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
+}
+
+void system_free(void* block, int64_t bytes) {
+  if (bytes < kHugePage) {
+    std::free(block);
+  } else {
+    munmap(block, bytes);
+  }
+}
+
+/// Free blocks by size class. Each begins with a pointer to the next, so freeing never allocates.
+class Pool {
+ public:
+  void* take(int size_class) {
+    const auto lock = acquire(Lock::Pool);
+    return pop(size_class);
+  }
+
+  void give(void* block, int size_class) {
+    static const int64_t most_bytes = physical_memory_bytes() / kMemoryDivisor;
+    const int64_t bytes = bytes_of(size_class);
+    if (bytes > most_bytes) {
+      system_free(block, bytes);
+      return;
+    }
+    const auto lock = acquire(Lock::Pool);
+    shrink_to(most_bytes - bytes);
+    FreeList& list = lists_[size_class];
+    *static_cast<void**>(block) = std::exchange(list.first, block);
+    list.last_used = ++clock_;
+    bytes_ += bytes;
+  }
+
+  void clear() {
+    const auto lock = acquire(Lock::Pool);
+    shrink_to(0);
+  }
+
+  int64_t bytes() const {
+    const auto lock = acquire(Lock::Pool);
+    return bytes_;
+  }
+
+ private:
+  struct FreeList {
+    void* first = nullptr;
+    int64_t last_used = 0;
+  };
+
+  void* pop(int size_class) {
+    void* block = lists_[size_class].first;
+    if (block != nullptr) {
+      lists_[size_class].first = *static_cast<void**>(block);
+      bytes_ -= bytes_of(size_class);
+    }
+    return block;
+  }
+
+  /// The sizes that have gone unused for longest go first.
+  void shrink_to(int64_t limit) {
+    while (bytes_ > limit) {
+      const auto* stalest = std::ranges::min_element(lists_, {}, [](const FreeList& list) {
+        return std::pair(list.first == nullptr, list.last_used);
+      });
+      const auto size_class = static_cast<int>(stalest - lists_.begin());
+      system_free(pop(size_class), bytes_of(size_class));
+    }
+  }
+
+  std::array<FreeList, 64 * kClassesPerDoubling> lists_;
+  int64_t bytes_ = 0;
+  int64_t clock_ = 0;
+};
+
+constinit Pool pool;
+
+[[noreturn]] void out_of_memory(int64_t bytes) {
+  fail("out of memory: cannot allocate {} bytes: use smaller tensors, or let go of others", bytes);
+}
+
+std::shared_ptr<void> allocate_small(int64_t bytes) {
+  void* block = std::malloc(bytes + kAlignment);
+  if (block == nullptr) {
+    out_of_memory(bytes);
+  }
+  return {align_up(block, kAlignment), [block](void* /*unused*/) { std::free(block); }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(int64_t bytes) {
+  if (bytes <= kMostSmall) {
+    return allocate_small(bytes);
+  }
+  if (bytes > graph::kMaxBytes) {
+    out_of_memory(bytes);
+  }
+  const int size_class = class_of(bytes);
+  void* block = pool.take(size_class);
+  if (block == nullptr) {
+    block = system_allocate(bytes_of(size_class));
+  }
+  if (block == nullptr) {
+    pool.clear();
+    block = system_allocate(bytes_of(size_class));
+  }
+  if (block == nullptr) {
+    out_of_memory(bytes);
+  }
+  return {block, [size_class](void* freed) { pool.give(freed, size_class); }};
+}
+
+graph::Buffer allocate_buffer(const Shape& shape, DType dtype) {
+  std::shared_ptr<void> storage = allocate(shape.numel().value() * size_of(dtype));
+  auto* data = static_cast<std::byte*>(storage.get());
+  return {std::move(storage), data, graph::row_major_strides(shape), true};
+}
+
+int64_t pooled_bytes() { return pool.bytes(); }
+
+void release_pool() { pool.clear(); }
+
+}  // namespace frit::runtime
