@@ -1,6 +1,7 @@
 #include "graph/symbolic.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ostream>
 
@@ -83,8 +84,9 @@ Dim replace_symbols(const Dim& dim, const Replacement& replacement) {
   return sum;
 }
 
-/// Counting each symbol from its minimum lets terms cancel first: S*T - S >= 0 where T >= 1.
-bool provably_not_negative(const Dim& dim) {
+/// No value of `dim` is lower. Counting each symbol from its minimum lets terms cancel first, so
+/// that S*T - S has the bound 0 where T >= 1.
+long double lower_bound_of(const Dim& dim) {
   const Dim shifted = replace_symbols(dim, [](const Symbol& symbol) {
     return graph::symbol(symbol.name, 0, symbol.high - symbol.low) + symbol.low;
   });
@@ -96,7 +98,7 @@ bool provably_not_negative(const Dim& dim) {
     }
     least += term;
   }
-  return least >= 0;
+  return least;
 }
 
 }  // namespace
@@ -212,8 +214,24 @@ bool provably_at_most(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) {
     return a.value() <= b.value();
   }
-  return provably_not_negative(b - a);
+  return lower_bound_of(b - a) >= 0;
 }
+
+Dim at_most_both(const Dim& a, const Dim& b) {
+  if (provably_at_most(a, b)) {
+    return a;
+  }
+  if (provably_at_most(b, a)) {
+    return b;
+  }
+  const long double bound = std::min(lower_bound_of(a), lower_bound_of(b));
+  if (std::fabs(bound) >= 0x1p63L) {
+    fail("a size overflows 64 bits: the lesser of {} and {}", a, b);
+  }
+  return static_cast<int64_t>(bound);
+}
+
+Dim at_least_both(const Dim& a, const Dim& b) { return -at_most_both(-a, -b); }
 
 Division divide(const Dim& dividend, const Dim& divisor) {
   if (divisor == 0) {

@@ -13,6 +13,9 @@ Dim symbol(const std::string& name, int64_t low, int64_t high);
 
 /// True if a <= b for every value of the symbols. False means "not proved".
 bool provably_at_most(const Dim& a, const Dim& b);
+/// The lesser, or the greater, of the two. Where that depends on the symbols, a constant bound.
+Dim at_most_both(const Dim& a, const Dim& b);
+Dim at_least_both(const Dim& a, const Dim& b);
 
 /// The part of `dividend` that `divisor` goes into for all values, and what is left:
 /// (6*S + T + 5) by 2*S gives 3 and T + 5. Constants divide as integers, rounding down.

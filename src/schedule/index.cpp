@@ -7,6 +7,8 @@
 
 namespace frit::schedule {
 
+using graph::at_least_both;
+using graph::at_most_both;
 using graph::provably_at_most;
 using Kind = Atom::Kind;
 
@@ -40,11 +42,7 @@ Range quotient_range(const Range& range, const Dim& divisor) {
     if (provably_at_most(remainder, -1) && provably_at_most(-remainder, divisor)) {
       return quotient - 1;
     }
-    if (provably_at_most(0, end)) {
-      return is_low ? Dim(0) : end;
-    }
-    expect(provably_at_most(end, 0), "the sign of a symbolic bound is known");
-    return is_low ? end : Dim(0);
+    return is_low ? at_most_both(end, 0) : at_least_both(end, 0);
   };
   return {bound(range.low, true), bound(range.high, false)};
 }
@@ -75,10 +73,10 @@ struct Simplifier {
     if (range.low == range.high) {
       return Index(range.low);
     }
-    return of({std::make_shared<Atom>(Atom{kind, 0, left, right, std::move(range),
-                                           left.axes() | right.axes(),
-                                           1 + left.size() + right.size()}),
-               1});
+    return of(
+        {std::make_shared<Atom>(Atom{kind, 0, left, right, std::move(range),
+                                     left.axes() | right.axes(), 1 + left.size() + right.size()}),
+         1});
   }
 
   static Index plain_sum(const Index& a, const Index& b) {
@@ -118,7 +116,9 @@ struct Simplifier {
         const Dim& top = high.atom->right.constant();
         const Index digit = bounded ? x / base % top : x / base;
         const Index rest = plain_sum(plain_sum(sum, of(low) * -1), digit * -scale);
-        const auto is_high = [&](const Index::Term& t) { return compare(*t.atom, *high.atom) == 0; };
+        const auto is_high = [&](const Index::Term& t) {
+          return compare(*t.atom, *high.atom) == 0;
+        };
         if (std::ranges::any_of(digit.terms_, is_high) &&
             std::ranges::none_of(rest.terms_, is_high)) {
           const Index joined = plain_sum(rest, (bounded ? x % (base * top) : x) * low.coefficient);
@@ -150,12 +150,13 @@ struct Simplifier {
     return parts;
   }
 
-  /// Finds a factor of the divisor such that index = multiple*factor + rest, with 0 <= rest < factor.
+  /// Finds a factor of the divisor such that index = multiple*factor + rest, with 0 <= rest <
+  /// factor.
   static std::optional<std::pair<Dim, Split>> split_by_factor(const Index& index,
                                                               const Dim& divisor) {
     for (const Index::Term& term : index.terms_) {
-      const Dim factor = provably_at_most(0, term.coefficient) ? term.coefficient
-                                                               : -term.coefficient;
+      const Dim factor =
+          provably_at_most(0, term.coefficient) ? term.coefficient : -term.coefficient;
       if (factor != 1 && provably_at_most(1, factor) && exact_quotient(divisor, factor)) {
         if (Split parts = split(index, factor); lies_below(parts.rest, factor)) {
           return std::pair(factor, std::move(parts));
@@ -176,7 +177,8 @@ struct Simplifier {
     for (const Index::Term& term : rest.terms_) {
       const Atom& atom = *term.atom;
       const Dim& inner = atom.right.constant();
-      if (atom.kind == Kind::Divide && term.coefficient == 1) {  // (x/c + y) / d = (x + y*c) / (c*d)
+      if (atom.kind == Kind::Divide &&
+          term.coefficient == 1) {  // (x/c + y) / d = (x + y*c) / (c*d)
         const Index others = plain_sum(rest, of(term) * -1);
         return multiple + plain_sum(atom.left, others * inner) / (inner * divisor);
       }
@@ -215,15 +217,14 @@ struct Simplifier {
     if (provably_at_most(difference.high, 0) || provably_at_most(0, difference.low)) {
       return provably_at_most(difference.high, 0) == least ? a : b;
     }
-    const auto pick = [&](const Dim& x, const Dim& y, bool either_will_do) {
-      expect(either_will_do || provably_at_most(x, y) || provably_at_most(y, x),
-             "symbolic bounds can be ordered");
-      return provably_at_most(x, y) == least ? x : y;
-    };
     const Range x = a.range();
     const Range y = b.range();
-    return of(kind, std::min(a, b), std::max(a, b),
-              {pick(x.low, y.low, !least), pick(x.high, y.high, least)});
+    // Either operand's bound holds for the top of a min and the bottom of a max.
+    const Range range =
+        least
+            ? Range{at_most_both(x.low, y.low), provably_at_most(x.high, y.high) ? x.high : y.high}
+            : Range{provably_at_most(x.low, y.low) ? y.low : x.low, at_least_both(x.high, y.high)};
+    return of(kind, std::min(a, b), std::max(a, b), range);
   }
 };
 
@@ -242,10 +243,15 @@ bool Index::is_affine() const {
 Range Index::range() const {
   Range range{constant_, constant_};
   for (const auto& [atom, coefficient] : terms_) {
-    const bool rises = provably_at_most(0, coefficient);
-    expect(rises || provably_at_most(coefficient, 0), "the sign of a coefficient is known");
-    range.low += coefficient * (rises ? atom->range.low : atom->range.high);
-    range.high += coefficient * (rises ? atom->range.high : atom->range.low);
+    Dim low = coefficient * atom->range.low;
+    Dim high = coefficient * atom->range.high;
+    if (provably_at_most(coefficient, 0)) {
+      std::swap(low, high);
+    } else if (!provably_at_most(0, coefficient)) {
+      std::tie(low, high) = std::pair(at_most_both(low, high), at_least_both(low, high));
+    }
+    range.low += low;
+    range.high += high;
   }
   return range;
 }

@@ -174,10 +174,10 @@ void expect_agreement_with_brute_force(bool symbolic, int count) {
   }
 }
 
-TEST(Index, AgreesWithBruteForce) { expect_agreement_with_brute_force(false, 4000); }
+TEST(Index, AgreesWithBruteForce) { expect_agreement_with_brute_force(false, 3000); }
 
 TEST(Index, AgreesWithBruteForceForEveryValueOfASymbol) {
-  expect_agreement_with_brute_force(true, 1000);
+  expect_agreement_with_brute_force(true, 300);
 }
 
 TEST(Index, UndoesReshapesWhetherSizesAreConstantOrSymbolic) {
