@@ -1,6 +1,7 @@
 #include "schedule/lower.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "graph/fail.h"
@@ -110,15 +111,9 @@ class Lowering {
   }
 
   void gather_body(Stage& stage) const {
-    BodyCopier copier(pool_, stage.body, [](const Expr& copy) {
+    stage.gather_body(pool_, [](const Expr& copy) {
       return copy.kind == Kind::Apply && copy.op == Op::Detach ? copy.operands[0] : kAbsent;
     });
-    for (int& result : stage.results) {
-      result = copier.copy(result);
-    }
-    for (Index& coordinate : stage.write) {
-      coordinate = copier.copy(coordinate);
-    }
     std::ranges::reverse(stage.instructions);
   }
 
@@ -334,10 +329,8 @@ class Lowering {
                               .guard = where.guard,
                               .valid = valid,
                               .wrap_negative = graph_[id].attributes.wrap_negative});
-    // An axis of one element has no coordinate to depend on the check, so the stage itself must.
-    if (extent == 1) {
-      pipeline_.stages[where.stage].checks.push_back(checked);
-    }
+    // Where the source is a constant or a broadcast, no load depends on the check.
+    pipeline_.stages[where.stage].checks.push_back(checked);
     return Index::variable(kFirstLoaded + checked, valid);
   }
 
@@ -361,7 +354,7 @@ class Lowering {
   // Instructions as stages.
 
   int input_value(int id) {
-    if (value_of_input_.count(id) == 0) {
+    if (!value_of_input_.contains(id)) {
       const Instruction& instruction = graph_[id];
       const auto input = static_cast<int>(instruction.attributes.bits);
       const graph::Reach reach = graph::reach_of(instruction.shape, graph_.inputs[input].strides);

@@ -7,21 +7,6 @@
 #include "graph/fail.h"
 
 namespace frit::schedule {
-namespace {
-
-/// Makes a body anew from what a stage still needs, which drops dead steps.
-void prune(Stage& stage) {
-  const std::vector<Expr> old = std::exchange(stage.body.exprs, {});
-  BodyCopier copier(old, stage.body);
-  for (int& result : stage.results) {
-    result = copier.copy(result);
-  }
-  for (Index& coordinate : stage.write) {
-    coordinate = copier.copy(coordinate);
-  }
-}
-
-}  // namespace
 
 int Body::add(Expr expr) {
   expr.axes = 0;
@@ -117,6 +102,9 @@ std::vector<Index> Stage::destination() const {
   for (int kept = 0; kept < rank() && !has(reduced, kept); ++kept) {
     coordinates.push_back(position(kept));
   }
+  if (chunk != 0) {
+    coordinates.push_back(position(axis) / chunk);
+  }
   return coordinates;
 }
 
@@ -143,6 +131,33 @@ AxisSet Stage::independent_axes() const {
   return independent;
 }
 
+bool Stage::loads(int loaded_value) const {
+  return std::ranges::any_of(body.exprs, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.value == loaded_value;
+  });
+}
+
+void Stage::gather_body(const std::vector<Expr>& from, const BodyCopier::Adjust& adjust) {
+  BodyCopier copier(from, body, adjust);
+  for (std::vector<int>* roots : {&results, &checks}) {
+    for (int& root : *roots) {
+      root = copier.copy(root);
+    }
+  }
+  for (Index& coordinate : write) {
+    coordinate = copier.copy(coordinate);
+  }
+}
+
+Stage Stage::part(int expr, AxisSet axes) const {
+  Stage map{.extents = extents, .results = {expr}};
+  map.gather_body(body.exprs);
+  for (int each = 0; each < rank(); ++each) {
+    map.extents[each] = has(axes, each) ? extents[each] : Dim(1);
+  }
+  return map;
+}
+
 int Pipeline::add_value(ValueInfo value) {
   values.push_back(std::move(value));
   return static_cast<int>(values.size()) - 1;
@@ -160,6 +175,27 @@ int Pipeline::storage_of(int value) const {
     value = values[value].replaces;
   }
   return value;
+}
+
+std::vector<std::vector<int>> Pipeline::readers() const {
+  std::vector<std::vector<int>> readers(values.size());
+  for (const int stage : order) {
+    for (const Expr& expr : stages[stage].body.exprs) {
+      if (expr.kind == Expr::Kind::Load &&
+          (readers[expr.value].empty() || readers[expr.value].back() != stage)) {
+        readers[expr.value].push_back(stage);
+      }
+    }
+  }
+  return readers;
+}
+
+std::vector<int> Pipeline::positions() const {
+  std::vector<int> positions(stages.size(), kAbsent);
+  for (int position = 0; position < std::ssize(order); ++position) {
+    positions[order[position]] = position;
+  }
+  return positions;
 }
 
 Index Pipeline::address(int value, std::span<const Index> coordinates) const {
@@ -189,8 +225,15 @@ int Pipeline::extract(int stage, int expr) {
   part.results = {copier.copy(expr)};
   part.value = load.value = add_value(
       {.dtype = load.dtype, .shape = part.extents, .instruction = values[from.value].instruction});
+  // The checks on which the step depends go with it.
+  std::erase_if(from.checks, [&](int check) {
+    if (copier.has_copied(check)) {
+      part.checks.push_back(copier.copy(check));
+    }
+    return copier.has_copied(check);
+  });
   from.body.exprs[expr] = std::move(load);
-  prune(from);
+  from.gather_body(std::exchange(from.body.exprs, {}));
   return add_stage(std::move(part));
 }
 

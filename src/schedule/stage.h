@@ -66,6 +66,7 @@ class BodyCopier {
 
   int copy(int id);
   Index copy(const Index& index);
+  bool has_copied(int id) const { return copied_.contains(id); }
 
  private:
   const std::vector<Expr>& from_;
@@ -76,6 +77,18 @@ class BodyCopier {
 
 /// Replaces axes in every index of an expression.
 void substitute_axes(Expr& expr, const Index::Replacement& replacement);
+
+/// How the points of a stage are walked.
+struct Loops {
+  /// Outermost first, without axes of one element. The vector axis, if there is one, is the last.
+  std::vector<int> order = {};
+  int vector_axis = kAbsent;
+  int lanes = 1;
+  /// Some loads are contiguous along this axis instead, and are transposed in registers.
+  int transposed_axis = kAbsent;
+  /// Rough time for one point, where adding two vectors takes 1.
+  double cost_per_point = 0;
+};
 
 /// Loops over `extents` that evaluate `results`. The axes in `reduced` come last, and the others are
 /// those of the stage's value, in order; but a Scatter's axes are its own.
@@ -101,18 +114,17 @@ struct Stage {
   AxisSet columns = 0;
   int axis = kAbsent;
   std::vector<Index> write = {};
+  /// Check steps that must run although nothing uses their value.
+  std::vector<int> checks = {};
+  /// A Reduce may leave a partial result for each `chunk` positions of `axis`, on a last axis of its
+  /// value.
+  int64_t chunk = 0;
   /// A reduction that is never split into partial results, as it combines such results itself.
   bool combines_partials = false;
   /// The graph's instructions that it computes.
   std::vector<int> instructions = {};
 
-  /// Outermost first. The vector axis, if there is one, is the last.
-  std::vector<int> loop_order = {};
-  int vector_axis = kAbsent;
-  /// The axes that form one run in every buffer with the next of `loop_order`.
-  AxisSet joins_next = 0;
-  /// Rough time for one point, where adding two vectors takes 1.
-  double cost_per_point = 0;
+  Loops loops = {};
 
   int rank() const { return extents.rank(); }
   Index position(int of_axis) const { return Index::axis(of_axis, extents[of_axis]); }
@@ -122,6 +134,11 @@ struct Stage {
   double points(AxisSet axes = ~AxisSet{0}) const;
   /// The axes along which points write different elements, whatever the other axes do.
   AxisSet independent_axes() const;
+  bool loads(int loaded_value) const;
+  /// Takes a new body from the steps that its results, writes and checks name in `from`.
+  void gather_body(const std::vector<Expr>& from, const BodyCopier::Adjust& adjust = nullptr);
+  /// A Map of one step, with the same axes. Those outside `axes` have one element.
+  Stage part(int expr, AxisSet axes) const;
 };
 
 enum class Home : uint8_t { Inlined, Tile, Accumulator, Slot };
@@ -168,8 +185,13 @@ struct Pipeline {
   int add_stage(Stage stage);
   /// The first of the values that, one after another, occupy the same memory as this one.
   int storage_of(int value) const;
+  /// For each value, the stages of `order` that load it, in that order.
+  std::vector<std::vector<int>> readers() const;
+  /// For each stage, its place in `order`.
+  std::vector<int> positions() const;
   Index address(int value, std::span<const Index> coordinates) const;
   Index address(const Expr& load) const { return address(load.value, load.index); }
+  Index destination(const Stage& stage) const { return address(stage.value, stage.destination()); }
 
   /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies with,
   /// and loads that instead. Returns the new stage, which is not yet in `order` and has no layout.

@@ -1,0 +1,125 @@
+#include "schedule/dependencies.h"
+
+#include <algorithm>
+#include <array>
+
+#include "graph/fail.h"
+
+namespace frit::schedule {
+namespace {
+
+/// A gap of less than a cache line is fetched along with its neighbours.
+constexpr double kLineBytes = 64;
+
+bool same_access(const Dependency& a, const Dependency& b) {
+  return a.kind == Dependency::Kind::Indexed && a.kind == b.kind && a.value == b.value &&
+         a.offset == b.offset &&
+         std::ranges::equal(a.steps, b.steps, [](const auto& x, const auto& y) {
+           return x.axis == y.axis && x.stride == y.stride;
+         });
+}
+
+}  // namespace
+
+std::vector<std::pair<int64_t, int64_t>> Dependency::canonical_form() const {
+  std::vector<std::pair<int64_t, int64_t>> form;
+  for (const Step& step : steps) {
+    if (kind == Kind::Indexed && !form.empty() &&
+        form.back().first * form.back().second == step.stride) {
+      form.back().first *= step.extent;
+    } else {
+      form.emplace_back(step.extent, step.stride);
+    }
+  }
+  return form;
+}
+
+double Dependency::bytes() const {
+  std::array<int64_t, kFirstLoaded> lengths{};
+  for (const Step& step : steps) {
+    lengths[step.axis] = step.extent;
+  }
+  return footprint_of(*this, lengths).bytes;
+}
+
+Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> lengths) {
+  const auto size = static_cast<double>(dependency.element_bytes);
+  double stretch = size;
+  double stretches = 1;
+  for (const auto& [axis, extent, stride] : dependency.steps) {
+    const auto length = static_cast<double>(lengths[axis]);
+    const double jump = std::abs(static_cast<double>(stride)) * size;
+    if (stretches == 1 && jump < stretch + kLineBytes) {
+      stretch += (length - 1) * jump;
+    } else {
+      stretches *= length;
+    }
+  }
+  const double bytes = std::min(stretch * stretches, static_cast<double>(dependency.value_bytes));
+  return {bytes, stretch == 0 ? 0 : bytes / stretch};
+}
+
+Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
+                     const Index& address) {
+  const ValueInfo& info = pipeline.values[value];
+  const bool indexed = address.is_affine() && (address.axes() & kAnyLoaded) == 0;
+  Dependency access{.kind = indexed ? Dependency::Kind::Indexed : Dependency::Kind::WholeBuffer,
+                    .value = value,
+                    .offset = address.constant(),
+                    .element_bytes = size_of(info.dtype),
+                    .value_bytes = info.bytes()};
+  const AxisSet axes = stage.body.axes_of(address);
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    if (has(axes, axis)) {
+      access.steps.push_back({axis, stage.extents[axis],
+                              stage.body.stride_of(address, axis).value_or(Dependency::kIrregular)});
+    }
+  }
+  std::ranges::stable_sort(access.steps, {}, [](const auto& step) { return std::abs(step.stride); });
+  return access;
+}
+
+std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& stage) {
+  std::vector<Dependency> all;
+  for (const Expr& expr : stage.body.exprs) {
+    if (expr.kind == Expr::Kind::Load) {
+      Dependency read = access_at(pipeline, stage, expr.value, pipeline.address(expr));
+      if (std::ranges::none_of(all, std::bind_front(same_access, std::cref(read)))) {
+        all.push_back(std::move(read));
+      }
+    }
+  }
+  all.push_back(access_at(pipeline, stage, stage.value, pipeline.destination(stage)));
+  all.back().writes = true;
+  if (const int replaced = pipeline.values[stage.value].replaces; replaced != kAbsent) {
+    all.push_back({.kind = Dependency::Kind::Ordering, .value = replaced});
+  }
+  return all;
+}
+
+std::string to_string(const Dependency& dependency) {
+  if (dependency.kind == Dependency::Kind::Ordering) {
+    return fmt::format("overwrites v{}", dependency.value);
+  }
+  std::string place = "anywhere";
+  if (dependency.kind == Dependency::Kind::Indexed) {
+    std::vector<std::string> runs;
+    for (const auto& [extent, stride] : dependency.canonical_form()) {
+      runs.insert(runs.begin(), fmt::format("{}x{}", extent, stride));
+    }
+    place = fmt::format("at {} + [{}]", dependency.offset, fmt::join(runs, ", "));
+  }
+  return fmt::format("{} v{} {} ({})", dependency.writes ? "writes" : "reads", dependency.value,
+                     place, format_bytes(dependency.bytes()));
+}
+
+std::string format_bytes(double bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB"};
+  size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) {
+    bytes /= 1024;
+  }
+  return fmt::format("{:.4g} {}", bytes, kUnits[unit]);
+}
+
+}  // namespace frit::schedule

@@ -1,0 +1,58 @@
+/// What each stage reads and writes. Both the legality and the gain of a fusion come from these.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "schedule/stage.h"
+
+namespace frit::schedule {
+
+struct Dependency {
+  enum class Kind : uint8_t {
+    Indexed,      ///< At an address that moves by a fixed stride along each axis.
+    WholeBuffer,  ///< At addresses that may lie anywhere in the value, as a gather's do.
+    Ordering,     ///< Overwrites the value, so it waits for its readers. No bytes move.
+  };
+  /// The stride of an axis along which the address moves unevenly.
+  static constexpr int64_t kIrregular = INT64_MAX;
+  struct Step {
+    int axis = 0;
+    int64_t extent = 0;
+    int64_t stride = 0;
+  };
+
+  Kind kind = Kind::Indexed;
+  int value = kAbsent;
+  bool writes = false;
+  int64_t offset = 0;
+  /// The axes that it varies with, by rising size of stride.
+  std::vector<Step> steps = {};
+  int64_t element_bytes = 0;
+  int64_t value_bytes = 0;
+
+  /// The (extent, stride) pairs with contiguous axes merged, which equal accesses share.
+  std::vector<std::pair<int64_t, int64_t>> canonical_form() const;
+  double bytes() const;
+};
+
+/// The memory that an access touches, as separate stretches.
+struct Footprint {
+  double bytes = 0;
+  double stretches = 1;
+};
+/// `lengths` says how far each axis of the stage runs.
+Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> lengths);
+
+/// An access of `value` by `stage`.
+Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value, const Index& address);
+
+/// The reads, each once, then the write, then the value that it overwrites, if any.
+std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& stage);
+
+/// Such as "reads v3 at 0 + [512x1, 64x1024] (128 KiB)".
+std::string to_string(const Dependency& dependency);
+std::string format_bytes(double bytes);
+
+}  // namespace frit::schedule

@@ -1,0 +1,255 @@
+#include "schedule/loops.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "graph/shape.h"
+
+namespace frit::schedule {
+namespace {
+
+// In the units of the op table.
+constexpr double kLaneCost = 1.5;
+constexpr double kShuffledCost = 2.5;
+constexpr double kTransposedCost = 4;
+constexpr double kHorizontalCost = 12;
+constexpr double kLoopEntryCost = 2;
+/// A load that enters a new cache line each time uses little of what it fetches.
+constexpr double kScatteredCost = 1;
+constexpr int kMostLanes = 32;
+/// A transposed load walks a row for each lane, and caches are commonly eight-way.
+constexpr int kMostTransposedLanes = 8;
+/// So few elements lie in the first cache however they are read.
+constexpr double kSmallTranspose = 4096;
+
+/// The axes by falling stride in the address that varies with the most points. Those that it does
+/// not vary with go first, or last so that it is reused while it is in cache.
+std::vector<int> order_by_stride(const Stage& stage, std::span<const Index> addresses, bool reuse) {
+  std::vector<int> order = graph::first_axes(stage.rank());
+  const auto largest = std::ranges::max_element(
+      addresses, {}, [&](const Index& address) { return stage.points(stage.body.axes_of(address)); });
+  if (largest == addresses.end() ||
+      (!reuse && stage.body.axes_of(*largest) != bit(stage.rank()) - 1 && stage.reduced == 0)) {
+    return order;
+  }
+  std::vector<int64_t> strides;
+  for (const int axis : order) {
+    const int64_t stride = std::abs(stage.body.stride_of(*largest, axis).value_or(INT64_MAX));
+    strides.push_back(stride == 0 && !reuse ? INT64_MAX : stride);
+  }
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return strides[axis]; });
+  return order;
+}
+
+class Chooser {
+ public:
+  Chooser(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
+          const Index& destination, const Target& target)
+      : stage_(stage), destination_(destination) {
+    int64_t widest = 1;
+    if (stage.kind != Stage::Kind::Reduce) {
+      addresses_.push_back(destination);
+    }
+    for (const Expr& expr : stage.body.exprs) {
+      widest = std::max(widest, size_of(graph::compute_type(expr.dtype)));
+      std::ranges::copy(expr.guard, std::back_inserter(indices_));
+      if (expr.kind == Expr::Kind::Load) {
+        addresses_.push_back(address_of(expr));
+        loads_.emplace_back(&expr, addresses_.back());
+      } else {
+        std::ranges::copy(expr.index, std::back_inserter(indices_));
+      }
+    }
+    std::ranges::copy(addresses_, std::back_inserter(indices_));
+    indices_.push_back(destination);
+    lanes_ = std::min(target.vector_bytes / std::min<int>(widest, 4), kMostLanes);
+  }
+
+  Loops choose() const {
+    std::vector<int> order = stage_.kind == Stage::Kind::Scatter
+                                 ? graph::first_axes(stage_.rank())
+                                 : order_by_stride(stage_, addresses_, true);
+    std::erase_if(order, [&](int axis) { return stage_.extents[axis] == 1; });
+    Loops best{.order = order, .cost_per_point = scalar_cost(order)};
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      if (stage_.kind != Stage::Kind::Sort &&
+          has(stage_.independent_axes() | stage_.reduced, *axis)) {
+        const Loops loops = vectorized(order, *axis);
+        best = loops.cost_per_point < best.cost_per_point ? loops : best;
+      }
+    }
+    return best;
+  }
+
+ private:
+  double scalar_cost(const std::vector<int>& order) const {
+    constexpr double kSortCost = 100;
+    double cost = stage_.body.arithmetic_cost() + 1.0;
+    const int inner = stage_.axis != kAbsent || order.empty() ? stage_.axis : order.back();
+    for (const Index& address : addresses_) {
+      const bool near = inner == kAbsent || std::abs(stride(address, inner)) <= 2;
+      cost += kLaneCost + (near ? 0 : kScatteredCost);
+    }
+    return stage_.kind == Stage::Kind::Sort ? cost + kSortCost : cost;
+  }
+
+  int64_t stride(const Index& address, int axis) const {
+    return stage_.body.stride_of(address, axis).value_or(INT64_MAX);
+  }
+
+  double access_cost(const Index& address, const Loops& loops, bool loads) const {
+    const int64_t step = stride(address, loops.vector_axis);
+    if (step == 0 || step == 1) {
+      return static_cast<double>(step);
+    }
+    return loads && (step == 2 || step == -1) ? kShuffledCost
+                                              : (kLaneCost + kScatteredCost) * loops.lanes;
+  }
+
+  Loops vectorized(std::vector<int> order, int axis) const {
+    std::erase(order, axis);
+    const bool reduces = has(stage_.reduced, axis);
+    if (reduces) {
+      std::ranges::stable_partition(order, [&](int each) { return !has(stage_.reduced, each); });
+    }
+    order.push_back(axis);
+    int64_t run = stage_.extents[axis];
+    for (size_t n = order.size() - 1; n > 0 && axes_join(stage_, indices_, order[n - 1], order[n]);
+         --n) {
+      run *= stage_.extents[order[n - 1]].value();
+    }
+    Loops loops{.order = std::move(order), .vector_axis = axis};
+    loops.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(run, 1, lanes_)));
+    find_transposed_axis(loops);
+
+    double cost = 1 + stage_.body.arithmetic_cost() + access_cost(destination_, loops, false) /
+        (stage_.kind == Stage::Kind::Reduce ? stage_.points(stage_.reduced) : 1);
+    for (const auto& [load, address] : loads_) {
+      cost += is_transposed(stage_, loops, *load, address) ? kTransposedCost
+                                                           : access_cost(address, loops, true);
+    }
+    const auto length = static_cast<double>(run);
+    loops.cost_per_point = (cost * std::ceil(length / loops.lanes) + kLoopEntryCost) / length +
+                           (reduces ? kHorizontalCost / stage_.points(stage_.reduced) : 0);
+    if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
+      loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
+    }
+    return loops;
+  }
+
+  void find_transposed_axis(Loops& loops) const {
+    const bool possible = (stage_.kind == Stage::Kind::Map || stage_.kind == Stage::Kind::Reduce) &&
+                          stage_.extents[loops.vector_axis] >= kTransposedRun &&
+                          (stride(destination_, loops.vector_axis) == 1 || stage_.reduced != 0);
+    // A reduction that reads one tensor can always take that tensor's own direction.
+    const auto is_direct = [&](const auto& load) {
+      return stride(load.second, loops.vector_axis) == 1 &&
+             load.first->axes == bit(stage_.rank()) - 1;
+    };
+    if (!possible || (stage_.reduced != 0 && std::ranges::none_of(loads_, is_direct))) {
+      return;
+    }
+    for (const int axis : loops.order) {
+      loops.transposed_axis = axis;
+      if (stage_.extents[axis] >= kTransposedRun && std::ranges::any_of(loads_, [&](auto& load) {
+            return is_transposed(stage_, loops, *load.first, load.second);
+          })) {
+        return;
+      }
+    }
+    loops.transposed_axis = kAbsent;
+  }
+
+  const Stage& stage_;
+  const Index& destination_;
+  std::vector<std::pair<const Expr*, Index>> loads_;
+  /// Of the accesses that each point makes.
+  std::vector<Index> addresses_;
+  /// Those, the destination, and every guard and position.
+  std::vector<Index> indices_;
+  int lanes_ = 1;
+};
+
+}  // namespace
+
+std::vector<int> order_of_reads(const Pipeline& pipeline, const Stage& stage) {
+  std::vector<Index> addresses;
+  for (const Expr& expr : stage.body.exprs) {
+    if (expr.kind == Expr::Kind::Load) {
+      addresses.push_back(pipeline.address(expr));
+    }
+  }
+  return order_by_stride(stage, addresses, false);
+}
+
+std::vector<int> contract_order(const Stage& stage) {
+  std::vector<int> order = graph::first_axes(stage.rank());
+  for (const AxisSet later : {stage.rows, stage.columns, stage.reduced}) {
+    std::ranges::stable_partition(order, [&](int axis) { return !has(later, axis); });
+  }
+  return order;
+}
+
+bool axes_join(const Stage& stage, std::span<const Index> indices, int outer, int inner) {
+  return has(stage.reduced, outer) == has(stage.reduced, inner) && outer != stage.axis &&
+         inner != stage.axis && std::ranges::all_of(indices, [&](const Index& index) {
+           const std::optional<int64_t> step = stage.body.stride_of(index, inner);
+           return step && stage.body.stride_of(index, outer) == *step * stage.extents[inner].value();
+         });
+}
+
+bool is_transposed(const Stage& stage, const Loops& loops, const Expr& load, const Index& address) {
+  if (loops.transposed_axis == kAbsent || load.kind != Expr::Kind::Load || !load.guard.empty()) {
+    return false;
+  }
+  return stage.body.stride_of(address, loops.transposed_axis) == 1 &&
+         std::abs(stage.body.stride_of(address, loops.vector_axis).value_or(0)) >= kTransposedRun;
+}
+
+Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
+                   const Index& destination, const Target& target) {
+  return Chooser(stage, address_of, destination, target).choose();
+}
+
+void choose_loops(Pipeline& pipeline, int id, const Target& target) {
+  Stage& stage = pipeline.stages[id];
+  if (stage.kind == Stage::Kind::Contract) {
+    stage.loops = {.order = contract_order(stage)};
+    return;
+  }
+  const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
+  stage.loops = choose_loops(stage, address_of, pipeline.destination(stage), target);
+}
+
+void separate_transposes(Pipeline& pipeline, const Target& target) {
+  for (const int id : std::exchange(pipeline.order, {})) {
+    for (int expr = 0; expr < pipeline.stages[id].body.size(); ++expr) {
+      const Stage& stage = pipeline.stages[id];
+      const Expr& load = stage.body[expr];
+      if (load.kind != Expr::Kind::Load || stage.points(load.axes) <= kSmallTranspose ||
+          !is_transposed(stage, stage.loops, load, pipeline.address(load))) {
+        continue;
+      }
+      std::vector<int> order;
+      for (const int axis : stage.loops.order) {
+        if (has(load.axes, axis)) {
+          order.push_back(std::popcount(load.axes & (bit(axis) - 1)));
+        }
+      }
+      const int copy = pipeline.extract(id, expr);
+      ValueInfo& value = pipeline.values[pipeline.stages[copy].value];
+      value.layout = Layout::dense(value.shape, order);
+      pipeline.stages[copy].instructions.clear();
+      choose_loops(pipeline, copy, target);
+      pipeline.order.push_back(copy);
+      expr = -1;  // the steps have new numbers
+    }
+    if (pipeline.stages[id].loops.transposed_axis != kAbsent) {
+      choose_loops(pipeline, id, target);
+    }
+    pipeline.order.push_back(id);
+  }
+}
+
+}  // namespace frit::schedule
