@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 
 #include "graph/fail.h"
 
@@ -95,6 +97,42 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
     all.push_back({.kind = Dependency::Kind::Ordering, .value = replaced});
   }
   return all;
+}
+
+Dataflow::Dataflow(const Pipeline& of)
+    : pipeline(of),
+      dependencies(of.stages.size()),
+      positions(of.positions()),
+      readers(of.readers()),
+      storage(of.values.size()),
+      is_replaced(of.values.size()) {
+  std::iota(storage.begin(), storage.end(), 0);
+  for (const int stage : of.order) {
+    dependencies[stage] = dependencies_of(of, of.stages[stage]);
+    const int value = of.stages[stage].value;
+    if (const int replaced = of.values[value].replaces; replaced != kAbsent) {
+      storage[value] = storage[replaced];
+      is_replaced[replaced] = true;
+    }
+  }
+}
+
+const Dependency& Dataflow::write_of(int stage) const {
+  return *std::ranges::find_if(dependencies[stage], &Dependency::writes);
+}
+
+std::vector<int> Dataflow::predecessors(int stage) const {
+  std::vector<int> stages;
+  for (const Dependency& dependency : dependencies[stage]) {
+    stages.push_back(pipeline.values[dependency.value].producer);
+    if (dependency.kind == Dependency::Kind::Ordering) {
+      std::ranges::copy(readers[dependency.value], std::back_inserter(stages));
+    }
+  }
+  std::erase_if(stages, [&](int other) {
+    return other == kAbsent || other == stage || positions[other] == kAbsent;
+  });
+  return stages;
 }
 
 std::string to_string(const Dependency& dependency) {

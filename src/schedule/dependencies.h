@@ -32,6 +32,7 @@ struct Dependency {
   int64_t element_bytes = 0;
   int64_t value_bytes = 0;
 
+  bool reads() const { return !writes && kind != Kind::Ordering; }
   /// The (extent, stride) pairs with contiguous axes merged, which equal accesses share.
   std::vector<std::pair<int64_t, int64_t>> canonical_form() const;
   double bytes() const;
@@ -50,6 +51,24 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value, co
 
 /// The reads, each once, then the write, then the value that it overwrites, if any.
 std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& stage);
+
+/// The dependencies of a whole pipeline, and the tables that are read along with them.
+struct Dataflow {
+  explicit Dataflow(const Pipeline& of);
+  const Dependency& write_of(int stage) const;
+  /// The stages that must run before this one.
+  std::vector<int> predecessors(int stage) const;
+
+  const Pipeline& pipeline;
+  /// For each stage.
+  std::vector<std::vector<Dependency>> dependencies;
+  std::vector<int> positions;
+  /// For each value.
+  std::vector<std::vector<int>> readers;
+  /// The first of the values that, one after another, occupy the same memory as this one.
+  std::vector<int> storage;
+  std::vector<bool> is_replaced;
+};
 
 /// Such as "reads v3 at 0 + [512x1, 64x1024] (128 KiB)".
 std::string to_string(const Dependency& dependency);

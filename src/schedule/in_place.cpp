@@ -1,6 +1,7 @@
 #include "schedule/in_place.h"
 
 #include <algorithm>
+#include <utility>
 #include <set>
 
 #include "graph/shape.h"

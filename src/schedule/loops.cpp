@@ -1,6 +1,7 @@
 #include "schedule/loops.h"
 
 #include <algorithm>
+#include <utility>
 #include <bit>
 #include <cmath>
 

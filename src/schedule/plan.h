@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "graph/graph.h"
 #include "schedule/cluster.h"
+#include "schedule/dependencies.h"
 
 namespace frit::schedule {
 
@@ -23,6 +25,7 @@ struct Scratch {
 
 /// One piece of memory, and the values that occupy it one after another.
 struct Slot {
+  /// None if its one value has moved to a donated input.
   std::vector<int> values;
   /// It is a temporary, in the arena, unless it is an input or an output. It may be both.
   int input = kAbsent;
@@ -47,6 +50,9 @@ struct BufferPlan {
   int64_t lower_bound = 0;
 };
 
-BufferPlan plan_buffers(const Pipeline& pipeline, std::span<const Cluster> clusters);
+/// An output also takes over the memory of a donated input, where it is written in step with the last
+/// reads of that input.
+BufferPlan plan_buffers(const Dataflow& flow, std::span<const Cluster> clusters,
+                        const graph::Graph& graph);
 
 }  // namespace frit::schedule

@@ -170,13 +170,6 @@ int Pipeline::add_stage(Stage stage) {
   return id;
 }
 
-int Pipeline::storage_of(int value) const {
-  while (values[value].replaces != kAbsent) {
-    value = values[value].replaces;
-  }
-  return value;
-}
-
 std::vector<std::vector<int>> Pipeline::readers() const {
   std::vector<std::vector<int>> readers(values.size());
   for (const int stage : order) {

@@ -141,16 +141,13 @@ struct Stage {
   Stage part(int expr, AxisSet axes) const;
 };
 
-enum class Home : uint8_t { Inlined, Tile, Accumulator, Slot };
-
-/// Stages name values by their place in a table, so giving one another home or layout is one edit.
+/// Stages name values by their place in a table, so giving one another layout is one edit.
 struct ValueInfo {
   DType dtype = DType::Float32;
   /// Without axes of one element. An input is a flat span, which loads index by address.
   Shape shape = {};
   /// As a slot. Its order of axes holds for a tile too.
   std::optional<Layout> layout = std::nullopt;
-  Home home = Home::Slot;
   int producer = kAbsent;
   int instruction = kAbsent;
   int input = kAbsent;
@@ -183,8 +180,6 @@ struct Pipeline {
   int add_value(ValueInfo value);
   /// Also makes the stage the producer of its value.
   int add_stage(Stage stage);
-  /// The first of the values that, one after another, occupy the same memory as this one.
-  int storage_of(int value) const;
   /// For each value, the stages of `order` that load it, in that order.
   std::vector<std::vector<int>> readers() const;
   /// For each stage, its place in `order`.

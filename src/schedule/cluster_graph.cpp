@@ -1,0 +1,107 @@
+#include "schedule/cluster_graph.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace frit::schedule {
+namespace {
+
+/// Keeps the time for one merge independent of the size of the graph.
+constexpr size_t kMostExplored = 128;
+
+}  // namespace
+
+ClusterGraph::ClusterGraph(const Dataflow& flow, const std::vector<Cluster>& clusters)
+    : groups_(flow.pipeline.stages.size()) {
+  for (int rank = 0; rank < std::ssize(clusters); ++rank) {
+    const int group = clusters[rank].members[0].stage;
+    groups_[group].rank = rank;
+    for (const Member& member : clusters[rank].members) {
+      groups_[member.stage].parent = group;
+      for (const int stage : flow.predecessors(member.stage)) {
+        if (const int earlier = groups_[stage].parent; earlier != group) {
+          groups_[group].before.insert(earlier);
+          groups_[earlier].after.insert(group);
+        }
+      }
+    }
+  }
+}
+
+int ClusterGraph::group_of(int stage) {
+  while (groups_[stage].parent != stage) {
+    stage = groups_[stage].parent = groups_[groups_[stage].parent].parent;
+  }
+  return stage;
+}
+
+bool ClusterGraph::explore(int from, int to, std::vector<int>& found) const {
+  const bool forward = groups_[from].rank < groups_[to].rank;
+  found = {from};
+  for (size_t next = 0; next < found.size(); ++next) {
+    const Group& group = groups_[found[next]];
+    for (const int neighbour : forward ? group.after : group.before) {
+      if ((neighbour == to && next > 0) || found.size() > kMostExplored) {
+        return false;
+      }
+      if (neighbour != to && (groups_[neighbour].rank < groups_[to].rank) == forward &&
+          std::ranges::find(found, neighbour) == found.end()) {
+        found.push_back(neighbour);
+      }
+    }
+  }
+  found.erase(found.begin());
+  return true;
+}
+
+bool ClusterGraph::can_merge(int a, int b) const {
+  std::vector<int> found;
+  return explore(a, b, found) && explore(b, a, found);
+}
+
+// Of the groups between the two, those that the later one needs move before the merged group, and
+// those that need the earlier one move after it. They reuse each other's ranks (Pearce and Kelly).
+void ClusterGraph::merge(int a, int b) {
+  const auto rank_of = [&](int group) { return groups_[group].rank; };
+  const auto [early, late] = rank_of(a) < rank_of(b) ? std::pair(a, b) : std::pair(b, a);
+  std::vector<int> needed;
+  std::vector<int> needing;
+  explore(late, early, needed);
+  explore(early, late, needing);
+  std::ranges::sort(needed, {}, rank_of);
+  std::ranges::sort(needing, {}, rank_of);
+  std::vector<int> moved = needed;
+  moved.insert(moved.end(), {a, b});
+  moved.insert(moved.end(), needing.begin(), needing.end());
+  std::vector<int> ranks(moved.size());
+  std::ranges::transform(moved, ranks.begin(), rank_of);
+  std::ranges::sort(ranks);
+  for (size_t place = 0; place < moved.size(); ++place) {
+    groups_[moved[place]].rank = ranks[place];
+  }
+
+  for (const auto& [side, opposite] : {std::pair(&Group::before, &Group::after),
+                                       std::pair(&Group::after, &Group::before)}) {
+    for (const int neighbour : std::exchange(groups_[b].*side, {})) {
+      (groups_[neighbour].*opposite).erase(b);
+      if (neighbour != a) {
+        (groups_[neighbour].*opposite).insert(a);
+        (groups_[a].*side).insert(neighbour);
+      }
+    }
+  }
+  groups_[b].parent = a;
+}
+
+std::vector<int> ClusterGraph::order() const {
+  std::vector<int> order;
+  for (int group = 0; group < std::ssize(groups_); ++group) {
+    if (groups_[group].parent == group) {
+      order.push_back(group);
+    }
+  }
+  std::ranges::sort(order, {}, [&](int group) { return groups_[group].rank; });
+  return order;
+}
+
+}  // namespace frit::schedule

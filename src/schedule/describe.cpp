@@ -1,0 +1,144 @@
+#include <array>
+
+#include "graph/fail.h"
+#include "schedule/schedule.h"
+
+namespace frit::schedule {
+namespace {
+
+std::string join_indices(const std::vector<Index>& indices, std::string_view separator) {
+  std::vector<std::string> parts;
+  parts.reserve(indices.size());
+  for (const Index& index : indices) {
+    parts.push_back(to_string(index));
+  }
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::string describe_expr(const Expr& expr) {
+  const std::string guard =
+      expr.guard.empty() ? "" : fmt::format(" if {} >= 0", join_indices(expr.guard, " >= 0 and "));
+  switch (expr.kind) {
+    case Expr::Kind::Constant:
+      return graph::format_bits(expr.bits, expr.dtype);
+    case Expr::Kind::Position:
+      return to_string(expr.index[0]);
+    case Expr::Kind::Load:
+      return fmt::format("v{}[{}]{}", expr.value, join_indices(expr.index, ", "), guard);
+    case Expr::Kind::Holds:
+      return "true" + guard;
+    case Expr::Kind::Check:
+      return fmt::format("e{} checked to lie in [{}, {}]{}", expr.operands[0], expr.valid.low,
+                         expr.valid.high, guard);
+    default:
+      return fmt::format("{}(e{})", graph::info(expr.op).name, fmt::join(expr.operands, ", e"));
+  }
+}
+
+std::string describe_member(const Schedule& schedule, const Cluster& cluster, const Member& member) {
+  constexpr std::array kKinds{"map", "reduce", "contract", "scan", "sort", "scatter"};
+  constexpr std::array kHomes{"tile", "accumulator", "slot"};
+  const Stage& stage = schedule.pipeline.stages[member.stage];
+  std::vector<int64_t> lengths;
+  cluster.tile_lengths(member, stage, lengths);
+  std::string text = fmt::format("  v{} ({}) = {} of e{} over {}, [{}] in a tile", stage.value,
+                                 kHomes[static_cast<int>(member.home)], kKinds[static_cast<int>(stage.kind)],
+                                 fmt::join(stage.results, " * e"), stage.extents, fmt::join(lengths, ", "));
+  if (stage.loops.vector_axis != kAbsent) {
+    text += fmt::format(", {} lanes along i{}", stage.loops.lanes, stage.loops.vector_axis);
+  }
+  if (const graph::OriginRef& origin =
+          schedule.graph[schedule.pipeline.values[stage.value].instruction].origin) {
+    text += "  # " + graph::describe(origin);
+  }
+  text += '\n';
+  for (int expr = 0; expr < stage.body.size(); ++expr) {
+    text += fmt::format("      e{} = {}\n", expr, describe_expr(stage.body[expr]));
+  }
+  for (const Dependency& dependency : dependencies_of(schedule.pipeline, stage)) {
+    text += fmt::format("    {}\n", to_string(dependency));
+  }
+  return text;
+}
+
+std::string describe_slot(const Schedule& schedule, const Slot& slot) {
+  const ValueInfo& value = schedule.pipeline.values[slot.values.back()];
+  std::vector<std::string> roles;
+  if (slot.input != kAbsent) {
+    roles.push_back(fmt::format("input {}", slot.input));
+  }
+  if (slot.output != kAbsent) {
+    roles.push_back(fmt::format("output {}", slot.output));
+  }
+  if (slot.is_temporary()) {
+    roles.push_back(fmt::format("temporary at {}", slot.arena_offset));
+  }
+  return fmt::format("  v{}: {} {}, {}, {}, clusters {} to {}\n", fmt::join(slot.values, " = v"),
+                     value.dtype, to_string(*value.layout), format_bytes(static_cast<double>(slot.bytes)),
+                     fmt::join(roles, " and "), slot.first, slot.last);
+}
+
+}  // namespace
+
+std::vector<Elision> elisions_of(const Schedule& schedule) {
+  std::vector<Elision> elisions;
+  for (int place = 0; place < std::ssize(schedule.clusters); ++place) {
+    const Cluster& cluster = schedule.clusters[place];
+    for (const Member& member : cluster.members) {
+      const Stage& stage = schedule.pipeline.stages[member.stage];
+      const int computed = schedule.pipeline.values[stage.value].instruction;
+      for (const int instruction : stage.instructions) {
+        if (instruction != computed && !graph::is_view(schedule.graph[instruction].op)) {
+          elisions.push_back({instruction, "inlined", stage.value, place});
+        }
+      }
+      if (member.home != Home::Slot) {
+        elisions.push_back({computed, member.home == Home::Tile ? "tile" : "accumulator",
+                            schedule.pipeline.stages[cluster.members.back().stage].value, place});
+      }
+    }
+  }
+  return elisions;
+}
+
+std::string describe_clusters(const Schedule& schedule) {
+  std::string text;
+  for (size_t place = 0; place < schedule.clusters.size(); ++place) {
+    const Cluster& cluster = schedule.clusters[place];
+    text += fmt::format("cluster {}: {} tasks on {} threads, about {} and {:.0f} FLOPs\n", place,
+                        cluster.tasks(), cluster.estimate.workers,
+                        format_bytes(cluster.estimate.bytes), cluster.estimate.flops);
+    for (const Member& member : cluster.members) {
+      text += describe_member(schedule, cluster, member);
+    }
+  }
+  for (const auto& [first, second, reason] : schedule.refusals) {
+    text += fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stages[first].value,
+                        schedule.pipeline.stages[second].value, reason);
+  }
+  return text;
+}
+
+std::string describe_plan(const Schedule& schedule) {
+  std::string text = "slots:\n";
+  for (const Slot& slot : schedule.plan.slots) {
+    text += slot.values.empty() ? "" : describe_slot(schedule, slot);
+  }
+  for (size_t place = 0; place < schedule.plan.scratch.size(); ++place) {
+    if (const auto& [bytes, offset] = schedule.plan.scratch[place]; bytes != 0) {
+      text += fmt::format("  scratch of cluster {}: {} for each thread, {}\n", place,
+                          format_bytes(static_cast<double>(bytes)),
+                          offset == kAbsent ? "on its stack" : fmt::format("from {}", offset));
+    }
+  }
+  text += "elided:\n";
+  for (const auto& [id, home, root, cluster] : elisions_of(schedule)) {
+    const graph::Instruction& instruction = schedule.graph[id];
+    text += fmt::format("  {} {}{}: {}, fused into v{} in cluster {}\n", display_name(instruction),
+                        instruction.dtype, instruction.shape, home, root, cluster);
+  }
+  return text + fmt::format("arena: {} bytes, lower bound {} bytes\n", schedule.plan.arena_bytes,
+                            schedule.plan.lower_bound);
+}
+
+}  // namespace frit::schedule
