@@ -1,9 +1,9 @@
 #include "schedule/loops.h"
 
 #include <algorithm>
-#include <utility>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "graph/shape.h"
 
@@ -28,8 +28,9 @@ constexpr double kSmallTranspose = 4096;
 /// not vary with go first, or last so that it is reused while it is in cache.
 std::vector<int> order_by_stride(const Stage& stage, std::span<const Index> addresses, bool reuse) {
   std::vector<int> order = graph::first_axes(stage.rank());
-  const auto largest = std::ranges::max_element(
-      addresses, {}, [&](const Index& address) { return stage.points(stage.body.axes_of(address)); });
+  const auto largest = std::ranges::max_element(addresses, {}, [&](const Index& address) {
+    return stage.points(stage.body.axes_of(address));
+  });
   if (largest == addresses.end() ||
       (!reuse && stage.body.axes_of(*largest) != bit(stage.rank()) - 1 && stage.reduced == 0)) {
     return order;
@@ -124,8 +125,9 @@ class Chooser {
     loops.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(run, 1, lanes_)));
     find_transposed_axis(loops);
 
-    double cost = 1 + stage_.body.arithmetic_cost() + access_cost(destination_, loops, false) /
-        (stage_.kind == Stage::Kind::Reduce ? stage_.points(stage_.reduced) : 1);
+    double cost = 1 + stage_.body.arithmetic_cost() +
+                  access_cost(destination_, loops, false) /
+                      (stage_.kind == Stage::Kind::Reduce ? stage_.points(stage_.reduced) : 1);
     for (const auto& [load, address] : loads_) {
       cost += is_transposed(stage_, loops, *load, address) ? kTransposedCost
                                                            : access_cost(address, loops, true);
@@ -193,10 +195,12 @@ std::vector<int> contract_order(const Stage& stage) {
 }
 
 bool axes_join(const Stage& stage, std::span<const Index> indices, int outer, int inner) {
-  return has(stage.reduced, outer) == has(stage.reduced, inner) && outer != stage.axis &&
-         inner != stage.axis && std::ranges::all_of(indices, [&](const Index& index) {
+  const bool is_ordered = stage.reduced == 0 && (outer == stage.axis || inner == stage.axis);
+  return has(stage.reduced, outer) == has(stage.reduced, inner) && !is_ordered &&
+         std::ranges::all_of(indices, [&](const Index& index) {
            const std::optional<int64_t> step = stage.body.stride_of(index, inner);
-           return step && stage.body.stride_of(index, outer) == *step * stage.extents[inner].value();
+           return step &&
+                  stage.body.stride_of(index, outer) == *step * stage.extents[inner].value();
          });
 }
 

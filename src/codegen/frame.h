@@ -1,0 +1,81 @@
+/// What the stages of one kernel share: its builder, its arguments, and where each value lies.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "codegen/builder.h"
+#include "codegen/executable.h"
+
+namespace frit::codegen {
+
+using schedule::Expr;
+using schedule::Index;
+using schedule::kAbsent;
+using schedule::Stage;
+
+/// The positions of one axis that are being worked on.
+struct Interval {
+  Value begin;
+  Value length;
+  /// The length is at most `most`, and a multiple of `granule`.
+  int64_t most = 1;
+  int64_t granule = 1;
+  bool is_whole = false;
+};
+/// An interval for each axis of a stage.
+using Region = std::vector<Interval>;
+
+/// Element `address` + `offset` of a buffer. The address is in terms of a stage's axes.
+struct Location {
+  int buffer = 0;
+  Index address;
+  Value offset;
+};
+
+class Frame {
+ public:
+  explicit Frame(const schedule::Schedule& schedule);
+
+  Builder& builder() { return builder_; }
+  const schedule::Pipeline& pipeline() const { return schedule_.pipeline; }
+  const schedule::Target& target() const { return schedule_.target; }
+  const std::vector<Binding>& arguments() const { return arguments_; }
+
+  /// In the value's tile if it has one, and otherwise in its slot.
+  Location locate(int value, std::span<const Index> coordinates);
+  Location locate_in_slot(int value, std::span<const Index> coordinates);
+  /// Scratch that holds the region, from its first position.
+  Location locate_in_scratch(int64_t byte_offset, const schedule::Layout& layout,
+                             const Region& region, std::span<const Index> coordinates);
+  void add_tile(int value, const schedule::Member& member, const Region& region);
+  void remove_tile(int value) { tiles_.erase(value); }
+
+  int scratch_buffer(int64_t byte_offset);
+  /// The CheckReport, as two int64 values.
+  int check_buffer(int check);
+
+ private:
+  struct Tile {
+    const schedule::Member* member = nullptr;
+    Region region;
+  };
+  struct Argument {
+    int buffer = 0;
+    /// The element that the pointer is to.
+    int64_t bias = 0;
+  };
+
+  int add_argument(Binding binding);
+
+  const schedule::Schedule& schedule_;
+  Builder builder_;
+  std::vector<Binding> arguments_;
+  std::map<int, Tile> tiles_;
+  std::map<int, Argument> slots_;
+  std::map<int64_t, int> scratch_;
+  std::map<int, int> checks_;
+};
+
+}  // namespace frit::codegen

@@ -1,0 +1,167 @@
+#include "codegen/nest.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/loops.h"
+
+namespace frit::codegen {
+
+Interval block_of(const Interval& whole, Value offset, int64_t block) {
+  if (block >= whole.most) {
+    return whole;
+  }
+  const Value length =
+      whole.granule % block == 0 ? offset.builder->index(block) : min(whole.length - offset, block);
+  return {whole.begin + offset, length, block, std::gcd(whole.granule, block)};
+}
+
+void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& builder,
+                 const std::function<void(LoopList, Value is_first)>& body) {
+  std::vector<Loop> cut(loops.begin(), loops.end());
+  const std::function<void(size_t, Value)> enter = [&](size_t level, Value is_first) {
+    if (level == loops.size()) {
+      body(cut, is_first);
+      return;
+    }
+    const Interval& whole = loops[level].interval;
+    const Value end = blocks[level] >= whole.most ? builder.index(1) : whole.length;
+    builder.loop(builder.index(0), end, blocks[level], [&](Value offset) {
+      cut[level].interval = block_of(whole, offset, blocks[level]);
+      enter(level + 1, is_first & equal(offset, 0));
+    });
+  };
+  enter(0, builder.constant(true, DType::Bool));
+}
+
+Nest::Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination)
+    : frame_(frame), stage_(stage), locations_(stage.body.size()) {
+  for (int step = 0; step < stage.body.size(); ++step) {
+    if (stage.body[step].kind == Expr::Kind::Load) {
+      locations_[step] = frame.locate(stage.body[step].value, stage.body[step].index);
+    }
+  }
+  std::ranges::transform(region, std::back_inserter(at_), &Interval::begin);
+  join_loops(region, destination);
+}
+
+void Nest::join_loops(const Region& region, const Location& destination) {
+  std::vector<Index> indices{destination.address};
+  for (int step = 0; step < stage_.body.size(); ++step) {
+    const Expr& expr = stage_.body[step];
+    std::ranges::copy(expr.guard, std::back_inserter(indices));
+    if (expr.kind != Expr::Kind::Load) {
+      std::ranges::copy(expr.index, std::back_inserter(indices));
+      continue;
+    }
+    indices.push_back(locations_[step].address);
+    if (stage_.reduced != 0) {
+      // The order of a sum must not depend on the size of a tile.
+      indices.push_back(frame_.pipeline().address(expr));
+    }
+  }
+  int inner = kAbsent;
+  for (auto axis = stage_.loops.order.rbegin(); axis != stage_.loops.order.rend(); ++axis) {
+    const Interval& outer = region[*axis];
+    const int transposed = stage_.loops.transposed_axis;
+    if (inner != kAbsent && loops_.back().interval.is_whole && *axis != transposed &&
+        inner != transposed && schedule::axes_join(stage_, indices, *axis, inner)) {
+      const int64_t run = loops_.back().interval.most;
+      loops_.back().interval = {outer.begin * run, outer.length * run, outer.most * run,
+                                outer.granule * run, outer.is_whole};
+      at_[*axis] = frame_.builder().index(0);
+    } else {
+      loops_.push_back({*axis, outer});
+    }
+    inner = *axis;
+  }
+  std::ranges::reverse(loops_);
+}
+
+int Nest::unroll() const {
+  // Short bodies need company to hide their latency; long ones would only spill and compile slowly.
+  constexpr int kShort = 10;
+  constexpr int kLong = 48;
+  int cost = stage_.body.arithmetic_cost();
+  for (const Location& location : locations_) {
+    const bool by_lane =
+        stage_.loops.lanes > 1 &&
+        std::abs(
+            stage_.body.stride_of(location.address, stage_.loops.vector_axis).value_or(kLong)) > 2;
+    cost += by_lane ? kLong : 0;
+  }
+  return cost <= kShort ? 4 : (cost <= kLong ? 2 : 1);
+}
+
+void Nest::walk(LoopList loops, const std::function<void()>& body) {
+  if (loops.empty()) {
+    body();
+    return;
+  }
+  const auto& [axis, interval] = loops.front();
+  const Value outside = at_[axis];
+  frame_.builder().loop(frame_.builder().index(0), interval.length, 1, [&](Value offset) {
+    at_[loops.front().axis] = loops.front().interval.begin + offset;
+    walk(loops.subspan(1), body);
+  });
+  at_[axis] = outside;
+}
+
+void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
+  if (loops.empty()) {
+    std::vector<Point> points{here()};
+    body(points);
+    return;
+  }
+  Builder& builder = frame_.builder();
+  const Interval& interval = loops.back().interval;
+  const int lanes = stage_.loops.lanes;
+  // The next `length` positions, the last vector of which may have only `count` lanes in use.
+  const auto run = [&](Value offset, int64_t length, Value count) {
+    std::vector<Point> points;
+    for (int64_t done = 0; done < length; done += lanes) {
+      points.emplace_back(builder, stage_, at_,
+                          length - done < lanes ? builder.index(length - done) : count);
+      points.back().move(loops.back().axis, interval.begin + offset + done);
+    }
+    body(points);
+  };
+  walk(loops.first(loops.size() - 1), [&] {
+    const int64_t step = int64_t{lanes} * unroll;
+    const Value end = interval.most < step ? builder.index(0) : interval.length / step * step;
+    builder.loop(builder.index(0), end, step, [&](Value offset) { run(offset, step, {}); });
+    if (interval.granule % step == 0) {
+      return;
+    }
+    if (const std::optional<Scalar> rest = (interval.length - end).constant()) {
+      run(end, rest->to<int64_t>(), {});
+      return;
+    }
+    builder.loop(end, interval.length, lanes, [&](Value offset) {
+      run(offset, lanes,
+          interval.granule % lanes == 0 ? Value{} : min(interval.length - offset, lanes));
+    });
+  });
+}
+
+std::vector<Point> Nest::moved(std::span<const Point> points, LoopList along) const {
+  std::vector<Point> copies(points.begin(), points.end());
+  for (Point& point : copies) {
+    for (const Loop& loop : along) {
+      point.move(loop.axis, at_[loop.axis]);
+    }
+  }
+  return copies;
+}
+
+void Nest::evaluate(std::span<Point> points) const {
+  for (int step = 0; step < stage_.body.size(); ++step) {
+    for (Point& point : points) {
+      if (!point[step]) {
+        point.evaluate(step, locations_[step]);
+      }
+    }
+  }
+}
+
+}  // namespace frit::codegen

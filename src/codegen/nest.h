@@ -1,0 +1,60 @@
+/// The loops of one stage over one region.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "codegen/point.h"
+
+namespace frit::codegen {
+
+struct Loop {
+  int axis = 0;
+  Interval interval;
+};
+using LoopList = std::span<const Loop>;
+
+/// The part of `whole` that starts `offset` into it, in steps of `block`.
+Interval block_of(const Interval& whole, Value offset, int64_t block);
+
+/// Runs `body` on each block of the loops, with the loops cut down to that block and whether it is
+/// the first. `blocks` gives a length for each loop.
+void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& builder,
+                 const std::function<void(LoopList, Value is_first)>& body);
+
+class Nest {
+ public:
+  using Body = std::function<void(std::span<Point>)>;
+
+  Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination);
+
+  /// Outermost first. Axes that lie end to end in every access are one loop, named by the
+  /// innermost.
+  const std::vector<Loop>& loops() const { return loops_; }
+  /// How many vectors to work on side by side, which is fewer the more work each one is.
+  int unroll() const;
+
+  void walk(LoopList loops, const std::function<void()>& body);
+  /// The last loop runs across the lanes. `body` gets up to `unroll` points at a time.
+  void walk_vectors(LoopList loops, int unroll, const Body& body);
+  /// The point at which the enclosing walks stand.
+  Point here() const { return {frame_.builder(), stage_, at_}; }
+  /// The same points, moved along other axes to where the walks now stand.
+  std::vector<Point> moved(std::span<const Point> points, LoopList along) const;
+
+  /// Evaluates every step that is not yet set, for all the points in turn.
+  void evaluate(std::span<Point> points) const;
+  const Location& location_of(int load) const { return locations_[load]; }
+
+ private:
+  void join_loops(const Region& region, const Location& destination);
+
+  Frame& frame_;
+  const Stage& stage_;
+  std::vector<Location> locations_;
+  std::vector<Loop> loops_;
+  std::vector<Value> at_;
+};
+
+}  // namespace frit::codegen
