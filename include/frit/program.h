@@ -56,7 +56,8 @@ class Program {
   explicit Program(const ProgramSpec& spec);
 
   /// Takes the address of the first element of each input and output, in the order of the spec.
-  /// A scalar is a 0-d input. Inputs may overlap each other; an output may overlap nothing.
+  /// A scalar is a 0-d input. Inputs may overlap each other, though two that are stored to may
+  /// share no element. An output may overlap nothing.
   void run(std::span<void* const> inputs, std::span<void* const> outputs,
            const RunOptions& options = {}) const;
 

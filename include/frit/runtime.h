@@ -42,7 +42,8 @@ void set_fusion(bool enabled);
 bool fusion_enabled();
 
 /// Calls `body(0)` to `body(count - 1)` once each, on any threads and in any order, and returns
-/// when all have returned. `body` does not throw.
+/// when all have returned. `body` does not throw. If the function itself does, the calling thread
+/// does the work that is left.
 using ParallelFor = std::function<void(int count, const std::function<void(int)>& body)>;
 
 /// Runs kernels on a host program's own threads. An empty function goes back to TBB.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <new>
 #include <span>
 #include <string>
 #include <utility>
@@ -69,8 +70,15 @@ class Tensor {
   template <Element T>
   std::vector<T> to_vector() const {
     using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-    std::vector<Stored> values(prepare_read(dtype_of<T>(), "to_vector"));
-    read(values.data(), dtype_of<T>(), static_cast<int64_t>(values.size()), "to_vector");
+    const size_t count = prepare_read(dtype_of<T>(), "to_vector");
+    std::vector<Stored> values;
+    try {
+      values.resize(count);
+    } catch (const std::bad_alloc&) {
+      throw Error("to_vector: out of memory: cannot allocate " + std::to_string(count * sizeof(T)) +
+                  " bytes: read a slice at a time");
+    }
+    read(values.data(), dtype_of<T>(), static_cast<int64_t>(count), "to_vector");
     if constexpr (std::is_same_v<T, bool>) {
       return {values.begin(), values.end()};
     } else {

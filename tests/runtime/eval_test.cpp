@@ -1,0 +1,205 @@
+// What `eval` computes, what it leaves lazy, what it overwrites and what it caches.
+
+#include <malloc.h>
+
+#include <frit/frit.h>
+
+#include "support/support.h"
+
+namespace frit::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+/// Unlike the seeded inputs, it lies in memory that frit owns.
+Tensor owned_zeros(const Shape& shape) { return tensor(std::vector<float>(shape.numel()), shape); }
+
+TEST(Eval, LeavesOtherHandlesLazy) {
+  const Tensor doubled = tensor({1.0F, 2.0F}) * 2;
+  const Tensor y = doubled + 1;
+  EXPECT_EQ(kernels_launched_by([&] { eval(y, y); }), 1);
+  EXPECT_EQ(kernels_launched_by([&] { eval(y); }), 0);
+  EXPECT_FALSE(doubled.is_evaluated());
+  EXPECT_THAT(y, HasValues({3, 5}));
+  EXPECT_THAT(doubled, HasValues({2, 4}));
+}
+
+TEST(Eval, ViewsOfAnEvaluatedBaseShareItsStorage) {
+  const Tensor base = tensor({{1, 2, 3}, {4, 5, 6}}) + 1;
+  const Tensor view = flip(transpose(slice(base, 1, 1)), 0);
+  eval(base);
+  EXPECT_EQ(kernels_launched_by([&] { eval(view); }), 0);
+  EXPECT_EQ(view.data<int>(), base.data<int>() + 2);
+  EXPECT_EQ(view.strides(), (Strides{-1, 3}));
+  EXPECT_EQ(view.to_vector<int>(), (std::vector{4, 7, 3, 6}));
+}
+
+TEST(Eval, MisuseNamesItsCause) {
+  const Tensor x = tensor({1.0F, 2.0F});
+  EXPECT_THAT([&] { x.item<float>(); }, ThrowsError("has 2 elements"));
+  EXPECT_THAT([&] { x.to_vector<double>(); }, ThrowsError("float32 as float64"));
+  EXPECT_THAT([&] { eval(x, Tensor()); }, ThrowsError("undefined"));
+  EXPECT_THAT([&] { eval(placeholder({2}) + x); }, ThrowsError("traced"));
+  EXPECT_THAT([&] { eval(x.to(Device{DeviceKind::Cuda, 0}).to(Device{})); }, ThrowsError("cuda:0"));
+}
+
+TEST(Eval, ExplainRunsNothing) {
+  const Tensor y = softmax(random_input({4, 19}), -1);
+  std::string text;
+  EXPECT_EQ(kernels_compiled_by([&] { text = explain(y); }), 0);
+  EXPECT_THAT(text, AllOf(HasSubstr("cluster"), HasSubstr("arena")));
+  EXPECT_FALSE(y.is_evaluated());
+  eval(y);
+  EXPECT_THAT(explain(y), HasSubstr("nothing to compute"));
+}
+
+TEST(Eval, BorrowedMemoryIsReleasedWithNoLockHeld) {
+  const std::vector<float> values{1, 2};
+  float seen = 0;
+  const auto release = [&](void* /*unused*/) { seen = sum(tensor(values)).item<float>(); };
+  const Tensor y = from_blob(values.data(), {2}, DType::Float32, release) * 2;
+  EXPECT_THAT(y, HasValues({2, 4}));
+  EXPECT_EQ(seen, 3);
+}
+
+TEST(Eval, AChainOfAMillionOpsNeedsLittleMemoryAndFewCompiles) {
+  constexpr int kOps = 1'000'000;
+  const auto heap_bytes = [] { return static_cast<int64_t>(mallinfo2().uordblks); };
+  const int64_t before = heap_bytes();
+  Tensor x = tensor({0, 5});
+  const int64_t compiled = kernels_compiled_by([&] {
+    for (int op = 0; op < kOps; ++op) {
+      x = x + 1;
+    }
+    EXPECT_LT(heap_bytes() - before, 64 << 20);
+    EXPECT_THAT(x, HasValues({kOps, kOps + 5}));
+  });
+  EXPECT_LT(compiled, 40);
+}
+
+TEST(Eval, ALongChainOfViewsIsWalkedAndFreedWithoutRecursion) {
+  const Tensor base = tensor({{1, 2}, {3, 4}}) + 1;
+  Tensor view = base;
+  for (int op = 0; op < 100'001; ++op) {
+    view = transpose(view);
+  }
+  eval(base);
+  EXPECT_THAT(view, HasValues({2, 4, 3, 5}));
+}
+
+TEST(Caches, AGraphSeenBeforeSkipsTheCompiler) {
+  eval(tanh(random_input({3, 41})) * 3);
+  const Stats before = stats();
+  const Label label("another name");
+  EXPECT_THAT(tanh(random_input({3, 41})) * 3, MatchesReference());
+  EXPECT_EQ(stats().compile_seconds, before.compile_seconds);
+}
+
+TEST(Caches, StridesAndAttributesSelectTheProgram) {
+  for (const Striding striding : kAllStridings) {
+    const Tensor x = random_input({5, 5}, DType::Float32, {.striding = striding});
+    EXPECT_THAT(sum(x, 0), MatchesReference()) << to_string(striding);
+    EXPECT_THAT(sum(x, 1), MatchesReference()) << to_string(striding);
+  }
+}
+
+TEST(Caches, EqualKernelsCompileOnce) {
+  const auto layers = [](int count) {
+    Tensor x = random_input({3, 43});
+    for (int layer = 0; layer < count; ++layer) {
+      x = contiguous(sin(x));
+    }
+    eval(x);
+  };
+  EXPECT_EQ(kernels_compiled_by([&] { layers(12); }), 1);
+  EXPECT_EQ(kernels_compiled_by([&] { layers(5); }), 0);
+}
+
+TEST(Caches, AScalarThatChangesStopsCausingCompiles) {
+  const Tensor x = input_of({1, 2, 3, 4, 5, 6, 7}, {7, 1, 1});
+  const auto step = [&](double rate) {
+    EXPECT_THAT(sum(x * rate + 3), HasValues({28 * rate + 21}));
+  };
+  step(1);
+  step(2);
+  const Stats before = stats();
+  for (const double rate : {0.5, 1.0, 0.0, -4.0}) {
+    step(rate);
+  }
+  EXPECT_EQ(stats().compile_seconds, before.compile_seconds);
+}
+
+TEST(Caches, NewRandomNumbersNeedNoCompile) {
+  const std::vector<float> first = rand({47}).to_vector<float>();
+  EXPECT_EQ(kernels_compiled_by([&] { EXPECT_NE(rand({47}).to_vector<float>(), first); }), 0);
+}
+
+TEST(InPlace, AppendingToACacheKeepsItsMemoryAndStopsCompiling) {
+  constexpr int kRows = 12;
+  Tensor cache = owned_zeros({kRows, 8});
+  const void* memory = cache.raw_data();
+  int64_t compiled = 0;
+  for (int row = 0; row < kRows; ++row) {
+    compiled = stats().kernels_compiled;
+    cache = slice_update(cache, full({1, 8}, row + 2.0), 0, row);
+    EXPECT_THAT(sum(cache), HasValues({4.0 * (row + 1) * (row + 4)}));
+    ASSERT_TRUE(cache.is_evaluated());
+    EXPECT_EQ(cache.raw_data(), memory);
+    EXPECT_TRUE(row < 2 || stats().kernels_compiled == compiled);
+  }
+}
+
+TEST(InPlace, WhateverCanStillReadTheOldValueKeepsIt) {
+  const std::vector<std::function<Tensor(const Tensor&)>> readers{
+      [](const Tensor& old) { return old; },
+      [](const Tensor& old) { return reshape(old, {2, 2}); },
+      [](const Tensor& old) { return -old; },
+  };
+  for (const auto& reader : readers) {
+    Tensor cache = owned_zeros({4});
+    const Tensor older = reader(cache);
+    cache = slice_update(cache, tensor({7.0F}), 0, 1);
+    EXPECT_THAT(cache, HasValues({0, 7, 0, 0}));
+    EXPECT_THAT(older, HasValues({0, 0, 0, 0}));
+  }
+}
+
+TEST(InPlace, ALazyHandleBetweenTheInputAndTheUpdateKeepsItsValue) {
+  const Tensor between = owned_zeros({4}) + 1;
+  EXPECT_THAT(slice_update(between, tensor({7.0F}), 0, 1), HasValues({1, 7, 1, 1}));
+  EXPECT_THAT(between, HasValues({1, 1, 1, 1}));
+}
+
+TEST(InPlace, BorrowedMemoryIsNeverWritten) {
+  const std::vector<float> values{1, 2, 3};
+  const Tensor updated = slice_update(from_blob(values.data(), {3}), tensor({7.0F}), 0, 1);
+  EXPECT_THAT(updated, HasValues({1, 7, 3}));
+  EXPECT_EQ(values[1], 2);
+}
+
+TEST(Failure, AFailedAllocationLosesNothing) {
+  constexpr int64_t kHuge = int64_t{1} << 50;
+  const Tensor cache = slice_update(owned_zeros({3}), tensor({7.0F}), 0, 1);
+  const Tensor huge = expand(sum(cache), {kHuge}) + 1;
+  const CallMatcher names_the_bytes = ThrowsError(std::to_string(4 * kHuge) + " bytes");
+  EXPECT_THAT([&] { eval(huge); }, names_the_bytes);
+  EXPECT_THAT([&] { expand(tensor(1.0F), {kHuge}).to_vector<float>(); }, names_the_bytes);
+  EXPECT_FALSE(cache.is_evaluated());
+  EXPECT_THAT(cache, HasValues({0, 7, 0}));
+}
+
+TEST(Failure, ABadIndexSpoilsOnlyWhatDependsOnIt) {
+  const Tensor x = tensor({1.0F, 2.0F, 3.0F});
+  const Tensor spoiled = take(x, tensor({0, 9}), 0) + 1;
+  const Tensor sound = x * 2;
+  EXPECT_THAT([&] { eval(spoiled, sound); }, ThrowsIndexError("index 9"));
+  EXPECT_TRUE(sound.is_evaluated());
+  EXPECT_THAT(sound, HasValues({2, 4, 6}));
+  EXPECT_THAT([&] { spoiled.to_vector<float>(); }, ThrowsIndexError("index 9"));
+  EXPECT_THAT([&] { eval(spoiled * 2); }, ThrowsIndexError("index 9"));
+  EXPECT_THAT(take(x, tensor({0, 2}), 0) + 1, HasValues({2, 4}));
+}
+
+}  // namespace
+}  // namespace frit::test
