@@ -24,6 +24,7 @@ TEST(Promotion, LowerRanksCountOnlyWithAHigherCategory) {
       {vector(Bool) + 1, Int64},
       {vector(Int64) / vector(Int64), Float32},
       {exp(vector(Int64)), Float32},
+      {square(vector(Bool)), Int64},
       {where(vector(Bool), 1, 2), Int64},
       {where(vector(Bool), number(Int8), 2), Int8},
       {clamp(vector(Int8), number(Float64), vector(Float16)), Float16},
@@ -177,7 +178,7 @@ TEST(Elementwise, IntegersWrapAndRoundAsInPyTorch) {
   });
 }
 
-TEST(Elementwise, IntegerEdgesThatPyTorchLeavesOpen) {
+TEST(Elementwise, ZeroDivisorsDoNotTrapAndComparedNumbersDoNotWrap) {
   const Tensor u = input_of({0, 1, 255}, {3}, UInt8);
   expect_known({
       {floor_divide(7, u), UInt8, {3}, {0, 7, 0}},
@@ -258,7 +259,7 @@ TEST(Creation, Patterns) {
       {arange(0, 1, 0.3), Float32, {4}, {0, 0.3, 0.6, 0.9}},
       {linspace(-1, 2, 4), Float32, {4}, {-1, 0, 1, 2}},
       {linspace(3, 9, 1), Float32, {1}, {3}},
-      {linspace(0, 10, 4, Int32), Int32, {4}, {0, 3, 6, 10}},
+      {linspace(2.5, 10, 6, Int32), Int32, {6}, {2, 3, 5, 6, 8, 10}},
       {eye(2, 3), Float32, {2, 3}, {1, 0, 0, 0, 1, 0}},
       {tril(m), Int32, {2, 3}, {1, 0, 0, 4, 5, 0}},
       {tril(m, -1), Int32, {2, 3}, {0, 0, 0, 4, 0, 0}},

@@ -147,7 +147,7 @@ TEST(Misuse, SizesThatOverflow) {
 
 TEST(Misuse, WrongDTypesAndValues) {
   expect_errors({
-      {[] { exp(Tensor()); }, "no value"},
+      {[] { exp(Tensor()); }, "the tensor is undefined"},
       {[] { -mask(); }, "neg: is not defined for bool"},
       {[] { matrix() & 1; }, "bitwise_and: is not defined for float32"},
       {[] { pow(bytes(), -1); }, "cannot raise int8 to the negative power -1"},

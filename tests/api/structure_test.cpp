@@ -102,6 +102,7 @@ TEST_P(Views, Rearrange) {
       {flatten(m[1][2]), Int32, {1}, {5}},
       {unflatten(m, 1, {1, -1}), Int32, {2, 1, 3}, {0, 1, 2, 3, 4, 5}},
       {squeeze(reshape(m, {1, 6, 1}), {1, -1}), Int32, {1, 6}, {0, 1, 2, 3, 4, 5}},
+      {squeeze(m[1][2], 0), Int32, {}, {5}},
       {unsqueeze(m, -1), Int32, {2, 3, 1}, {0, 1, 2, 3, 4, 5}},
       {permute(cube, {1, 2, 0}), Int32, {2, 2, 2}, {0, 4, 1, 5, 2, 6, 3, 7}},
       {transpose(cube, 0, -1), Int32, {2, 2, 2}, {0, 4, 2, 6, 1, 5, 3, 7}},

@@ -26,6 +26,7 @@ inline Tensor negative(const Tensor& x) { return neg(x); }
 Tensor abs(const Tensor& x);
 /// -1, 0 or 1, and 0 for NaN.
 Tensor sign(const Tensor& x);
+/// Bool gives int64.
 Tensor square(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);

@@ -147,6 +147,10 @@ Tensor linspace(double start, double stop, const Dim& count, DType dtype) {
   if (count <= 1) {
     return filled("linspace", {count}, start, dtype);
   }
+  if (is_integer(dtype)) {
+    start = std::trunc(start);
+    stop = std::trunc(stop);
+  }
   // Each half counts from its own end, so that both ends are exact.
   const Dim last = count - 1;
   const double step = (stop - start) / static_cast<double>(last.value());

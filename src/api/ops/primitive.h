@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/handle.h"
+#include "frit/axes.h"
 #include "graph/build.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
@@ -53,9 +54,18 @@ inline int new_axis(std::string_view op, int axis, const Shape& shape) {
   return axis < 0 ? axis + rank + 1 : axis;
 }
 
-/// PyTorch lets reductions, scans and sorts treat a 0-d tensor as a vector of one element.
+/// PyTorch lets many ops treat a 0-d tensor as a vector of one element.
 inline bool is_implied_axis(int axis, const Shape& shape) {
   return shape.empty() && (axis == 0 || axis == -1);
+}
+
+/// The axes of `shape` that the parameter stands for, counted from the first.
+inline std::vector<int> axes_of(std::string_view op, const Axes& axes, const Shape& shape) {
+  const std::optional<std::vector<int>>& named = axes.named();
+  if (!named || (named->size() == 1 && is_implied_axis(named->front(), shape))) {
+    return graph::first_axes(shape.rank());
+  }
+  return graph::normalize_axes(op, *named, shape);
 }
 
 }  // namespace frit::api

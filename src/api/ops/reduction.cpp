@@ -17,14 +17,8 @@ using graph::Op;
 class Reducer {
  public:
   Reducer(std::string_view op, const Tensor& x, const Axes& axes, bool keepdims)
-      : op_(op), shape_(x.shape()), keepdims_(keepdims) {
-    const std::optional<std::vector<int>>& named = axes.named();
-    if (!named) {
-      axes_ = graph::first_axes(shape_.rank());
-    } else if (named->size() != 1 || !api::is_implied_axis(named->front(), shape_)) {
-      axes_ = graph::normalize_axes(op, *named, shape_);
-      std::ranges::sort(axes_);
-    }
+      : op_(op), shape_(x.shape()), keepdims_(keepdims), axes_(api::axes_of(op, axes, shape_)) {
+    std::ranges::sort(axes_);
   }
 
   /// How many elements go into each result.

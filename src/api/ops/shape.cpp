@@ -44,11 +44,6 @@ Shape spliced(Shape shape, int first, int end, const Shape& sizes) {
   return shape;
 }
 
-std::vector<int> named_or_all(std::string_view op, const Axes& axes, const Shape& shape) {
-  return axes.named() ? graph::normalize_axes(op, *axes.named(), shape)
-                      : graph::first_axes(shape.rank());
-}
-
 enum class Repeat : uint8_t { WholeAxis, EachElement };
 
 Tensor repeated(std::string_view op, const Tensor& x, int axis, const Dim& count, Repeat repeat) {
@@ -114,7 +109,7 @@ Tensor unflatten(const Tensor& x, int axis, const Shape& sizes) {
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
-  const std::vector<int> candidates = named_or_all("squeeze", axes, x.shape());
+  const std::vector<int> candidates = api::axes_of("squeeze", axes, x.shape());
   Shape shape;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (x.size(axis) != 1 || std::ranges::count(candidates, axis) == 0) {
@@ -189,7 +184,7 @@ Tensor repeat_interleave(const Tensor& x, const Dim& count) {
 
 Tensor flip(const Tensor& x, const Axes& axes) {
   Tensor flipped = x;
-  for (const int axis : named_or_all("flip", axes, x.shape())) {
+  for (const int axis : api::axes_of("flip", axes, x.shape())) {
     flipped = api::strided(flipped, axis, x.size(axis) - 1, x.size(axis), -1);
   }
   return flipped;

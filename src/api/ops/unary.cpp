@@ -36,7 +36,7 @@ Tensor sign(const Tensor& x) {
   return x.dtype() == DType::Bool ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
 }
 
-Tensor square(const Tensor& x) { return x * x; }
+Tensor square(const Tensor& x) { return x.dtype() == DType::Bool ? x.to(DType::Int64) : x * x; }
 Tensor floor(const Tensor& x) { return rounding(Op::Floor, x); }
 Tensor ceil(const Tensor& x) { return rounding(Op::Ceil, x); }
 Tensor trunc(const Tensor& x) { return rounding(Op::Trunc, x); }
