@@ -67,6 +67,15 @@ Value log1p(Value x) {
                       [](Value huge) { return library(Op::Log, {huge}); });
 }
 
+/// Stirling's first term. Without the 1, the product would overflow a little too early.
+Value lgamma(Value x) {
+  return except_where(x > 0x1p100, library(Op::Lgamma, {x}), x,
+                      [](Value huge) { return huge * (library(Op::Log, {huge}) - 1); });
+}
+
+/// For a function whose slope at zero is 1. SLEEF halves a subnormal, and can lose its sign.
+Value keep_tiny(Value x, Value result) { return select(magnitude_of(x) < 0x1p-100, x, result); }
+
 /// The quotient must not overflow. A remainder by a multiple of y leaves the one by y unchanged,
 /// so a huge quotient comes down in steps. A multiple that overflows leaves x as it is.
 Value fmod(Value x, Value y) {
@@ -110,10 +119,15 @@ Value emit_function(Op op, const std::vector<Value>& operands) {
     case Op::Cosh:
       return sinh_or_cosh(op, x);
     case Op::Asinh:
+      return keep_tiny(x, asinh_or_acosh(op, x));
     case Op::Acosh:
       return asinh_or_acosh(op, x);
     case Op::Log1p:
-      return log1p(x);
+      return keep_tiny(x, log1p(x));
+    case Op::Tan:
+      return keep_tiny(x, library(op, operands));
+    case Op::Lgamma:
+      return lgamma(x);
     case Op::Fmod:
       return fmod(x, operands[1]);
     default:

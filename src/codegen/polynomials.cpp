@@ -13,6 +13,7 @@ namespace {
 // rounded to float32 one at a time, lowest first, fitting the others again after each.
 
 constexpr int kFractionBits = 23;
+constexpr int kExponentBias = 127;
 constexpr int kSmallestNormalBits = 1 << kFractionBits;
 constexpr int kSignBit = std::numeric_limits<int32_t>::min();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -36,41 +37,45 @@ Value polynomial(Value x, std::span<const float> c) {
 /// A small number rounded to an integer n by adding `kShift`, whose last place is 1. The low bits
 /// of the sum are then n + 127, which is the exponent field of 2^n.
 struct Rounded {
-  static constexpr float kShift = 0x1.8p23f + 127;
+  static constexpr float kShift = 0x1.8p23f + kExponentBias;
   Value sum;
 
   Value integer() const { return sum - kShift; }
   /// For n from -126 to 127. It is zero for -127.
   Value power_of_two() const { return float_of(bits_of(sum) << kFractionBits); }
-  /// The sign bit, where n is even.
-  Value sign_if_even() const { return bits_of(sum) << 31; }
 };
 
 Rounded round_product(Value a, const Operand& b) { return {fma(a, b, Rounded::kShift)}; }
 
-/// x - n pi, to nearly full precision even where it cancels. Every part of pi is positive, so that
-/// -0 stays -0.
-Value subtract_half_turns(Value x, Value n) {
+/// x - n pi/2, to nearly full precision even where it cancels. Every part of pi/2 is positive, so
+/// that -0 stays -0.
+Value subtract_quarter_turns(Value x, Value n) {
   if (x.builder->target().has_fma) {
-    for (const float part : {0x1.921fb4p1f, 0x1.4442dp-23f, 0x1.846988p-47f}) {
+    for (const float part : {0x1.921fb4p0f, 0x1.4442dp-24f, 0x1.846988p-48f}) {
       x = fma(n, -part, x);
     }
     return x;
   }
   // The first part has 31 bits, so its product is exact in float64.
   Value wide = convert(x, DType::Float64);
-  for (const double part : {0x1.921fb544p1, 0x1.0b4611a626331p-33}) {
+  for (const double part : {0x1.921fb544p0, 0x1.0b4611a626331p-34}) {
     wide = fma(convert(n, DType::Float64), -part, wide);
   }
   return convert(wide, DType::Float32);
 }
 
-/// sin(r + k pi), for r in [-pi/2, pi/2] or as far beyond as an inexact x / pi leaves it.
-Value sine_after_half_turns(Value r, Rounded k) {
-  // -sin(r) / r in r^2, for |r| < 1.68: error 1.3e-8.
-  constexpr std::array kNegatedSine{-1.0f, 0.16666654f, -0.0083329175f, 0.0001979885f,
-                                    -2.5825182e-06f};
-  return float_of(bits_of(r * polynomial(r * r, kNegatedSine)) ^ k.sign_if_even());
+/// sin(x + ahead pi/2). With x = n pi/2 + r, the quadrant picks sin(r) or cos(r), and the sign.
+Value sine_ahead(Value x, int ahead) {
+  // sin(r) / r and cos(r) in r^2: errors 1.1e-8 and 4.5e-10. They hold for |r| < 0.89, since an
+  // inexact x / (pi/2) can leave r that far beyond pi/4.
+  constexpr std::array kSine{1.0f, -0.1666664f, 0.008331364f, -0.0001941931f};
+  constexpr std::array kCosine{1.0f, -0.5f, 0.041666623f, -0.0013886326f, 2.4331002e-05f};
+  const Rounded n = round_product(x, 2 * std::numbers::inv_pi);
+  const Value r = subtract_quarter_turns(x, n.integer());
+  const Value quadrant = bits_of(n.sum) + (ahead - kExponentBias);
+  const Value magnitude =
+      select((quadrant << 31) < 0, polynomial(r * r, kCosine), r * polynomial(r * r, kSine));
+  return float_of(bits_of(magnitude) ^ ((quadrant << 30) & kSignBit));
 }
 
 }  // namespace
@@ -143,15 +148,7 @@ Value inline_erf(Value x) {
   return float_of(bits_of(magnitude) | (bits_of(x) & kSignBit));
 }
 
-Value inline_sin(Value x) {
-  const Rounded k = round_product(x, std::numbers::inv_pi);
-  return sine_after_half_turns(subtract_half_turns(x, k.integer()), k);
-}
-
-// cos(x) = sin(x + pi/2).
-Value inline_cos(Value x) {
-  const Rounded k{fma(x, std::numbers::inv_pi, 0.5) + Rounded::kShift};
-  return sine_after_half_turns(subtract_half_turns(x, k.integer() - 0.5), k);
-}
+Value inline_sin(Value x) { return sine_ahead(x, 0); }
+Value inline_cos(Value x) { return sine_ahead(x, 1); }
 
 }  // namespace frit::codegen

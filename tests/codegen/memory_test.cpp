@@ -113,12 +113,16 @@ Operands random_operands(std::mt19937& random, const Access& access) {
 
 void check_run(std::mt19937& random, const Access& access, const LoadedKernel& kernel) {
   const size_t size = size_of(access.type.dtype);
-  const auto random_byte = [&] { return random() % (access.type.dtype == DType::Bool ? 2 : 256); };
   const GuardedBytes memory(kMemoryBytes);
   const GuardedBytes loaded(access.type.lanes * size);
   const GuardedBytes stored(access.type.lanes * size);
   for (const GuardedBytes* bytes : {&memory, &loaded, &stored}) {
-    std::generate(bytes->begin(), bytes->end(), random_byte);
+    const uint32_t kept_bits = access.type.dtype == DType::Bool ? 1 : 0xff;
+    uint32_t state = random();
+    for (uint8_t& byte : *bytes) {
+      state = state * 1664525 + 1013904223;
+      byte = (state >> 24) & kept_bits;
+    }
   }
   const Operands operands = random_operands(random, access);
 
@@ -133,7 +137,7 @@ void check_run(std::mt19937& random, const Access& access, const LoadedKernel& k
   }
   kernel({memory.begin(), &operands, loaded.begin(), stored.begin()});
   ASSERT_EQ(std::vector(loaded.begin(), loaded.end()), expected_load) << operands.count;
-  ASSERT_TRUE(std::ranges::equal(memory, expected_memory)) << operands.count;
+  ASSERT_TRUE(std::equal(memory.begin(), memory.end(), expected_memory.data())) << operands.count;
 }
 
 TEST(Memory, AccessesTouchExactlyTheirActiveLanes) {

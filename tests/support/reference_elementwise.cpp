@@ -42,7 +42,8 @@ std::optional<Real> elementary(Op op, Real a, Real b) {
     case Op::Atanh: return std::atanh(a);
     case Op::Erfc: return std::erfc(a);
     case Op::Lgamma: return std::lgamma(a);
-    case Op::Pow: return std::pow(a, b);
+    // glibc's powl takes -2^63 for a positive exponent of -inf.
+    case Op::Pow: return std::isinf(a) ? std::pow(double(a), double(b)) : std::pow(a, b);
     case Op::Atan2: return std::atan2(a, b);
     default: return std::nullopt;
   }

@@ -1,0 +1,133 @@
+// Kernels compile to vector instructions for each target, whether or not the host can run it.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "codegen/cpu/compile.h"
+#include "codegen/elementwise.h"
+#include "frit/error.h"
+#include "harness.h"
+
+namespace frit::test {
+namespace {
+
+using codegen::Builder;
+using codegen::Value;
+using graph::Op;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+/// Regular expressions for what each target's assembly should hold.
+struct InstructionSet {
+  const char* name;
+  const char* cpu;
+  int lanes;
+  const char* multiply_add;
+  const char* round;
+  const char* to_float16;
+  const char* float64_exp;
+};
+
+constexpr std::array kInstructionSets{
+    InstructionSet{"Sse", "x86-64-v2", 4, "mulps\t[^\n]*xmm", "roundps", "psrld|psrad",
+                   "Sleef_expd2_u10sse2"},
+    InstructionSet{"Avx2", "x86-64-v3", 8, "vfmadd[0-9]+ps\t[^\n]*ymm", "vroundps[^\n]*ymm",
+                   "vcvtps2ph[^\n]*ymm", "Sleef_expd4_u10avx2"},
+    InstructionSet{"Avx512", "skylake-avx512", 16, "vfmadd[0-9]+ps\t[^\n]*zmm",
+                   "vrndscaleps[^\n]*zmm", "vcvtps2ph[^\n]*zmm", "Sleef_expd8_u10avx512f"},
+    InstructionSet{"Neon", "neoverse-n1", 4, "fmla\tv[0-9]+\\.4s", "frintm\tv[0-9]+\\.4s",
+                   "fcvtn\tv[0-9]+\\.4h", "Sleef_expd2_u10advsimd"},
+};
+
+class Assembly : public testing::TestWithParam<InstructionSet> {
+ protected:
+  std::string assemble(const KernelBody& body) const {
+    return codegen::cpu::compile(build_kernel(target_, body), "kernel", target_,
+                                 codegen::cpu::Format::Assembly);
+  }
+
+  /// A loop of one unary op, whose last vector may be partial.
+  std::string assemble_map(Op op, DType dtype, DType result) const {
+    return assemble([&](Builder& b) {
+      b.loop(b.first_task(), b.end_task(), target_.lanes(), [&](Value i) {
+        const codegen::ActiveLanes active{.count = b.end_task() - i};
+        const Value x = b.load(0, {codegen::carrier_of(dtype), target_.lanes()}, i, active);
+        b.store(1, i, codegen::emit_elementwise(op, dtype, result, {&x, 1}), active);
+      });
+    });
+  }
+
+  const schedule::Target& target() const { return target_; }
+
+ private:
+  schedule::Target target_ = codegen::cpu::describe_target(GetParam().cpu);
+};
+
+/// A call or a tail call, on x86-64 and AArch64.
+auto has_no_call() { return Not(ContainsRegex("\t(callq|bl)\t|@PLT")); }
+
+TEST_P(Assembly, CommonFunctionsAreInlineVectorCode) {
+  EXPECT_EQ(target().lanes(), GetParam().lanes);
+  for (const Op op : {Op::Exp, Op::Log, Op::Tanh, Op::Erf}) {
+    EXPECT_THAT(assemble_map(op, DType::Float32, DType::Float32),
+                testing::AllOf(ContainsRegex(GetParam().multiply_add), has_no_call()));
+  }
+  EXPECT_THAT(assemble_map(Op::Floor, DType::Float32, DType::Float32),
+              ContainsRegex(GetParam().round));
+}
+
+TEST_P(Assembly, HalfConversionsCallNoHelper) {
+  EXPECT_THAT(assemble_map(Op::Cast, DType::BFloat16, DType::Float16),
+              testing::AllOf(ContainsRegex(GetParam().to_float16), has_no_call()));
+  EXPECT_THAT(assemble_map(Op::Cast, DType::Float16, DType::BFloat16), has_no_call());
+}
+
+TEST_P(Assembly, LibraryCallsNameTheTargetsVariant) {
+  EXPECT_THAT(assemble_map(Op::Exp, DType::Float64, DType::Float64),
+              HasSubstr(GetParam().float64_exp));
+}
+
+TEST_P(Assembly, AMatmulTileStaysInRegisters) {
+  const codegen::Type vector{DType::Float32, target().lanes()};
+  const int accumulators = target().vector_registers * 3 / 4;
+  const std::string text = assemble([&](Builder& b) {
+    std::vector<Value> sums(accumulators);
+    std::ranges::generate(sums,
+                          [&] { return b.variable(b.constant(0, vector.dtype, vector.lanes)); });
+    b.loop(b.first_task(), b.end_task(), 1, [&](Value k) {
+      for (int i = 0; i < accumulators; ++i) {
+        const Value left = b.load_invariant(0, {vector.dtype, 1}, k + i / 2 * 1024);
+        const Value right = b.load_invariant(1, vector, (k * 2 + i % 2) * vector.lanes);
+        b.assign(sums[i], fma(left, right, b.read(sums[i])));
+      }
+    });
+    for (int i = 0; i < accumulators; ++i) {
+      b.store(2, b.index(i * vector.lanes), b.read(sums[i]));
+    }
+  });
+  EXPECT_THAT(text, ContainsRegex(GetParam().multiply_add));
+  EXPECT_THAT(text, Not(ContainsRegex("\\(%rsp\\)|q[0-9]+, \\[sp")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Assembly, testing::ValuesIn(kInstructionSets),
+                         [](const auto& row) { return row.param.name; });
+
+TEST(Target, AnUnknownCpuIsAnErrorThatSuggestsOthers) {
+  EXPECT_THAT([] { codegen::cpu::describe_target("x86-64-v9"); },
+              testing::ThrowsMessage<Error>(
+                  testing::AllOf(HasSubstr("x86-64-v9"), HasSubstr("x86-64-v3"))));
+  EXPECT_THROW(codegen::cpu::describe_target("i386"), Error);
+}
+
+TEST(Target, TheHostRunsItsOwnCodeAndOneArchitectureOnly) {
+  using codegen::cpu::describe_target;
+  using codegen::cpu::host_can_run;
+  EXPECT_TRUE(host_can_run(describe_target("")));
+  EXPECT_NE(host_can_run(describe_target("x86-64")), host_can_run(describe_target("cortex-a53")));
+}
+
+}  // namespace
+}  // namespace frit::test
