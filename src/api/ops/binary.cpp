@@ -209,7 +209,7 @@ Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
-  constexpr std::string_view op = "masked_fill";
+  const std::string_view op = "masked_fill";
   require_mask(op, "mask", mask);
   api::require_broadcast(op, "mask", mask, x.shape());
   if (value.is_tensor()) {

@@ -175,7 +175,7 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis) {
 Tensor take(const Tensor& x, const Tensor& indices) { return take(flatten(x), indices, 0); }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
-  constexpr std::string_view op = "take_along_axis";
+  const std::string_view op = "take_along_axis";
   axis = axis_for_elements(op, x, axis, indices);
   Shape others = x.shape();
   others[axis] = 1;

@@ -174,7 +174,7 @@ Tensor tile(const Tensor& x, const Shape& counts) {
 }
 
 Tensor repeat_interleave(const Tensor& x, const Dim& count, int axis) {
-  constexpr std::string_view op = "repeat_interleave";
+  const std::string_view op = "repeat_interleave";
   return repeated(op, x, graph::normalize_axis(op, axis, x.shape()), count, Repeat::EachElement);
 }
 
