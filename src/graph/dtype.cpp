@@ -105,17 +105,17 @@ namespace {
 /// Truncates toward zero. NaN and values that do not fit give the lowest value, as on x86.
 template <typename Integer>
 int64_t truncate(double value) {
-  constexpr auto lowest = std::numeric_limits<Integer>::lowest();
+  constexpr auto kLowest = std::numeric_limits<Integer>::lowest();
   const double whole = std::trunc(value);
-  const auto limit = -static_cast<double>(lowest);
-  return whole >= -limit && whole < limit ? static_cast<Integer>(whole) : lowest;
+  const auto limit = -static_cast<double>(kLowest);
+  return whole >= -limit && whole < limit ? static_cast<Integer>(whole) : kLowest;
 }
 
 }  // namespace
 
 DType integer_of_same_size(DType dtype) {
-  constexpr std::array by_size{DType::Int8, DType::Int16, DType::Int32, DType::Int64};
-  return by_size[std::countr_zero(static_cast<uint64_t>(size_of(dtype)))];
+  constexpr std::array kBySize{DType::Int8, DType::Int16, DType::Int32, DType::Int64};
+  return kBySize[std::countr_zero(static_cast<uint64_t>(size_of(dtype)))];
 }
 
 Bits to_bits(const Scalar& value, DType dtype) {

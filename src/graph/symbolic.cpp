@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <ostream>
+#include <ranges>
 
 #include "graph/fail.h"
 
@@ -179,12 +180,12 @@ std::string to_string(const Dim& dim) {
   }
   const Polynomial polynomial = Terms::open(dim);
   std::vector<std::string> terms;
-  for (auto term = polynomial.rbegin(); term != polynomial.rend(); ++term) {
+  for (const auto& [monomial, coefficient] : std::views::reverse(polynomial)) {
     std::vector<std::string> factors;
-    if (term->second != 1 || term->first.empty()) {
-      factors.push_back(fmt::to_string(term->second));
+    if (coefficient != 1 || monomial.empty()) {
+      factors.push_back(fmt::to_string(coefficient));
     }
-    for (const Symbol& symbol : term->first) {
+    for (const Symbol& symbol : monomial) {
       factors.push_back(symbol.name);
     }
     terms.push_back(fmt::format("{}", fmt::join(factors, "*")));

@@ -192,7 +192,7 @@ struct Simplifier {
   }
 
   static Index modulo(const Index& index, const Dim& divisor) {
-    const Index rest = split(index, divisor).rest;
+    Index rest = split(index, divisor).rest;
     if (lies_below(rest, divisor)) {
       return rest;
     }

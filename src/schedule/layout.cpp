@@ -1,6 +1,7 @@
 #include "schedule/layout.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/fail.h"
 #include "graph/shape.h"
@@ -20,9 +21,9 @@ Layout Layout::dense(const Shape& shape, std::span<const int> order) {
   Layout layout;
   layout.axes.resize(shape.size());
   Dim stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    layout.axes[*axis] = {{shape[*axis], stride}};
-    stride *= shape[*axis];
+  for (const int axis : std::views::reverse(order)) {
+    layout.axes[axis] = {{shape[axis], stride}};
+    stride *= shape[axis];
   }
   return layout;
 }

@@ -354,6 +354,7 @@ NodeRef sorting(Draft& draft, const NodeRef& x) {
     return order;
   }
   std::vector<NodeRef> indices;
+  indices.reserve(x->shape.size());
   for (int other = 0; other < x->shape.rank(); ++other) {
     indices.push_back(other == axis ? order : positions(x->shape, other));
   }

@@ -1,6 +1,7 @@
 #include "random/shrink.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/shape.h"
 #include "support/listing.h"
@@ -97,8 +98,8 @@ std::vector<Edit> edits_of(const Case& test) {
   std::vector<Edit> edits;
   add_result_edits(test, edits);
   const std::vector<Node*> nodes = nodes_under(test.roots());
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    add_node_edits(NodeRef::share(*node), edits);
+  for (Node* node : std::views::reverse(nodes)) {
+    add_node_edits(NodeRef::share(node), edits);
   }
   add_setting_edits(test, edits);
   return edits;

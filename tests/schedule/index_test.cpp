@@ -224,6 +224,7 @@ TEST(Index, KnowsItsAxesAndStrides) {
 
 std::vector<Index> coordinates_of(const Shape& shape) {
   std::vector<Index> coordinates;
+  coordinates.reserve(shape.size());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     coordinates.push_back(Index::axis(axis, shape[axis]));
   }

@@ -34,7 +34,8 @@ std::vector<Estimates> reference_values(std::span<const NodeRef> roots, const Bi
   std::unordered_map<const Node*, Value> values;
   const auto count_readers = [&](std::span<const NodeRef> read, int change) {
     for (const NodeRef& node : read) {
-      if ((values[node.get()].readers += change) == 0) {
+      values[node.get()].readers += change;
+      if (values[node.get()].readers == 0) {
         values.erase(node.get());
       }
     }

@@ -6,8 +6,8 @@
 
 namespace frit::test {
 
-/// A unary op ignores `b`. `dtype` is that of the operands.
-Estimate estimate_op(graph::Op op, DType dtype, const Estimate& a, const Estimate& b);
+/// A unary op ignores `second`. `dtype` is that of the operands.
+Estimate estimate_op(graph::Op op, DType dtype, const Estimate& a, const Estimate& second);
 /// A comparison of a value with itself, which an interval decides though it overlaps itself.
 Estimate estimate_self_comparison(graph::Op op, DType dtype, const Estimate& x);
 Estimate estimate_select(DType dtype, const Estimate& condition, const Estimate& if_true,
