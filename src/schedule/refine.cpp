@@ -1,6 +1,7 @@
 #include "schedule/refine.h"
 
 #include <deque>
+#include <utility>
 
 namespace frit::schedule {
 namespace {
