@@ -77,6 +77,7 @@ TEST(Activations, SoftmaxNormalizesAnyAxisWithoutOverflow) {
   }
   EXPECT_THAT(softmax(input_of({-kInfinity, 7, -kInfinity, -kInfinity}, {2, 2})),
               HasValues({0, 1, kNaN, kNaN}));
+  EXPECT_THAT(softmax(tensor(7.F)), AllOf(HasShape({}), HasValues({1})));
   EXPECT_THAT(softmax(ones({2, 0})), AllOf(HasShape({2, 0}), HasValues({})));
 }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "api/ops/layer.h"
+#include "api/ops/primitive.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/reduction.h"
 
@@ -13,7 +14,8 @@ using api::floating;
 
 /// x less its largest value along the axis, whose exponential cannot overflow.
 Tensor shifted(std::string_view op, const Tensor& x, int axis) {
-  return x - api::peak_along(x, graph::normalize_axis(op, axis, x.shape()));
+  const bool is_own_peak = api::is_implied_axis(axis, x.shape());
+  return x - (is_own_peak ? x : api::peak_along(x, graph::normalize_axis(op, axis, x.shape())));
 }
 
 }  // namespace
