@@ -91,6 +91,50 @@ Value simplify(Code code, Type type, const std::vector<Value>& x) {
   }
 }
 
+/// A scalar index as `varying + constant`. The former is absent for a constant.
+struct Offset {
+  explicit Offset(Value value) : varying(value) {
+    const Instruction& instruction = value.builder->instruction(value);
+    if (instruction.code == Code::Constant) {
+      *this = {{}, instruction.immediate};
+    } else if (instruction.code == Code::Add) {
+      if (const auto known = known_integer({value.builder, instruction.operands[1]})) {
+        *this = {{value.builder, instruction.operands[0]}, *known};
+      }
+    }
+  }
+  Offset(Value varying, int64_t constant) : varying(varying), constant(constant) {}
+
+  Value varying;
+  int64_t constant = 0;
+};
+
+/// Moves the constants of an index outward, to (i + j) + 3 from (i + 1) + (j + 2). Neighbouring
+/// accesses then share one register, and differ in a displacement. Absent if there is none to move.
+Value gather_constants(Code code, Value left, Value right) {
+  Builder& builder = *left.builder;
+  const Offset a(left);
+  const Offset b(right);
+  const auto folded = [&] {
+    return builder.constant(*fold(code, a.constant, b.constant), DType::Int64);
+  };
+  if (!a.varying && code != Code::Sub) {
+    return builder.apply(code, {right, left});
+  }
+  if (code == Code::Mul) {
+    return !b.varying && a.constant != 0 ? a.varying * right + folded() : Value{};
+  }
+  if (!b.varying) {
+    return code == Code::Sub || a.constant != 0 ? a.varying + folded() : Value{};
+  }
+  if (code == Code::Sub && a.varying.id == b.varying.id) {
+    return folded();
+  }
+  return a.varying && (a.constant != 0 || b.constant != 0)
+             ? builder.apply(code, {a.varying, b.varying}) + folded()
+             : Value{};
+}
+
 std::vector<int> ids_of(const std::vector<Value>& values) {
   std::vector<int> ids(values.size());
   std::ranges::transform(values, ids.begin(), &Value::id);
@@ -180,7 +224,10 @@ Value Builder::apply(Code code, std::vector<Value> operands) {
     operand = broadcast(operand, type.lanes);
   }
   type.dtype = is_comparison(code) ? DType::Bool : type.dtype;
-  const Value simpler = simplify(code, type, operands);
+  Value simpler = simplify(code, type, operands);
+  if (!simpler && type == Type{DType::Int64, 1} && code >= Code::Add && code <= Code::Mul) {
+    simpler = gather_constants(code, operands[0], operands[1]);
+  }
   return simpler ? simpler : share({code, type, ids_of(operands)});
 }
 

@@ -116,6 +116,19 @@ TEST(Builder, SharesValuesAndMovesThemOutOfLoops) {
   EXPECT_THAT(depths_of(Code::Add, body), testing::UnorderedElementsAre(1, 2));
 }
 
+TEST(Builder, GathersTheConstantsOfAnIndex) {
+  const auto body = [](Builder& b) {
+    const Value i = b.first_task();
+    const Value j = b.end_task();
+    b.store(0, (i + 5) - (2 + i) - 3, 4 * (i + 1) + (j - 2));
+    b.store(0, b.index(1), (i * 4 + 7) + j);
+    b.store(0, b.index(2), 100 - ((j + 1) - (i - 1)));
+  };
+  EXPECT_THAT(run(Words(3), body, 3, 20), ElementsAre(34, 39, 81));
+  EXPECT_EQ(depths_of(Code::Mul, body).size(), 1);
+  EXPECT_EQ(depths_of(Code::Add, body).size(), 4);
+}
+
 TEST(Builder, AnInvariantLoadSeesWhatAnEarlierScopeWrote) {
   const auto body = [](Builder& b) {
     const Value zero = b.index(0);
@@ -161,6 +174,30 @@ TEST(Builder, KeysTellKernelsApartByAllButName) {
   };
   EXPECT_EQ(key(1, "one"), key(1, "other"));
   EXPECT_NE(key(1, "one"), key(2, "one"));
+}
+
+TEST(Kernel, OffsetsOfEveryFormReachTheirElements) {
+  const auto offsets = [](auto i, auto j) {
+    return std::array{(i + j) * 3 + 1, 90 - (j * 5 - i), i * j + 40, j - (i + j) + 60, j * j * 2};
+  };
+  Words expected(100);
+  for (int64_t i = 1; i < 6; ++i) {
+    for (int64_t j = i; j < 6; j += 2) {
+      for (const int64_t offset : offsets(i, j)) {
+        expected[offset] += i * 10 + j;
+      }
+    }
+  }
+  const auto body = [&](Builder& b) {
+    for_each_task(b, [&](Value i) {
+      b.loop(i, b.end_task(), 2, [&](Value j) {
+        for (const Value offset : offsets(i, j)) {
+          b.when(j > 0, [&] { b.store(0, offset, b.load(0, kWord, offset) + i * 10 + j); });
+        }
+      });
+    });
+  };
+  EXPECT_EQ(run(Words(100), body, 1, 6), expected);
 }
 
 TEST(Kernel, ShufflesPickFromTwoVectors) {

@@ -5,12 +5,15 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/SubtargetFeature.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -29,7 +32,7 @@ using TripleArgument = std::string;
 constexpr const char* kX86 = "x86_64-unknown-linux-gnu";
 constexpr const char* kArm = "aarch64-unknown-linux-gnu";
 
-const llvm::Target& backend_for(const std::string& triple) {
+const llvm::Target& architecture_of(const std::string& triple) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeX86TargetInfo();
@@ -52,22 +55,72 @@ const llvm::Target& backend_for(const std::string& triple) {
 std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, const std::string& cpu,
                                                  const std::string& features) {
   return std::unique_ptr<llvm::MCSubtargetInfo>(
-      backend_for(triple).createMCSubtargetInfo(TripleArgument(triple), cpu, features));
+      architecture_of(triple).createMCSubtargetInfo(TripleArgument(triple), cpu, features));
 }
 
-/// Setting a machine up takes a millisecond, and one serves a single thread at a time.
-llvm::TargetMachine& machine_for(const schedule::Target& target) {
-  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
-  auto& machine = machines[target.triple + target.cpu + target.features];
-  if (!machine) {
+/// These cost a third of the time and gain nothing on kernels, whose loops are reduced already
+/// (llvm_loops.h) and whose selects are meant to stay free of branches.
+constexpr auto kSkippedPasses = std::to_array<std::string_view>({"canon-freeze",
+                                                                 "consthoist",
+                                                                 "early-ifcvt",
+                                                                 "early-tailduplication",
+                                                                 "expand-memcmp",
+                                                                 "loop-reduce",
+                                                                 "lrshrink",
+                                                                 "machine-combiner",
+                                                                 "mergeicmps",
+                                                                 "partially-inline-libcalls",
+                                                                 "post-RA-sched",
+                                                                 "postra-machine-sink",
+                                                                 "replace-with-veclib",
+                                                                 "shrink-wrap",
+                                                                 "tailduplication",
+                                                                 "x86-avoid-sfb",
+                                                                 "x86-cmov-conversion",
+                                                                 "x86-domain-reassignment",
+                                                                 "x86-optimize-leas",
+                                                                 "x86-partial-reduction"});
+
+/// Takes the passes that LLVM offers, less those in `kSkippedPasses`.
+class LeanPassManager : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* offered) override {
+    std::unique_ptr<llvm::Pass> pass(offered);
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (info == nullptr ||
+        std::ranges::count(kSkippedPasses, std::string_view(info->getPassArgument())) == 0) {
+      PassManager::add(pass.release());
+    }
+  }
+};
+
+/// LLVM's code generator for one target. Setting one up takes as long as a small kernel does, so it
+/// is kept, and it serves one thread at a time.
+class Backend {
+ public:
+  Backend(const schedule::Target& target, llvm::CodeGenFileType type) {
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine.reset(backend_for(target.triple)
-                      .createTargetMachine(TripleArgument(target.triple), target.cpu,
-                                           target.features, options, llvm::Reloc::PIC_));
+    machine_.reset(architecture_of(target.triple)
+                       .createTargetMachine(TripleArgument(target.triple), target.cpu,
+                                            target.features, options, llvm::Reloc::PIC_));
+    expect(!machine_->addPassesToEmitFile(passes_, stream_, nullptr, type), "LLVM can emit code");
   }
-  return *machine;
-}
+
+  std::string run(llvm::Module& module) {
+    output_.clear();
+    passes_.run(module);
+    return std::string(output_);
+  }
+
+  llvm::DataLayout data_layout() const { return machine_->createDataLayout(); }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::SmallString<0> output_;
+  llvm::raw_svector_ostream stream_{output_};
+  LeanPassManager passes_;
+};
 
 void name_host(schedule::Target& target) {
   const llvm::Triple host(llvm::sys::getProcessTriple());
@@ -129,28 +182,37 @@ bool host_can_run(const schedule::Target& target) {
 
 std::string compile(const Kernel& kernel, const std::string& symbol, const schedule::Target& target,
                     Format format) {
-  llvm::TargetMachine& machine = machine_for(target);
+  thread_local std::map<std::string, std::unique_ptr<Backend>> kept;
+  std::unique_ptr<Backend>& slot = kept[target.cpu + target.features];
+  // It is kept only after a run that succeeds. An assembly printer buffers its text, so is not
+  // kept.
+  std::unique_ptr<Backend> backend = format == Format::Object ? std::move(slot) : nullptr;
+  if (!backend) {
+    backend = std::make_unique<Backend>(target, format == Format::Object
+                                                    ? llvm::CodeGenFileType::ObjectFile
+                                                    : llvm::CodeGenFileType::AssemblyFile);
+  }
   llvm::LLVMContext context;
+  context.setDiscardValueNames(format == Format::Object);
   llvm::Module module(kernel.name, context);
   module.setTargetTriple(TripleArgument(target.triple));
-  module.setDataLayout(machine.createDataLayout());
+  module.setDataLayout(backend->data_layout());
   emit_llvm(kernel, symbol, target, module);
 
-  llvm::SmallString<0> output;
-  llvm::raw_svector_ostream stream(output);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
   if (llvm::verifyModule(module, &stream)) {
-    internal_error(fmt::format("invalid LLVM IR in {}: {}", kernel.name, output.c_str()));
+    internal_error(fmt::format("invalid LLVM IR in {}: {}", kernel.name, text));
   }
   if (format == Format::LlvmIr) {
     module.print(stream, nullptr);
-  } else {
-    llvm::legacy::PassManager passes;
-    const auto type = format == Format::Object ? llvm::CodeGenFileType::ObjectFile
-                                               : llvm::CodeGenFileType::AssemblyFile;
-    expect(!machine.addPassesToEmitFile(passes, stream, nullptr, type), "LLVM can emit code");
-    passes.run(module);
+    return text;
   }
-  return std::string(output);
+  text = backend->run(module);
+  if (format == Format::Object) {
+    slot = std::move(backend);
+  }
+  return text;
 }
 
 }  // namespace frit::codegen::cpu

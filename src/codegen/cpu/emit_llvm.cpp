@@ -6,6 +6,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "codegen/cpu/compile.h"
+#include "codegen/cpu/llvm_loops.h"
 #include "codegen/cpu/llvm_memory.h"
 #include "graph/fail.h"
 #include "graph/op.h"
@@ -40,7 +41,7 @@ class Emitter {
     const std::string width = std::to_string(target_.vector_bytes * 8);
     function_->addFnAttr("prefer-vector-width", width);
     function_->addFnAttr("min-legal-vector-width", width);
-    ir_.SetInsertPoint(block("entry"));
+    ir_.SetInsertPoint(llvm::BasicBlock::Create(ir_.getContext(), "entry", function_));
     for (const BufferDeclaration& buffer : kernel_.buffers) {
       llvm::Value* base = function_->getArg(1);
       if (buffer.argument != BufferDeclaration::kScratch) {
@@ -54,11 +55,20 @@ class Emitter {
     ir_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(variables_, dominators);
+    remove_unused();
   }
 
  private:
-  llvm::BasicBlock* block(const char* name) {
-    return llvm::BasicBlock::Create(ir_.getContext(), name, function_);
+  /// Such as the arithmetic of offsets that became addresses in a cheaper way.
+  void remove_unused() {
+    for (llvm::BasicBlock& block : llvm::reverse(*function_)) {
+      for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::reverse(block))) {
+        if (instruction.use_empty() && !instruction.isTerminator() &&
+            !instruction.mayHaveSideEffects()) {
+          instruction.eraseFromParent();
+        }
+      }
+    }
   }
 
   static llvm::Type* with_lanes(llvm::Type* element, int lanes) {
@@ -99,32 +109,25 @@ class Emitter {
 
   void emit_control(int id, const Operands& x) {
     const Instruction& instruction = kernel_.instructions[id];
-    llvm::Value* enter = instruction.code == Code::Loop ? ir_.CreateICmpSLT(x[0], x[1])
-                         : instruction.code == Code::If ? x[0]
-                                                        : ir_.getTrue();
-    if (instruction.code == Code::If && enter == ir_.getTrue()) {
+    if (instruction.code == Code::Loop) {
+      loops_.emit_loop(x[0], x[1], x[2], [&](llvm::Value* counter) {
+        values_[id] = counter;
+        emit_region(instruction.immediate);
+      });
+      return;
+    }
+    const bool repeats = instruction.code == Code::While;
+    if (!repeats && x[0] == ir_.getTrue()) {
       emit_region(instruction.immediate);
       return;
     }
-    llvm::BasicBlock* before = ir_.GetInsertBlock();
-    llvm::BasicBlock* body = block(instruction.code == Code::If ? "then" : "loop");
-    llvm::BasicBlock* after = block("after");
-    enter == ir_.getTrue() ? ir_.CreateBr(body) : ir_.CreateCondBr(enter, body, after);
+    llvm::BasicBlock* body = add_block(ir_, repeats ? "repeat" : "then");
+    llvm::BasicBlock* after = add_block(ir_, "after");
+    repeats ? ir_.CreateBr(body) : ir_.CreateCondBr(x[0], body, after);
     ir_.SetInsertPoint(body);
-    if (instruction.code == Code::Loop) {
-      llvm::PHINode* counter = ir_.CreatePHI(ir_.getInt64Ty(), 2);
-      values_[id] = counter;
-      emit_region(instruction.immediate);
-      llvm::Value* next = ir_.CreateNSWAdd(counter, x[2]);
-      counter->addIncoming(x[0], before);
-      counter->addIncoming(next, ir_.GetInsertBlock());
-      ir_.CreateCondBr(ir_.CreateICmpSLT(next, x[1]), body, after);
-    } else {
-      emit_region(instruction.immediate);
-      instruction.code == Code::If
-          ? ir_.CreateBr(after)
-          : ir_.CreateCondBr(ir_.CreateLoad(ir_.getInt1Ty(), x[0]), body, after);
-    }
+    emit_region(instruction.immediate);
+    repeats ? ir_.CreateCondBr(ir_.CreateLoad(ir_.getInt1Ty(), x[0]), body, after)
+            : ir_.CreateBr(after);
     after->moveAfter(ir_.GetInsertBlock());
     ir_.SetInsertPoint(after);
   }
@@ -137,8 +140,8 @@ class Emitter {
       case Code::Prefetch:
         return ir_.CreateIntrinsic(
             ir_.getVoidTy(), llvm::Intrinsic::prefetch,
-            {ir_.CreateGEP(ir_.getInt8Ty(), buffers_[instruction.immediate], x[0]), ir_.getInt32(0),
-             ir_.getInt32(3), ir_.getInt32(1)});
+            {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate], x[0]),
+             ir_.getInt32(0), ir_.getInt32(3), ir_.getInt32(1)});
       case Code::SortPairs:
         return call(kSortPairsSymbol, ir_.getVoidTy(),
                     {buffers_[instruction.immediate], x[0], x[1]});
@@ -157,11 +160,13 @@ class Emitter {
     const auto [dtype, lanes] = instruction.type;
     const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
     llvm::Value* count = x[x.size() - 2];
+    llvm::Value* base = buffers_[instruction.immediate];
+    const bool per_lane = x[0]->getType()->isVectorTy();
     const MemoryAccess access{
         .element = type_of({stored}),
         .lanes = lanes,
-        .base = buffers_[instruction.immediate],
-        .offset = x[0],
+        .base = per_lane ? base : loops_.address(type_of({stored}), base, x[0]),
+        .offsets = per_lane ? x[0] : nullptr,
         .stride = instruction.list[0],
         .count = count != nullptr ? ir_.CreateSExt(count, ir_.getInt64Ty()) : nullptr,
         .mask = x.back()};
@@ -354,6 +359,7 @@ class Emitter {
   const schedule::Target& target_;
   llvm::Module& module_;
   llvm::IRBuilder<> ir_;
+  LoopEmitter loops_{ir_};
   llvm::Function* function_ = nullptr;
   std::vector<llvm::Value*> values_;
   std::vector<llvm::Value*> buffers_;

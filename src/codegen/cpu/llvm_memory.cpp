@@ -4,7 +4,11 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
+
+#include "codegen/cpu/llvm_loops.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -31,6 +35,9 @@ class AccessEmitter {
       : ir_(ir),
         access_(access),
         leading_(access.lanes),
+        piece_lanes_(static_cast<int>(
+            std::min(std::bit_ceil<unsigned>(access.lanes),
+                     8 * target.vector_bytes / access.element->getScalarSizeInBits()))),
         has_mask_registers_(target.vector_bytes == 64),
         has_masked_moves_(has_mask_registers_ || (target.vector_bytes == 32 && is_wide())) {
     if (const auto* known = llvm::dyn_cast_or_null<llvm::ConstantInt>(access.count)) {
@@ -55,7 +62,7 @@ class AccessEmitter {
       return load_leading();
     }
     if (is_dense() && has_masked_moves_) {
-      return ir_.CreateMaskedLoad(zero()->getType(), address(0), kUnaligned, lane_mask(), zero());
+      return masked_load(address(0), lane_mask());
     }
     if (!is_dense() || is_vector(access_.mask)) {
       return load_scattered(lane_mask());
@@ -88,7 +95,7 @@ class AccessEmitter {
 
  private:
   bool is_wide() const { return access_.element->getScalarSizeInBits() >= 32; }
-  bool is_dense() const { return !is_vector(access_.offset) && access_.stride == 1; }
+  bool is_dense() const { return access_.offsets == nullptr && access_.stride == 1; }
   bool varies_by_lane() const { return is_vector(access_.mask) || access_.count != nullptr; }
   llvm::Value* is_full() { return ir_.CreateICmpSGE(access_.count, ir_.getInt64(access_.lanes)); }
 
@@ -97,14 +104,14 @@ class AccessEmitter {
   }
   llvm::Constant* zero() const { return llvm::Constant::getNullValue(vector_of(access_.lanes)); }
 
-  llvm::Constant* first_lanes(int count, int lanes) {
-    llvm::SmallVector<llvm::Constant*> bits(lanes, ir_.getFalse());
-    std::fill_n(bits.begin(), count, ir_.getTrue());
+  llvm::Constant* leading_mask() {
+    llvm::SmallVector<llvm::Constant*> bits(access_.lanes, ir_.getFalse());
+    std::fill_n(bits.begin(), leading_, ir_.getTrue());
     return llvm::ConstantVector::get(bits);
   }
 
   llvm::Value* lane_mask() {
-    llvm::Value* mask = first_lanes(leading_, access_.lanes);
+    llvm::Value* mask = leading_mask();
     if (access_.count != nullptr) {
       llvm::Value* count = ir_.CreateBinaryIntrinsic(
           llvm::Intrinsic::smin, ir_.getInt64(access_.lanes),
@@ -126,18 +133,17 @@ class AccessEmitter {
   }
 
   llvm::Value* address(int lane) {
-    if (is_vector(access_.offset)) {
+    if (access_.offsets != nullptr) {
       return ir_.CreateGEP(access_.element, access_.base,
-                           ir_.CreateExtractElement(access_.offset, lane));
+                           ir_.CreateExtractElement(access_.offsets, lane));
     }
-    return advance(ir_.CreateGEP(access_.element, access_.base, access_.offset),
-                   lane * access_.stride);
+    return advance(access_.base, lane * access_.stride);
   }
 
   /// A vector of every lane's address.
   llvm::Value* addresses() {
-    if (is_vector(access_.offset)) {
-      return ir_.CreateGEP(access_.element, access_.base, access_.offset);
+    if (access_.offsets != nullptr) {
+      return ir_.CreateGEP(access_.element, access_.base, access_.offsets);
     }
     llvm::SmallVector<llvm::Constant*> steps;
     for (int lane = 0; lane < access_.lanes; ++lane) {
@@ -166,11 +172,8 @@ class AccessEmitter {
   /// An if and an else, whose callbacks both give a value or both give null.
   llvm::Value* choose(llvm::Value* condition, llvm::function_ref<llvm::Value*()> if_true,
                       llvm::function_ref<llvm::Value*()> if_false) {
-    const auto block = [&](const char* name) {
-      return llvm::BasicBlock::Create(ir_.getContext(), name, ir_.GetInsertBlock()->getParent());
-    };
-    const std::array arms{block("then"), block("else")};
-    llvm::BasicBlock* after = block("after");
+    const std::array arms{add_block(ir_, "then"), add_block(ir_, "else")};
+    llvm::BasicBlock* after = add_block(ir_, "after");
     ir_.CreateCondBr(condition, arms[0], arms[1]);
     llvm::PHINode* result = nullptr;
     for (llvm::BasicBlock* arm : arms) {
@@ -189,19 +192,51 @@ class AccessEmitter {
     return ir_.CreateAlignedLoad(type, address, kUnaligned);
   }
 
+  /// A masked access is cut into registers here. Left to itself, LLVM 22 can take a register whose
+  /// lanes are all known to be inactive for one whose lanes are all active.
+  llvm::Value* piece(llvm::Value* whole, int first) {
+    return is_vector(whole) ? pick_lanes(ir_, whole, piece_lanes_, first) : advance(whole, first);
+  }
+
+  /// `from` is the address of the first lane, or a vector with one for each.
+  llvm::Value* masked_load(llvm::Value* from, llvm::Value* mask) {
+    llvm::Type* type = vector_of(piece_lanes_);
+    llvm::Value* spare = llvm::Constant::getNullValue(type);
+    llvm::SmallVector<llvm::Value*> pieces;
+    for (int first = 0; first < leading_; first += piece_lanes_) {
+      llvm::Value* source = piece(from, first);
+      llvm::Value* active = piece(mask, first);
+      pieces.push_back(is_vector(from)
+                           ? ir_.CreateMaskedGather(type, source, kUnaligned, active, spare)
+                           : ir_.CreateMaskedLoad(type, source, kUnaligned, active, spare));
+    }
+    return pick_lanes(ir_, concatenate(ir_, pieces), access_.lanes);
+  }
+
+  void masked_store(llvm::Value* value, llvm::Value* to, llvm::Value* mask) {
+    for (int first = 0; first < leading_; first += piece_lanes_) {
+      llvm::Value* part = piece(value, first);
+      llvm::Value* destination = piece(to, first);
+      if (is_vector(to)) {
+        ir_.CreateMaskedScatter(part, destination, kUnaligned, piece(mask, first));
+      } else {
+        ir_.CreateMaskedStore(part, destination, kUnaligned, piece(mask, first));
+      }
+    }
+  }
+
   /// `leading_` neighbouring elements, then zeros up to the access's lanes.
   llvm::Value* load_run(llvm::Value* first) {
     if (leading_ < access_.lanes && has_masked_moves_ &&
         std::popcount<unsigned>(leading_) > kMostPieces) {
-      return ir_.CreateMaskedLoad(zero()->getType(), first, kUnaligned,
-                                  first_lanes(leading_, access_.lanes), zero());
+      return masked_load(first, leading_mask());
     }
     return pick_lanes(ir_, load_plain(vector_of(leading_), first), access_.lanes);
   }
 
   /// Loads the leading lanes, or none under a scalar mask that is clear.
   llvm::Value* load_leading() {
-    if (is_vector(access_.offset) || std::abs(access_.stride) > kWidestShuffledStride ||
+    if (access_.offsets != nullptr || std::abs(access_.stride) > kWidestShuffledStride ||
         access_.stride == 0) {
       return load_scattered(access_.mask != nullptr ? lane_mask() : nullptr);
     }
@@ -229,14 +264,13 @@ class AccessEmitter {
 
   bool prefers_gather(const llvm::Value* mask) const {
     return has_mask_registers_ && is_wide() && leading_ > kWidestShuffledStride &&
-           (mask != nullptr || is_vector(access_.offset));
+           (mask != nullptr || access_.offsets != nullptr);
   }
 
   /// `mask` is null where all the leading lanes are active, as it is for `store_scattered`.
   llvm::Value* load_scattered(llvm::Value* mask) {
     if (prefers_gather(mask)) {
-      return ir_.CreateMaskedGather(zero()->getType(), addresses(), kUnaligned,
-                                    mask != nullptr ? mask : lane_mask(), zero());
+      return masked_load(addresses(), mask != nullptr ? mask : lane_mask());
     }
     llvm::Value* result = zero();
     for (int lane = 0; lane < leading_; ++lane) {
@@ -251,7 +285,7 @@ class AccessEmitter {
     if (!is_dense()) {
       store_scattered(value, nullptr);
     } else if (has_mask_registers_ && std::popcount<unsigned>(leading_) > kMostPieces) {
-      ir_.CreateMaskedStore(value, address(0), kUnaligned, first_lanes(leading_, access_.lanes));
+      masked_store(value, address(0), leading_mask());
     } else {
       ir_.CreateAlignedStore(pick_lanes(ir_, value, leading_), address(0), kUnaligned);
     }
@@ -259,7 +293,7 @@ class AccessEmitter {
 
   void store_masked(llvm::Value* value) {
     if (is_dense() && has_masked_moves_) {
-      ir_.CreateMaskedStore(value, address(0), kUnaligned, lane_mask());
+      masked_store(value, address(0), lane_mask());
     } else {
       store_scattered(value, lane_mask());
     }
@@ -268,7 +302,7 @@ class AccessEmitter {
   /// An inactive lane is written to the stack, which spares it a branch.
   void store_scattered(llvm::Value* value, llvm::Value* mask) {
     if (mask != nullptr && prefers_gather(mask)) {
-      ir_.CreateMaskedScatter(value, addresses(), kUnaligned, mask);
+      masked_store(value, addresses(), mask);
       return;
     }
     llvm::Value* sink = mask != nullptr ? stack_slot(ir_, access_.element) : nullptr;
@@ -284,6 +318,7 @@ class AccessEmitter {
   llvm::IRBuilder<>& ir_;
   MemoryAccess access_;
   int leading_;
+  int piece_lanes_;
   /// AVX-512, which masks accesses of any element at no cost, and gathers and scatters.
   bool has_mask_registers_;
   /// That, or AVX2 for elements of 32 bits or more.

@@ -14,7 +14,8 @@ struct MemoryAccess {
   llvm::Type* element = nullptr;
   int lanes = 1;
   llvm::Value* base = nullptr;
-  llvm::Value* offset = nullptr;
+  /// One for each lane. Without them, the first lane is at `base` and the others `stride` apart.
+  llvm::Value* offsets = nullptr;
   int64_t stride = 1;
   llvm::Value* count = nullptr;
   llvm::Value* mask = nullptr;
