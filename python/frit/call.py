@@ -1,0 +1,38 @@
+"""What AOTAutograd calls: a graph that compiles itself for each set of sizes that it meets."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from torch import fx
+
+from frit import threads
+from frit.compiler import compile_graph
+from frit.internals import mark_boxed
+from frit.plan import Plan
+from frit.sizes import Number, Symbols
+
+#: Enough for the lengths met in generating a long text, at some megabytes each for a large model.
+_MOST_PLANS = 256
+
+
+class CompiledGraph:
+    def __init__(self, module: fx.GraphModule) -> None:
+        self._module = module
+        self._symbols = Symbols(module.graph.find_nodes(op="placeholder"))
+        self._plans: dict[tuple[Number, ...], Plan] = {}
+        self._lock = threading.Lock()
+        mark_boxed(self)
+
+    def __call__(self, arguments: list[Any]) -> Sequence[Any]:
+        sizes = self._symbols.read(arguments)
+        return (self._plans.get(sizes) or self._compile(sizes)).run(arguments)
+
+    def _compile(self, sizes: tuple[Number, ...]) -> Plan:
+        with self._lock:
+            if sizes not in self._plans:
+                threads.follow_torch()
+                if len(self._plans) >= _MOST_PLANS:
+                    del self._plans[next(iter(self._plans))]
+                self._plans[sizes] = compile_graph(self._module, self._symbols.bind(sizes))
+            return self._plans[sizes]

@@ -1,0 +1,57 @@
+"""The record of the ops that frit leaves to PyTorch."""
+
+import dataclasses
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+
+from frit._native import Error
+
+
+class FallbackWarning(UserWarning):
+    """An op runs in PyTorch, between frit's kernels."""
+
+
+class FallbackError(Error):
+    """An op would run in PyTorch, and FRIT_FALLBACK=0 forbids that."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Fallback:
+    op: str
+    reason: str
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.op} ({self.source}): {self.reason}"
+
+
+_lock = threading.Lock()
+_warned: set[str] = set()
+_count = 0
+
+
+def count() -> int:
+    return _count
+
+
+def check_allowed(fallback: Fallback) -> None:
+    setting = os.environ.get("FRIT_FALLBACK") or "1"
+    if setting == "0":
+        raise FallbackError(
+            f"frit: cannot compile {fallback}. Unset FRIT_FALLBACK to run it in PyTorch."
+        )
+    if setting != "1":
+        raise Error(f"frit: FRIT_FALLBACK must be 0 or 1, not {setting!r}")
+
+
+def record(fallbacks: Sequence[Fallback]) -> None:
+    """Counts them all, and warns of each op the first time that the process meets it."""
+    global _count
+    with _lock:
+        _count += len(fallbacks)
+        new = {each.op: each for each in reversed(fallbacks) if each.op not in _warned}
+        _warned.update(new)
+    for fallback in new.values():
+        warnings.warn(f"frit: PyTorch will run {fallback}", FallbackWarning, stacklevel=1)

@@ -1,0 +1,151 @@
+"""The steps that run one graph. They pass values through the slots of a list."""
+
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import fx
+
+from frit._native import Program
+from frit.internals import empty_strided, reinterpret
+from frit.meta import Meta, torch_dtype
+
+Values = list[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """Marks the arguments of a PyTorch call that are read from the list."""
+
+    index: int
+
+
+class Step(Protocol):
+    reads: Sequence[int]
+
+    def run(self, values: Values) -> None: ...
+
+
+def reader(slots: Sequence[int]) -> Callable[[Values], Sequence[Any]]:
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
+class Launch:
+    """Runs a program into new tensors, which go to the slots from `first` on."""
+
+    def __init__(
+        self, program: Program, reads: Sequence[int], outputs: Sequence[Meta], first: int
+    ) -> None:
+        self.reads = reads
+        self._program = program
+        self._read = reader(reads)
+        self._layouts = [(each.shape, each.strides, torch_dtype(each.dtype)) for each in outputs]
+        self._writes = slice(first, first + len(outputs))
+
+    def run(self, values: Values) -> None:
+        values[self._writes] = outputs = list(itertools.starmap(empty_strided, self._layouts))
+        self._program.run(self._read(values), outputs)
+
+
+class View:
+    """Another look at the storage of a tensor, with the same dtype."""
+
+    def __init__(self, base: int, base_meta: Meta, meta: Meta, result: int) -> None:
+        self.reads: Sequence[int] = [base]
+        self._base = base
+        self._layout = (meta.shape, meta.strides, meta.offset - base_meta.offset)
+        self._result = result
+
+    def run(self, values: Values) -> None:
+        values[self._result] = reinterpret(values[self._base], *self._layout)
+
+
+class Call:
+    """Calls PyTorch. A tensor that comes back is given the strides that the graph expects."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: tuple[Any, Any],
+        result: int,
+        expected: Meta | None = None,
+    ) -> None:
+        found: list[Any] = []
+        fx.node.map_aggregate(arguments, found.append)
+        self.reads: Sequence[int] = [each.index for each in found if isinstance(each, Slot)]
+        self._function = function
+        self._arguments = arguments
+        self._result = result
+        self._expected = expected
+
+    def run(self, values: Values) -> None:
+        args, kwargs = fx.node.map_aggregate(
+            self._arguments, lambda each: values[each.index] if isinstance(each, Slot) else each
+        )
+        result = self._function(*args, **kwargs)
+        values[self._result] = result if self._expected is None else conform(result, self._expected)
+
+
+def conform(tensor: torch.Tensor, meta: Meta) -> torch.Tensor:
+    """The tensor, or a copy of it, in the layout that kernels were compiled for."""
+    dtype = torch_dtype(meta.dtype)
+    if tensor.shape != meta.shape or tensor.dtype != dtype or not tensor.is_cpu:
+        raise RuntimeError(
+            f"frit: PyTorch traced a CPU tensor of {dtype} {list(meta.shape)}, and produced a "
+            f"{tensor.device.type} tensor of {tensor.dtype} {list(tensor.shape)}. If it comes from "
+            "a custom op or a hook, make that agree with what is traced."
+        )
+    if tensor.stride() == meta.strides:
+        return tensor
+    axes = zip(meta.shape, meta.strides, tensor.stride(), strict=True)
+    if all(size == 1 or wanted == found for size, wanted, found in axes):
+        return reinterpret(tensor, meta.shape, meta.strides, 0)
+    copy = empty_strided(meta.shape, meta.strides, dtype)
+    once = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in meta.strides)
+    copy[once].copy_(tensor[once])
+    return copy
+
+
+class Release:
+    """Lets go of values that no later step reads."""
+
+    reads: Sequence[int] = ()
+
+    def __init__(self, slots: Sequence[int]) -> None:
+        self._slots = slots
+
+    def run(self, values: Values) -> None:
+        for slot in self._slots:
+            values[slot] = None
+
+
+def with_releases(steps: Sequence[Step], kept: Sequence[int]) -> list[Step]:
+    needed = set(kept)
+    backwards: list[Step] = []
+    for step in reversed(steps):
+        if backwards and (dead := set(step.reads) - needed):
+            backwards.append(Release(sorted(dead)))
+        needed.update(step.reads)
+        backwards.append(step)
+    return backwards[::-1]
+
+
+class Plan:
+    """A graph for one set of sizes. The list is its arguments, followed by `rest`."""
+
+    def __init__(self, rest: Values, steps: Sequence[Step], outputs: Sequence[int]) -> None:
+        self._rest = rest
+        self._steps = [step.run for step in with_releases(steps, outputs)]
+        self._read_outputs = reader(outputs)
+
+    def run(self, arguments: Values) -> Sequence[Any]:
+        values = arguments + self._rest
+        arguments.clear()
+        for step in self._steps:
+            step(values)
+        return self._read_outputs(values)
