@@ -289,7 +289,8 @@ Instruction Builder::memory_access(Code code, int buffer, Type type, std::vector
   const bool all_set = active.mask && known_integer(active.mask) == 1;
   operands.push_back(all_counted ? kNone : active.count.id);
   operands.push_back(all_set ? kNone : active.mask.id);
-  return {code, type, std::move(operands), buffer, {active.stride}};
+  return {code, type, std::move(operands), buffer,
+          active.streams ? std::vector<int64_t>{active.stride, 1} : std::vector{active.stride}};
 }
 
 Value Builder::load(int buffer, Type type, Value offset, ActiveLanes active) {

@@ -36,6 +36,8 @@ struct ActiveLanes {
   Value count = {};
   Value mask = {};
   int64_t stride = 1;
+  /// For a store: nothing will read it while it could stay in cache.
+  bool streams = false;
 };
 
 class Builder {

@@ -3,8 +3,11 @@
 // time.
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "codegen/nest.h"
+#include "codegen/prefetch.h"
 #include "codegen/stages.h"
 #include "schedule/blocking.h"
 
@@ -23,6 +26,7 @@ class Contraction {
         builder_(frame.builder()),
         stage_(stage),
         tile_(region),
+        block_(region),
         dtype_(frame.pipeline().values[stage.value].dtype),
         blocks_(block_contraction(stage, dtype_, most_of(region), frame.target())),
         left_offset_(member.work_offset),
@@ -30,7 +34,6 @@ class Contraction {
         left_(frame.scratch_buffer(left_offset_)),
         right_(frame.scratch_buffer(right_offset_)),
         result_(frame.scratch_buffer(member.tile_offset)),
-        rows_(span_of(tile_, stage.rows, blocks_.left, blocks_.left.pitch)),
         columns_(span_of(tile_, stage.columns, blocks_.right, 1)) {}
 
   void emit() {
@@ -42,24 +45,15 @@ class Contraction {
       }
     }
     clear_padding();
-    Region region = tile_;
-    const auto narrow = [&](LoopList loops) {
-      for (const auto& [axis, interval] : loops) {
-        region[axis] = interval;
-      }
-    };
-    walk_blocks(batch, std::vector<int64_t>(batch.size(), 1), builder_, [&](LoopList one, Value) {
-      narrow(one);
-      Value origin = builder_.index(0);
-      for (const auto& [axis, interval] : one) {
-        origin = origin + (interval.begin - tile_[axis].begin) * blocks_.result.strides[axis];
-      }
-      const auto depths = std::span(blocks_.lengths).last(reduced.size());
-      walk_blocks(reduced, depths, builder_, [&](LoopList block, Value is_first) {
-        narrow(block);
-        pack(stage_.results[1], stage_.columns, blocks_.right, right_offset_, region);
-        pack(stage_.results[0], stage_.rows, blocks_.left, left_offset_, region);
-        multiply(origin, span_of(region, stage_.reduced, blocks_.left, 1), is_first);
+    const std::array rows{
+        Loop{std::countr_zero(stage_.rows), tile_[std::countr_zero(stage_.rows)]}};
+    walk(batch, std::vector<int64_t>(batch.size(), 1), [&](Value /*is_first*/) {
+      walk(reduced, std::span(blocks_.lengths).last(reduced.size()), [&](Value is_first) {
+        pack(stage_.results[1], stage_.columns, blocks_.right, right_offset_);
+        walk(rows, std::array{blocks_.lengths[rows[0].axis]}, [&](Value /*is_first*/) {
+          pack(stage_.results[0], stage_.rows, blocks_.left, left_offset_);
+          multiply(is_first);
+        });
       });
     });
   }
@@ -69,6 +63,20 @@ class Contraction {
     std::vector<int64_t> lengths;
     std::ranges::transform(region, std::back_inserter(lengths), &Interval::most);
     return lengths;
+  }
+
+  /// Narrows `block_` to each block of the loops in turn.
+  void walk(LoopList loops, std::span<const int64_t> lengths,
+            const std::function<void(Value)>& body) {
+    walk_blocks(loops, lengths, builder_, [&](LoopList cut, Value is_first) {
+      for (const auto& [axis, interval] : cut) {
+        block_[axis] = interval;
+      }
+      body(is_first);
+    });
+    for (const auto& [axis, interval] : loops) {
+      block_[axis] = interval;
+    }
   }
 
   /// How many rows or columns of a panel the region reaches along `axes`, which lie `unit` apart.
@@ -86,11 +94,11 @@ class Contraction {
   void clear_padding() {
     const int lanes = blocks_.tile.lanes;
     const Value zero = builder_.constant(0, dtype_, lanes);
-    const int64_t pitch = blocks_.left.pitch;
-    const Value padded_rows =
-        (rows_ + (blocks_.tile.rows - 1)) / blocks_.tile.rows * blocks_.tile.rows;
-    builder_.loop(rows_ * pitch, padded_rows * pitch, lanes,
-                  [&](Value offset) { builder_.store(left_, offset, zero); });
+    if (block_[std::bit_width(stage_.rows) - 1].granule % blocks_.tile.rows != 0) {
+      builder_.loop(builder_.index((blocks_.left.rows - blocks_.tile.rows) * blocks_.left.pitch),
+                    builder_.index(blocks_.left.elements), lanes,
+                    [&](Value offset) { builder_.store(left_, offset, zero); });
+    }
     builder_.when(columns_ % lanes > 0, [&] {
       builder_.loop(columns_ / lanes * lanes, builder_.index(blocks_.right.elements),
                     blocks_.right.pitch,
@@ -98,34 +106,57 @@ class Contraction {
     });
   }
 
-  void pack(int operand, AxisSet side, const Panel& panel, int64_t byte_offset,
-            const Region& region) {
+  void pack(int operand, AxisSet side, const Panel& panel, int64_t byte_offset) {
     std::vector<Index> coordinates(stage_.rank());
     for (int axis = 0; axis < stage_.rank(); ++axis) {
       coordinates[axis] = stage_.position(axis);
     }
     const schedule::Layout layout = schedule::Layout::strided(stage_.extents, panel.strides);
-    emit_copy(frame_, stage_.part(operand, side | stage_.reduced), region,
-              frame_.locate_in_scratch(byte_offset, layout, region, coordinates));
+    emit_copy(frame_, stage_.part(operand, side | stage_.reduced), block_,
+              frame_.locate_in_scratch(byte_offset, layout, block_, coordinates));
   }
 
   /// A few rows of the left panel stay in the first cache while the right one streams past.
-  void multiply(Value origin, Value terms, Value is_first) {
+  void multiply(Value is_first) {
+    const Value terms = span_of(block_, stage_.reduced, blocks_.left, 1);
+    const Value rows = span_of(block_, stage_.rows, blocks_.left, blocks_.left.pitch);
+    Value origin = builder_.index(0);
+    for (int axis = 0; axis < std::ssize(stage_.destination()); ++axis) {
+      if (block_[axis].begin.id != tile_[axis].begin.id) {
+        origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
+      }
+    }
     const schedule::RegisterTile& tile = blocks_.tile;
+    const int first_reduced = std::countr_zero(stage_.reduced);
+    const Lookahead next_left(frame_, stage_.part(stage_.results[0], ~stage_.columns), block_,
+                              std::countr_zero(stage_.rows));
+    const Lookahead next_right(frame_, stage_.part(stage_.results[1], ~stage_.rows), block_,
+                               first_reduced);
+    const int64_t across = std::max<int64_t>(blocks_.right.pitch / tile.columns(), 1);
     const Value wide = (columns_ + (tile.lanes - 1)) / tile.columns() * tile.columns();
-    builder_.loop(builder_.index(0), rows_, tile.rows, [&](Value row) {
-      const Value result = origin + row * blocks_.result.pitch;
-      builder_.loop(builder_.index(0), wide, tile.columns(), [&](Value column) {
-        multiply_tile(row, column, result + column, tile.vectors, terms, is_first);
-      });
-      // Known remainders take one narrower tile.
-      const std::optional<Scalar> rest = (columns_ - wide).constant();
-      const auto vectors = static_cast<int>(
-          rest ? std::max<int64_t>(schedule::ceil_divide(rest->to<int64_t>(), tile.lanes), 1) : 1);
-      builder_.loop(wide, columns_, vectors * tile.lanes, [&](Value column) {
-        multiply_tile(row, column, result + column, vectors, terms, is_first);
-      });
-    });
+    builder_.loop(
+        builder_.index(0), blocks_.left.rows == tile.rows ? builder_.index(1) : rows, tile.rows,
+        [&](Value row) {
+          const Value result = origin + row * blocks_.result.pitch;
+          builder_.loop(builder_.index(0), wide, tile.columns(), [&](Value column) {
+            // Each register tile fetches its share of the blocks that are packed next.
+            const Value down =
+                (origin / blocks_.result.pitch % blocks_.result.rows + row) / tile.rows;
+            next_left.fetch(row / tile.rows * across + column / tile.columns(),
+                            blocks_.left.rows / tile.rows * across);
+            next_right.fetch(down * across + column / tile.columns(),
+                             blocks_.result.rows / tile.rows * across);
+            multiply_tile(row, column, result + column, tile.vectors, terms, is_first);
+          });
+          // Known remainders take one narrower tile.
+          const std::optional<Scalar> rest = (columns_ - wide).constant();
+          const auto vectors = static_cast<int>(
+              rest ? std::max<int64_t>(schedule::ceil_divide(rest->to<int64_t>(), tile.lanes), 1)
+                   : 1);
+          builder_.loop(wide, columns_, vectors * tile.lanes, [&](Value column) {
+            multiply_tile(row, column, result + column, vectors, terms, is_first);
+          });
+        });
   }
 
   void multiply_tile(Value row, Value column, Value result, int vectors, Value terms,
@@ -170,6 +201,8 @@ class Contraction {
   Builder& builder_;
   const Stage& stage_;
   const Region& tile_;
+  /// The part of the tile that is packed.
+  Region block_;
   const DType dtype_;
   const schedule::ContractBlocks blocks_;
   const int64_t left_offset_;
@@ -178,8 +211,7 @@ class Contraction {
   const int left_;
   const int right_;
   const int result_;
-  // Of the whole tile.
-  const Value rows_;
+  /// Of the whole tile.
   const Value columns_;
 };
 

@@ -19,6 +19,7 @@ Location Frame::locate(int value, std::span<const Index> coordinates) {
 Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
   const int id = schedule_.plan.slot_of[value];
   expect(id != kAbsent, "a value with no tile has a slot");
+  const schedule::ValueInfo& info = pipeline().values[value];
   const Index address = pipeline().address(value, coordinates);
   const auto [argument, is_new] = slots_.try_emplace(id);
   if (is_new) {
@@ -29,10 +30,11 @@ Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
     } else if (slot.output != kAbsent) {
       binding = {Binding::Space::Output, slot.output};
     }
-    binding.byte_offset += address.constant().value() * size_of(pipeline().values[value].dtype);
+    binding.byte_offset += address.constant().value() * size_of(info.dtype);
     argument->second = {add_argument(binding), address.constant()};
   }
-  return {argument->second.buffer, address - Dim(argument->second.bias), builder_.index(0)};
+  return {argument->second.buffer, address - Dim(argument->second.bias), builder_.index(0),
+          size_of(info.dtype), info.bytes()};
 }
 
 Location Frame::locate_in_scratch(int64_t byte_offset, const schedule::Layout& layout,

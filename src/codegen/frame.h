@@ -32,6 +32,14 @@ struct Location {
   int buffer = 0;
   Index address;
   Value offset;
+  /// These two are 0 in scratch.
+  int64_t element_bytes = 0;
+  int64_t slot_bytes = 0;
+  /// Stores go around the caches.
+  bool streams = false;
+
+  /// Whether it is too large to stay in the core's own caches.
+  bool is_far(const schedule::Target& target) const { return slot_bytes > target.l2_bytes / 2; }
 };
 
 class Frame {

@@ -66,9 +66,10 @@ enum class Code : uint8_t {
   // vector with one for each lane, or a scalar for lanes that lie `list[0]` elements apart. The
   // last two operands are a count of leading lanes (any integer) and a mask (a vector, or a scalar
   // for all lanes). Lanes that either rules out touch no memory and load zero.
-  Load,       ///< (offset, count, mask)
-  Store,      ///< (offset, value, count, mask), with lanes written in order.
-  Prefetch,   ///< (offset in bytes)
+  Load,   ///< (offset, count, mask)
+  Store,  ///< (offset, value, count, mask), with lanes written in order. A second entry in `list`
+          ///< lets it bypass the caches.
+  Prefetch,   ///< (offset in bytes), into the second cache, which can have more requests under way.
   SortPairs,  ///< (pairs, wanted): orders the first `wanted` of the buffer's int64 pairs.
 
   Variable,  ///< (initial value)

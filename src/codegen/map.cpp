@@ -5,7 +5,9 @@
 #include <numeric>
 
 #include "codegen/elementwise.h"
+#include "codegen/interior.h"
 #include "codegen/nest.h"
+#include "codegen/prefetch.h"
 #include "codegen/stages.h"
 #include "schedule/loops.h"
 
@@ -46,6 +48,17 @@ Quad load_transposed(Builder& builder, int buffer, Type type, Value offset, int6
           shuffle_quads(pairs[2], pairs[3], {2, 3, 6, 7})};
 }
 
+/// Each step along the rows asks for its share of the cache lines of the next `lanes` rows.
+void prefetch_next_rows(const Location& location, Value first, Value position, int64_t stride,
+                        int lanes) {
+  const int64_t steps_in_line = schedule::kAlignment / (location.element_bytes * kTransposedRun);
+  const int64_t rows = schedule::ceil_divide(lanes, steps_in_line);
+  const Value row = ((position >> 2) & (steps_in_line - 1)) * rows + lanes;
+  for (int64_t n = 0; n < rows; ++n) {
+    prefetch_run(location, first + (row + n) * stride, 1);
+  }
+}
+
 /// The transposed axis runs innermost, so that each lane reads along one row for a long while.
 void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Nest::Body& body) {
   std::vector<Loop> loops = nest.loops();
@@ -59,15 +72,20 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
     }
     return points;
   };
-  const auto run_quad = [&](std::vector<Point> points) {
+  const auto run_quad = [&](const Point& point, Value offset) {
+    std::vector<Point> points = points_at(point, offset, kTransposedRun);
     for (int step = 0; step < stage.body.size(); ++step) {
       const Location& location = nest.location_of(step);
       if (is_transposed(stage, stage.loops, stage.body[step], location.address) &&
           (location.address.axes() & schedule::kAnyLoaded) == 0) {
-        const Quad quad = load_transposed(
-            builder, location.buffer, {carrier_of(stage.body[step].dtype), stage.loops.lanes},
-            points[0].first_offset(location),
-            *stage.body.stride_of(location.address, stage.loops.vector_axis));
+        const Value first = points[0].first_offset(location);
+        const int64_t stride = *stage.body.stride_of(location.address, stage.loops.vector_axis);
+        const Quad quad =
+            load_transposed(builder, location.buffer,
+                            {carrier_of(stage.body[step].dtype), stage.loops.lanes}, first, stride);
+        if (location.is_far(builder.target())) {
+          prefetch_next_rows(location, first, offset, stride, stage.loops.lanes);
+        }
         for (int n = 0; n < kTransposedRun; ++n) {
           points[n].set(step, quad[n]);
         }
@@ -80,7 +98,7 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
     const Value end =
         column[0].is_full() ? length / kTransposedRun * kTransposedRun : builder.index(0);
     builder.loop(builder.index(0), end, kTransposedRun,
-                 [&](Value offset) { run_quad(points_at(column[0], offset, kTransposedRun)); });
+                 [&](Value offset) { run_quad(column[0], offset); });
     if (!column[0].is_full() || across.interval.granule % kTransposedRun != 0) {
       builder.loop(end, length, 1, [&](Value offset) {
         std::vector<Point> points = points_at(column[0], offset, 1);
@@ -99,7 +117,8 @@ void choose_own_loops(Frame& frame, Stage& stage, const Index& destination) {
 
 }  // namespace
 
-void emit_map(Frame& frame, const Stage& stage, const Region& region, const Location& destination) {
+void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination) {
+  destination.streams = should_stream(frame, stage, destination);
   Nest nest(frame, stage, region, destination);
   // Every load comes before any store, as the destination may be the memory of an operand.
   const auto body = [&](std::span<Point> points) {
@@ -111,7 +130,13 @@ void emit_map(Frame& frame, const Stage& stage, const Region& region, const Loca
   if (stage.loops.transposed_axis != kAbsent) {
     walk_transposing(frame.builder(), stage, nest, body);
   } else {
-    nest.walk_vectors(nest.loops(), std::min(nest.unroll(), 2), body);
+    const std::vector<Loop>& loops = nest.loops();
+    const Rows rows =
+        loops.size() < 2 ? Rows{} : Rows{loops[loops.size() - 2].axis, loops.back().interval.most};
+    walk_splitting(frame.builder(), stage, nest, [&](std::span<Point> points) {
+      nest.prefetch(points, rows);
+      body(points);
+    });
   }
 }
 

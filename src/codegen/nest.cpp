@@ -41,6 +41,15 @@ Nest::Nest(Frame& frame, const Stage& stage, const Region& region, const Locatio
       locations_[step] = frame.locate(stage.body[step].value, stage.body[step].index);
     }
   }
+  streams_ = locations_;
+  if (stage.reduced == 0 && !destination.streams) {
+    streams_.push_back(destination);
+  }
+  std::erase_if(streams_, [&](const Location& location) {
+    return location.slot_bytes == 0 || stage.loops.lanes == 1 ||
+           (location.address.axes() & schedule::kAnyLoaded) != 0 ||
+           location.address.stride(stage.loops.vector_axis) != Dim(1);
+  });
   std::ranges::transform(region, std::back_inserter(at_), &Interval::begin);
   join_loops(region, destination);
 }
@@ -116,14 +125,8 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
   Builder& builder = frame_.builder();
   const Interval& interval = loops.back().interval;
   const int lanes = stage_.loops.lanes;
-  // The next `length` positions, the last vector of which may have only `count` lanes in use.
   const auto run = [&](Value offset, int64_t length, Value count) {
-    std::vector<Point> points;
-    for (int64_t done = 0; done < length; done += lanes) {
-      points.emplace_back(builder, stage_, at_,
-                          length - done < lanes ? builder.index(length - done) : count);
-      points.back().move(loops.back().axis, interval.begin + offset + done);
-    }
+    std::vector<Point> points = points_at(loops.back(), offset, length, count);
     body(points);
   };
   walk(loops.first(loops.size() - 1), [&] {
@@ -142,6 +145,28 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
           interval.granule % lanes == 0 ? Value{} : min(interval.length - offset, lanes));
     });
   });
+}
+
+void Nest::prefetch(std::span<const Point> points, const Rows& rows) const {
+  for (const Location& location : streams_) {
+    const int64_t ahead = prefetch_distance(location, rows, frame_.target());
+    if (ahead != 0 && !points.empty()) {
+      prefetch_run(location, points[0].first_offset(location),
+                   std::ssize(points) * stage_.loops.lanes, ahead);
+    }
+  }
+}
+
+std::vector<Point> Nest::points_at(const Loop& loop, Value offset, int64_t length,
+                                   Value count) const {
+  std::vector<Point> points;
+  for (int64_t done = 0; done < length; done += stage_.loops.lanes) {
+    points.emplace_back(
+        frame_.builder(), stage_, at_,
+        length - done < stage_.loops.lanes ? frame_.builder().index(length - done) : count);
+    points.back().move(loop.axis, loop.interval.begin + offset + done);
+  }
+  return points;
 }
 
 std::vector<Point> Nest::moved(std::span<const Point> points, LoopList along) const {

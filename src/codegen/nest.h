@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/point.h"
+#include "codegen/prefetch.h"
 
 namespace frit::codegen {
 
@@ -40,6 +41,9 @@ class Nest {
   void walk_vectors(LoopList loops, int unroll, const Body& body);
   /// The point at which the enclosing walks stand.
   Point here() const { return {frame_.builder(), stage_, at_}; }
+  /// The vectors that cover `length` positions of a loop. With `count`, only so many lanes are in
+  /// use.
+  std::vector<Point> points_at(const Loop& loop, Value offset, int64_t length, Value count) const;
   /// The same points, moved along other axes to where the walks now stand.
   std::vector<Point> moved(std::span<const Point> points, LoopList along) const;
 
@@ -47,12 +51,17 @@ class Nest {
   void evaluate(std::span<Point> points) const;
   const Location& location_of(int load) const { return locations_[load]; }
 
+  /// For neighbouring points.
+  void prefetch(std::span<const Point> points, const Rows& rows) const;
+
  private:
   void join_loops(const Region& region, const Location& destination);
 
   Frame& frame_;
   const Stage& stage_;
   std::vector<Location> locations_;
+  /// The accesses of slots that are contiguous across the lanes.
+  std::vector<Location> streams_;
   std::vector<Loop> loops_;
   std::vector<Value> at_;
 };

@@ -34,6 +34,10 @@ std::optional<int64_t> Point::stride_of(const Index& index) const {
   return lanes() == 1 ? 0 : stage_->body.stride_of(index, stage_->loops.vector_axis);
 }
 
+bool Point::is_linear(const Index& index) const {
+  return (index.axes() & schedule::kAnyLoaded) == 0 && stride_of(index);
+}
+
 Value Point::value_of(const Atom& atom, bool spread) const {
   if (atom.kind == Atom::Kind::Variable) {
     if (atom.variable >= schedule::kFirstLoaded) {
@@ -71,6 +75,9 @@ Value Point::value_of(const Index& index, bool spread) const {
 Value Point::holds(const std::vector<Index>& guard) const {
   Value all = builder_->constant(true, DType::Bool);
   for (const Index& condition : guard) {
+    if (is_interior_ && is_linear(condition)) {
+      continue;
+    }
     const int64_t stride = stride_of(condition).value_or(kNarrow);
     if (stride != 0 && std::abs(stride) < kNarrow / lanes()) {
       const Value least = min(max(-value_of(condition, false), -kNarrow), kNarrow);
@@ -100,7 +107,7 @@ Point::Access Point::access(const Location& location, Value mask) const {
             {.mask = per_lane ? builder_->any_lane(mask & in_use()) : mask}};
   }
   if (stride) {
-    return {first_offset(location), {count_, mask, *stride}, lanes()};
+    return {first_offset(location), {count_, mask, *stride, location.streams}, lanes()};
   }
   const Value offsets = location.offset + value_of(location.address, true);
   return {builder_->broadcast(offsets, lanes()), {count_, mask}, lanes()};

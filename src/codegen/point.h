@@ -21,6 +21,13 @@ class Point {
   int lanes() const { return stage_->loops.lanes; }
   bool is_full() const { return !count_; }
   void move(int axis, Value position) { at_[axis] = position; }
+  /// Promises that every guard which `is_linear` holds in every lane.
+  void mark_interior() { is_interior_ = true; }
+  /// Whether an index moves evenly across the lanes, and depends on no loaded value.
+  bool is_linear(const Index& index) const;
+  /// With `spread` it gives every lane's value, and otherwise the first lane's.
+  Value value_of(const Index& index, bool spread) const;
+
   /// A step that has been evaluated. It is a scalar if it is the same in every lane.
   Value operator[](int step) const { return steps_[step]; }
   void set(int step, Value value) { steps_[step] = value; }
@@ -46,8 +53,6 @@ class Point {
 
   /// The distance between lanes, if it is even.
   std::optional<int64_t> stride_of(const Index& index) const;
-  /// With `spread` it gives every lane's value, and otherwise the first lane's.
-  Value value_of(const Index& index, bool spread) const;
   Value value_of(const schedule::Atom& atom, bool spread) const;
   Value holds(const std::vector<Index>& guard) const;
   Value in_use() const;
@@ -60,6 +65,7 @@ class Point {
   std::vector<Value> at_;
   Value count_;
   std::vector<Value> steps_;
+  bool is_interior_ = false;
 };
 
 /// The carrier with exactly these bits.

@@ -119,8 +119,10 @@ class Reduction {
     const Value total = builder_.variable(convert(identity_, wide));
     walk_blocks(reduced_, blocks, builder_, [&](LoopList block, Value /*is_first*/) {
       const std::vector<Value> variables = accumulators(unroll);
-      nest_.walk_vectors(block, unroll,
-                         [&](std::span<Point> points) { accumulate(points, variables); });
+      nest_.walk_vectors(block, unroll, [&](std::span<Point> points) {
+        nest_.prefetch(points, {});
+        accumulate(points, variables);
+      });
       const Value part = convert(combine_lanes(variables), wide);
       builder_.assign(total,
                       cascades ? combine(stage_.combiner, wide, builder_.read(total), part) : part);
@@ -138,10 +140,13 @@ class Reduction {
       limit = std::max(kLongestRun, root);
     }
     walk_blocks(reduced_, blocks_of(reduced_, limit), builder_, [&](LoopList block, Value starts) {
+      const Rows rows_ahead{block.back().axis, inner_.back().interval.most,
+                            block.back().interval.most};
       nest_.walk_vectors(inner_, nest_.unroll(), [&](std::span<Point> results) {
         const std::vector<Value> variables = accumulators(results.size());
         nest_.walk(block, [&] {
           std::vector<Point> points = nest_.moved(results, block);
+          nest_.prefetch(points, rows_ahead);
           accumulate(points, variables);
         });
         for (size_t n = 0; n < results.size(); ++n) {

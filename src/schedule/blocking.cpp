@@ -1,13 +1,16 @@
 #include "schedule/blocking.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "schedule/plan.h"
 
 namespace frit::schedule {
 namespace {
 
-/// Lays `axes` end to end in the order of the stage's loops, and returns how many positions that is.
+/// Lays `axes` end to end in the order of the stage's loops, and returns how many positions that
+/// is.
 int64_t flatten(const Stage& stage, AxisSet axes, std::span<const int64_t> lengths, int64_t unit,
                 Strides& strides) {
   int64_t count = 1;
@@ -18,6 +21,22 @@ int64_t flatten(const Stage& stage, AxisSet axes, std::span<const int64_t> lengt
     }
   }
   return count;
+}
+
+/// Along the outermost row axis: as few as make whole register tiles. Where the operand is
+/// contiguous along its rows instead, enough to use the cache lines that are fetched.
+int64_t rows_packed_at_once(const Stage& stage, std::span<const int64_t> lengths,
+                            const RegisterTile& tile) {
+  constexpr int kTilesIfTransposed = 16;
+  const int outermost = std::countr_zero(stage.rows);
+  int64_t inner = 1;
+  for (int axis = outermost + 1; axis < stage.rank(); ++axis) {
+    inner *= has(stage.rows, axis) ? lengths[axis] : 1;
+  }
+  const int64_t rows =
+      tile.rows * (stage.loops.transposed_axis == kAbsent ? 1 : kTilesIfTransposed);
+  const int64_t least = tile.rows / std::gcd<int64_t>(tile.rows, inner);
+  return std::min(round_up(ceil_divide(rows, inner), least), lengths[outermost]);
 }
 
 }  // namespace
@@ -55,13 +74,15 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, std::span<cons
   const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns) {
     Panel made{.strides = Strides(lengths.size())};
     made.pitch = spread_pitch(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);
-    made.rows = round_up(flatten(stage, rows, blocks.lengths, made.pitch, made.strides), row_multiple);
+    made.rows =
+        round_up(flatten(stage, rows, blocks.lengths, made.pitch, made.strides), row_multiple);
     made.elements = made.rows * made.pitch;
     return made;
   };
-  blocks.left = panel(stage.rows, blocks.tile.rows, stage.reduced);
-  blocks.right = panel(stage.reduced, 1, stage.columns);
   blocks.result = panel(stage.rows, blocks.tile.rows, stage.columns);
+  blocks.right = panel(stage.reduced, 1, stage.columns);
+  blocks.lengths[std::countr_zero(stage.rows)] = rows_packed_at_once(stage, lengths, blocks.tile);
+  blocks.left = panel(stage.rows, blocks.tile.rows, stage.reduced);
   const AxisSet batch = ~(stage.rows | stage.columns | stage.reduced);
   blocks.result.elements *=
       flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);

@@ -17,7 +17,8 @@ constexpr double kPerPackedElement = 0.15;
 constexpr double kMemoryRate = 0.15;
 constexpr double kCacheRate = 0.025;
 constexpr double kSpillRate = 0.08;
-/// Starting on a new stretch of memory costs as much as this many bytes, until prefetchers catch up.
+/// Starting on a new stretch of memory costs as much as this many bytes, until prefetchers catch
+/// up.
 constexpr double kStretchBytes = 256;
 /// A kernel's launch, and a share of compiling it.
 constexpr double kLaunch = 1000;
@@ -66,8 +67,8 @@ void CostModel::add_stage(int member, TileCost& cost) {
   const double all = points(member, ~AxisSet{0});
   cost.cycles += kPerStageAndTile + all * each.loops.cost_per_point * kPerCostUnit;
   cost.flops += all * static_cast<double>(
-      std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-      (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
+                          std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
+                          (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
   const int inner = each.loops.vector_axis;
   if (inner != kAbsent && lengths_[member][inner] < each.extents[inner]) {
     cost.cycles += all / points(member, bit(inner)) * kPerRow;
@@ -94,7 +95,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   const double terms = points(member, each.reduced);
   const double blocks = std::ceil(terms / static_cast<double>(tile.depth));
   const double right_bytes = terms / blocks * columns * size;
-  const double packed_bytes = terms / blocks * rows * size + right_bytes;
+  const double packed_bytes = terms / blocks * tile.rows * size + right_bytes;
 
   // Each six rows read all of the right operand, which is slow unless the second cache holds it.
   const double overflow = std::max(0.0, right_bytes / static_cast<double>(target_.l2_bytes) - 0.4);
@@ -103,7 +104,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
                           (rows + columns) * terms * per_packed + blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
   const double result_bytes = batch * rows * columns * size;
-  cost.reused_bytes += result_bytes * blocks;
+  cost.reused_bytes += result_bytes;
   const bool copies_out = cluster_.members[member].home != Home::Tile;
   live_scratch_[member] += packed_bytes + (copies_out ? result_bytes : 0);
   live_bytes_[member] += packed_bytes + (copies_out ? result_bytes : 0);
@@ -125,8 +126,9 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
     cost.reused_bytes += largest.bytes * static_cast<double>(traffic.accesses.size());
   } else {
     const bool is_cached = traffic.accesses[0].second->value_bytes <= target_.l2_bytes / 2;
-    cost.cycles += is_cached ? largest.bytes * kCacheRate
-                             : (largest.bytes + (largest.stretches - 1) * kStretchBytes) * kMemoryRate;
+    cost.cycles += is_cached
+                       ? largest.bytes * kCacheRate
+                       : (largest.bytes + (largest.stretches - 1) * kStretchBytes) * kMemoryRate;
     cost.bytes += largest.bytes;
     cost.reused_bytes += total - largest.bytes;
   }
@@ -154,10 +156,13 @@ Estimate CostModel::estimate() {
     add_traffic(traffic, tile);
   }
   const double working_set = std::ranges::max(live_bytes_);
-  const auto beyond = [&](double capacity) { return std::clamp(working_set / capacity - 1, 0.0, 1.0); };
+  const auto beyond = [&](double capacity) {
+    return std::clamp(working_set / capacity - 1, 0.0, 1.0);
+  };
   const auto l2 = static_cast<double>(target_.l2_bytes);
-  tile.cycles += tile.reused_bytes * (beyond(static_cast<double>(target_.l1_bytes) / 2) * kCacheRate +
-                                      beyond(l2 * 0.75) * kSpillRate);
+  tile.cycles +=
+      tile.reused_bytes * (beyond(static_cast<double>(target_.l1_bytes) / 2) * kCacheRate +
+                           beyond(l2 * 0.75) * kSpillRate);
 
   double tiles = 1;
   double whole_tiles = 1;
@@ -168,8 +173,10 @@ Estimate CostModel::estimate() {
   const auto tasks = static_cast<double>(cluster_.tasks());
   const double serial = tile.cycles * (tiles + whole_tiles) / 2;
   const double workers = std::min<double>(tasks, target_.threads);
-  const double parallel = (std::ceil(tasks / workers) + kImbalance) * serial / tasks + kGoingParallel;
-  const double combining = tile.partial_bytes == 0 ? 0 : kLaunch + tile.partial_bytes * tasks * kSpillRate;
+  const double parallel =
+      (std::ceil(tasks / workers) + kImbalance) * serial / tasks + kGoingParallel;
+  const double combining =
+      tile.partial_bytes == 0 ? 0 : kLaunch + tile.partial_bytes * tasks * kSpillRate;
 
   Estimate estimate{.cycles = kLaunch + std::min(serial, parallel) + combining,
                     .bytes = tile.bytes * whole_tiles,

@@ -14,6 +14,7 @@ namespace {
 constexpr double kLaneCost = 1.5;
 constexpr double kShuffledCost = 2.5;
 constexpr double kTransposedCost = 4;
+constexpr double kRepackedCost = 1.5;
 constexpr double kHorizontalCost = 12;
 constexpr double kLoopEntryCost = 2;
 /// A load that enters a new cache line each time uses little of what it fetches.
@@ -42,6 +43,15 @@ std::vector<int> order_by_stride(const Stage& stage, std::span<const Index> addr
   }
   std::ranges::stable_sort(order, std::greater(), [&](int axis) { return strides[axis]; });
   return order;
+}
+
+/// Whether a strided load is repeated so often that a contiguous copy of what it reads costs
+/// nothing.
+bool is_repacked(const Stage& stage, const Loops& loops, const Expr& load, const Index& address) {
+  constexpr double kLeastReuse = 16;
+  return loops.vector_axis != kAbsent && load.kind == Expr::Kind::Load && load.guard.empty() &&
+         stage.points() > kSmallTranspose && stage.points(~load.axes) >= kLeastReuse &&
+         std::abs(stage.body.stride_of(address, loops.vector_axis).value_or(2)) > 1;
 }
 
 class Chooser {
@@ -129,8 +139,12 @@ class Chooser {
                   access_cost(destination_, loops, false) /
                       (stage_.kind == Stage::Kind::Reduce ? stage_.points(stage_.reduced) : 1);
     for (const auto& [load, address] : loads_) {
-      cost += is_transposed(stage_, loops, *load, address) ? kTransposedCost
-                                                           : access_cost(address, loops, true);
+      if (is_repacked(stage_, loops, *load, address)) {
+        cost += kRepackedCost;
+      } else {
+        cost += is_transposed(stage_, loops, *load, address) ? kTransposedCost
+                                                             : access_cost(address, loops, true);
+      }
     }
     const auto length = static_cast<double>(run);
     loops.cost_per_point = (cost * std::ceil(length / loops.lanes) + kLoopEntryCost) / length +
@@ -221,6 +235,13 @@ void choose_loops(Pipeline& pipeline, int id, const Target& target) {
   Stage& stage = pipeline.stages[id];
   if (stage.kind == Stage::Kind::Contract) {
     stage.loops = {.order = contract_order(stage)};
+    const int last_row = static_cast<int>(std::bit_width(stage.rows)) - 1;
+    for (const Expr& expr : stage.body.exprs) {
+      if (expr.kind == Expr::Kind::Load && (expr.axes & stage.reduced) != 0 &&
+          stage.body.stride_of(pipeline.address(expr), last_row) == 1) {
+        stage.loops.transposed_axis = last_row;
+      }
+    }
     return;
   }
   const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
@@ -232,8 +253,13 @@ void separate_transposes(Pipeline& pipeline, const Target& target) {
     for (int expr = 0; expr < pipeline.stages[id].body.size(); ++expr) {
       const Stage& stage = pipeline.stages[id];
       const Expr& load = stage.body[expr];
-      if (load.kind != Expr::Kind::Load || stage.points(load.axes) <= kSmallTranspose ||
-          !is_transposed(stage, stage.loops, load, pipeline.address(load))) {
+      if (load.kind != Expr::Kind::Load) {
+        continue;
+      }
+      const Index address = pipeline.address(load);
+      if (!is_repacked(stage, stage.loops, load, address) &&
+          !(stage.points(load.axes) > kSmallTranspose &&
+            is_transposed(stage, stage.loops, load, address))) {
         continue;
       }
       std::vector<int> order;

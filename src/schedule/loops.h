@@ -32,7 +32,8 @@ Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& 
 void choose_loops(Pipeline& pipeline, int stage, const Target& target);
 
 /// Moves each large transposed load to a stage of its own, which fusion then keeps in a tile. Both
-/// tensors of a + transpose(b) are thus read along their rows.
+/// tensors of a + transpose(b) are thus read along their rows. So too for a small strided load that
+/// is repeated many times.
 void separate_transposes(Pipeline& pipeline, const Target& target);
 
 }  // namespace frit::schedule

@@ -52,6 +52,9 @@ class Emitter {
       buffers_.push_back(ir_.CreateConstGEP1_64(ir_.getInt8Ty(), base, buffer.byte_offset));
     }
     emit_region(0);
+    if (needs_fence_) {
+      ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
+    }
     ir_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(variables_, dominators);
@@ -141,7 +144,7 @@ class Emitter {
         return ir_.CreateIntrinsic(
             ir_.getVoidTy(), llvm::Intrinsic::prefetch,
             {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate], x[0]),
-             ir_.getInt32(0), ir_.getInt32(3), ir_.getInt32(1)});
+             ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
       case Code::SortPairs:
         return call(kSortPairsSymbol, ir_.getVoidTy(),
                     {buffers_[instruction.immediate], x[0], x[1]});
@@ -169,7 +172,9 @@ class Emitter {
         .offsets = per_lane ? x[0] : nullptr,
         .stride = instruction.list[0],
         .count = count != nullptr ? ir_.CreateSExt(count, ir_.getInt64Ty()) : nullptr,
-        .mask = x.back()};
+        .mask = x.back(),
+        .streams = instruction.list.size() > 1};
+    needs_fence_ |= access.streams;
     if (instruction.code == Code::Store) {
       emit_store(ir_, target_, access, ir_.CreateZExtOrBitCast(x[1], type_of({stored, lanes})));
       return nullptr;
@@ -364,6 +369,8 @@ class Emitter {
   std::vector<llvm::Value*> values_;
   std::vector<llvm::Value*> buffers_;
   std::vector<llvm::AllocaInst*> variables_;
+  /// Streaming stores are not ordered with the others.
+  bool needs_fence_ = false;
 };
 
 }  // namespace

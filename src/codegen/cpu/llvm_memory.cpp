@@ -81,6 +81,8 @@ class AccessEmitter {
           [] { return nullptr; });
     } else if (access_.lanes == 1) {
       ir_.CreateAlignedStore(value, address(0), kUnaligned);
+    } else if (!varies_by_lane() && access_.streams && is_dense() && leading_ == access_.lanes) {
+      store_streaming(value);
     } else if (!varies_by_lane()) {
       store_leading(value);
     } else if (access_.mask != nullptr || (has_mask_registers_ && is_dense())) {
@@ -103,6 +105,21 @@ class AccessEmitter {
     return llvm::FixedVectorType::get(access_.element, lanes);
   }
   llvm::Constant* zero() const { return llvm::Constant::getNullValue(vector_of(access_.lanes)); }
+
+  /// Only an aligned vector can go around the caches.
+  void store_streaming(llvm::Value* value) {
+    const llvm::Align whole(value->getType()->getPrimitiveSizeInBits() / 8);
+    llvm::Value* excess =
+        ir_.CreateAnd(ir_.CreatePtrToInt(address(0), ir_.getInt64Ty()), whole.value() - 1);
+    const auto stream = [&] {
+      llvm::Metadata* one = llvm::ConstantAsMetadata::get(ir_.getInt32(1));
+      ir_.CreateAlignedStore(value, address(0), whole)
+          ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                        llvm::MDNode::get(ir_.getContext(), one));
+      return nullptr;
+    };
+    choose(ir_.CreateIsNull(excess), stream, [&] { return store_leading(value), nullptr; });
+  }
 
   llvm::Constant* leading_mask() {
     llvm::SmallVector<llvm::Constant*> bits(access_.lanes, ir_.getFalse());
