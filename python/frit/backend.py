@@ -1,20 +1,66 @@
 """The function that `torch.compile(backend="frit")` calls with each graph that Dynamo captures."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import fx
 
+from frit import fallback, internals, lowerings
 from frit.call import CompiledGraph
 from frit.decompositions import decompositions
-from frit.internals import aot_autograd, min_cut_rematerialization_partition
+from frit.freezing import freeze
+from frit.options import parse
+from frit.overlap import OverlapError
+from frit.source import source_of
 
 
-def backend(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    compiler = aot_autograd(
-        fw_compiler=lambda graph, _: CompiledGraph(graph),
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, object] | None = None,
+    name: str | None = None,  # torch.compile passes on the name that the user gave the region.
+) -> Callable[..., Any]:
+    freezing = parse(mode, options).freezing
+    lowerings.load()
+    mutated: list[int] = []
+
+    def compile_forward(graph: fx.GraphModule, _: object, *, freezes: bool = False) -> Any:
+        mutated.extend(internals.mutated_inputs(graph))
+        compile_rest = functools.partial(CompiledGraph, mutated_inputs=mutated)
+        if freezes:
+            return freeze(graph, set(internals.static_inputs(graph)) - set(mutated), compile_rest)
+        return compile_rest(graph)
+
+    compiled = internals.aot_autograd(
+        fw_compiler=compile_forward,
+        bw_compiler=lambda graph, _: CompiledGraph(graph, inputs_are_guarded=False),
+        inference_compiler=functools.partial(compile_forward, freezes=freezing),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=internals.min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
+    )(module, example_inputs)
+    return _eager_on_overlap(compiled, module) if mutated else compiled
+
+
+def _eager_on_overlap(compiled: Callable[..., Any], module: fx.GraphModule) -> Callable[..., Any]:
+    """Only the program as the user wrote it has the order of its reads and writes."""
+    last = next((node for node in reversed(module.graph.nodes) if "stack_trace" in node.meta), None)
+    record = fallback.Fallback(
+        "a whole graph",
+        "an input that it mutates shares memory with another input",
+        source_of(last or module.graph.output_node()),
     )
-    return compiler(module, example_inputs)
+    record_once = functools.cache(lambda: fallback.record([record]))
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OverlapError:
+            fallback.check_allowed(record)
+        record_once()
+        return module(*arguments)
+
+    return call

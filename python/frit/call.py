@@ -1,7 +1,8 @@
 """What AOTAutograd calls: a graph that compiles itself for each set of sizes that it meets."""
 
+import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from torch import fx
@@ -17,8 +18,20 @@ _MOST_PLANS = 256
 
 
 class CompiledGraph:
-    def __init__(self, module: fx.GraphModule) -> None:
-        self._module = module
+    def __init__(
+        self,
+        module: fx.GraphModule,
+        *,
+        mutated_inputs: Collection[int] = (),
+        inputs_are_guarded: bool = True,
+    ) -> None:
+        """Dynamo guards the layouts of a forward graph's inputs. Hooks may change a backward's."""
+        self._compile_for = functools.partial(
+            compile_graph,
+            module,
+            mutated_inputs=mutated_inputs,
+            inputs_are_guarded=inputs_are_guarded,
+        )
         self._symbols = Symbols(module.graph.find_nodes(op="placeholder"))
         self._plans: dict[tuple[Number, ...], Plan] = {}
         self._lock = threading.Lock()
@@ -34,5 +47,5 @@ class CompiledGraph:
                 threads.follow_torch()
                 if len(self._plans) >= _MOST_PLANS:
                     del self._plans[next(iter(self._plans))]
-                self._plans[sizes] = compile_graph(self._module, self._symbols.bind(sizes))
+                self._plans[sizes] = self._compile_for(self._symbols.bind(sizes))
             return self._plans[sizes]

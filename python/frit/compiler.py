@@ -13,7 +13,7 @@ A view is never written to memory. Its root is, so results share storage as they
 """
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,14 +21,19 @@ from torch import fx
 
 from frit import fallback, nodes
 from frit.meta import Meta, Unsupported
-from frit.plan import Call, Launch, Plan, Slot, Step, View
+from frit.overlap import CheckOverlap
+from frit.plan import Call, Conform, Launch, Plan, Slot, Step, View
 from frit.region import Region
 from frit.sizes import Sizes, is_number
 from frit.source import source_of
 
 
-def compile_graph(module: fx.GraphModule, sizes: Sizes) -> Plan:
-    return _Compiler(module, sizes).compile()
+def compile_graph(
+    module: fx.GraphModule, sizes: Sizes, mutated_inputs: Collection[int], inputs_are_guarded: bool
+) -> Plan:
+    compiler = _Compiler(module, sizes)
+    compiler.check_inputs(mutated_inputs, inputs_are_guarded)
+    return compiler.compile()
 
 
 def _draw_seed() -> torch.Tensor:
@@ -43,6 +48,8 @@ class _Compiler:
         self._slots = {node: index for index, node in enumerate(self._inputs)}
         self._rest: list[Any] = []
         self._numbers: dict[fx.Node, Any] = {}
+        #: Slots whose tensors may not have the layout that was traced.
+        self._unchecked: set[int] = set()
         self._visited: set[fx.Node] = set()
         self._draws = {n: i for i, n in enumerate(filter(nodes.is_random, module.graph.nodes))}
         self._seed: int | None = None
@@ -50,6 +57,14 @@ class _Compiler:
         self._steps: list[Step] = []
         self._fallbacks: list[fallback.Fallback] = []
         self._region = self._new_region()
+
+    def check_inputs(self, mutated: Collection[int], are_guarded: bool) -> None:
+        if not are_guarded:
+            self._unchecked.update(self._slots.values())
+        if mutated:
+            metas = {slot: self._sizes.tensor(node) for node, slot in self._slots.items()}
+            tensors = {slot: meta for slot, meta in metas.items() if meta is not None}
+            self._steps.append(CheckOverlap(tensors, set(mutated)))
 
     def compile(self) -> Plan:
         *body, output = self._module.graph.nodes
@@ -102,6 +117,10 @@ class _Compiler:
         return True
 
     def _compute(self, node: fx.Node) -> None:
+        if node.target is torch.ops.aten._assert_scalar.default and all(
+            self._numbers.get(condition) for condition in node.all_input_nodes
+        ):
+            return
         if self._is_free(node):
             self._call(node)
             return
@@ -172,7 +191,8 @@ class _Compiler:
             first = len(self._inputs) + len(self._rest)
             self._slots.update({node: self._new_slot() for node in outputs})
             metas = [self._sizes.meta(node) for node in outputs]
-            self._steps.append(Launch(program, self._region.reads, metas, first))
+            self._conform(self._region.inputs)
+            self._steps.append(Launch(program, list(self._region.inputs), metas, first))
         self._region = self._new_region()
 
     def _realize(self, node: fx.Node) -> int:
@@ -181,21 +201,23 @@ class _Compiler:
             return self._new_slot(self._numbers[node])
         if node not in self._slots:
             base = self._base_of(node)
-            meta, base_meta = self._sizes.meta(node), self._sizes.meta(base)
-            if isinstance(meta, Meta) and meta.dtype == base_meta.dtype:
+            meta, base_meta = self._sizes.tensor(node), self._sizes.tensor(base)
+            if meta and base_meta and meta.dtype == base_meta.dtype:
+                self._conform({self._slots[base]: base_meta})
                 self._slots[node] = self._new_slot()
                 self._steps.append(View(self._slots[base], base_meta, meta, self._slots[node]))
             else:
                 self._call(node)
         return self._slots[node]
 
+    def _conform(self, expected: Mapping[int, Meta]) -> None:
+        if unchecked := {slot: meta for slot, meta in expected.items() if slot in self._unchecked}:
+            self._steps.append(Conform(unchecked))
+            self._unchecked -= unchecked.keys()
+
     def _call(self, node: fx.Node) -> None:
         arguments = fx.map_arg((node.args, node.kwargs), lambda each: Slot(self._realize(each)))
-        try:
-            meta = self._sizes.meta(node)
-        except Unsupported:
-            meta = None
         assert callable(node.target)
         self._slots[node] = self._new_slot()
-        expected = meta if isinstance(meta, Meta) else None
-        self._steps.append(Call(node.target, arguments, self._slots[node], expected))
+        self._unchecked.add(self._slots[node])
+        self._steps.append(Call(node.target, arguments, self._slots[node]))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
@@ -13,11 +14,12 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 __all__ = [
     "OpOverload",
     "aot_autograd",
-    "assert_size_stride",
     "empty_strided",
     "expression_of",
     "mark_boxed",
+    "may_share_elements",
     "min_cut_rematerialization_partition",
+    "mutated_inputs",
     "reinterpret",
     "run_and_save_rng_state",
     "run_with_rng_state",
@@ -33,8 +35,6 @@ _guards: Any = torch._C._dynamo.guards
 empty_strided: Callable[..., torch.Tensor] = _guards._empty_strided_cpu
 #: (base, shape, strides, offset from the base's first element) -> a tensor on the same storage
 reinterpret: Callable[..., torch.Tensor] = _guards._reinterpret_tensor
-#: (tensor, shape, strides) raises AssertionError if they differ
-assert_size_stride: Callable[..., object] = _guards.assert_size_stride
 
 
 def schema_of(op: OpOverload) -> Any:
@@ -51,9 +51,30 @@ def mark_boxed(function: Any) -> None:
     function._boxed_call = True
 
 
-def static_inputs() -> list[int]:
-    """The positions of the parameters and buffers among the inputs of the graph being compiled."""
+def may_share_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """For tensors on one storage. It is the test that AOTAutograd applies when it traces."""
+    return bool(_guards.compute_overlapping_tensors([a, b], symbolic=False))
+
+
+def static_inputs(module: fx.GraphModule) -> list[int]:
+    """The positions of the parameters and buffers among the inputs of the forward graph."""
+    return _input_positions(module, lambda traced: traced.static_input_indices)
+
+
+def mutated_inputs(module: fx.GraphModule) -> list[int]:
+    """Some are written by the forward graph itself, and some by AOTAutograd after it."""
+    return _input_positions(
+        module, lambda traced: [i for i, each in enumerate(traced.input_info) if each.mutates_data]
+    )
+
+
+def _input_positions(module: fx.GraphModule, select: Callable[[Any], list[int]]) -> list[int]:
+    """Empty if tensor subclasses have been split into several inputs."""
     context = TracingContext.try_get()
-    if context is None or context.fw_metadata is None:
+    if context is None or (traced := context.fw_metadata) is None:
         return []
-    return list(context.fw_metadata.static_input_indices)
+    # One token for each kind of side effect comes before the inputs.
+    tokens = len(traced.tokens)
+    if len(module.graph.find_nodes(op="placeholder")) != tokens + len(traced.input_info):
+        return []
+    return [tokens + index for index in select(traced)]

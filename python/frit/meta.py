@@ -1,7 +1,6 @@
 """What is known of a tensor before it exists."""
 
 import dataclasses
-import math
 
 import torch
 
@@ -45,8 +44,16 @@ class Meta:
     strides: tuple[int, ...]
     offset: int
 
+    def span(self) -> int:
+        """How many elements lie from its first to its last, both included."""
+        if 0 in self.shape:
+            return 0
+        return 1 + sum(
+            (size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)
+        )
+
     def may_overlap_itself(self) -> bool:
-        if math.prod(self.shape) == 0:
+        if 0 in self.shape:
             return False
         reach = 1
         for stride, size in sorted(zip(self.strides, self.shape, strict=True)):

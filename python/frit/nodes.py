@@ -40,16 +40,32 @@ def is_mutation(node: fx.Node) -> bool:
     return isinstance(node.target, OpOverload) and schema_of(node.target).is_mutable
 
 
+def _op_of(node: fx.Node) -> Any:
+    """Looks through the higher-order ops that wrap one op, to save state or to order effects."""
+    candidates = [node.target, *node.args[:2]]
+    return next((each for each in candidates if isinstance(each, OpOverload)), node.target)
+
+
 def is_random(node: fx.Node) -> bool:
-    """Also true of the ops that wrap a random op to save or restore the generator's state."""
-    ops: list[Any] = [node.target, *node.args[:2]]
-    return any(
-        isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded in op.tags for op in ops
-    )
+    op = _op_of(node)
+    return isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded in op.tags
 
 
 def name_of(node: fx.Node) -> str:
     """Such as "aten.add.Tensor"."""
-    if isinstance(node.target, OpOverload):
-        return str(node.target)
-    return str(getattr(node.target, "__name__", node.target))
+    op = _op_of(node)
+    return str(op if isinstance(op, OpOverload) else getattr(op, "__name__", op))
+
+
+def label_of(node: fx.Node) -> str:
+    """Such as "add"."""
+    op = _op_of(node)
+    return op.overloadpacket.__name__ if isinstance(op, OpOverload) else name_of(node)
+
+
+def traced_value(node: fx.Node) -> Any:
+    """The partitioner records none for the ops that it adds, but does for their parts."""
+    if "val" in node.meta:
+        return node.meta["val"]
+    parts = {user.args[1]: user.meta.get("val") for user in filter(is_getitem, node.users)}
+    return [parts.get(index) for index in range(len(parts))] or None

@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import fx
 
-from frit._native import Program
+from frit._native import Error, Program
 from frit.internals import empty_strided, reinterpret
 from frit.meta import Meta, torch_dtype
 
@@ -35,6 +35,10 @@ def reader(slots: Sequence[int]) -> Callable[[Values], Sequence[Any]]:
     return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
+def _layout(meta: Meta) -> tuple[tuple[int, ...], tuple[int, ...], torch.dtype]:
+    return meta.shape, meta.strides, torch_dtype(meta.dtype)
+
+
 class Launch:
     """Runs a program into new tensors, which go to the slots from `first` on."""
 
@@ -44,7 +48,7 @@ class Launch:
         self.reads = reads
         self._program = program
         self._read = reader(reads)
-        self._layouts = [(each.shape, each.strides, torch_dtype(each.dtype)) for each in outputs]
+        self._layouts = [_layout(each) for each in outputs]
         self._writes = slice(first, first + len(outputs))
 
     def run(self, values: Values) -> None:
@@ -66,47 +70,51 @@ class View:
 
 
 class Call:
-    """Calls PyTorch. A tensor that comes back is given the strides that the graph expects."""
+    """Calls PyTorch."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: tuple[Any, Any],
-        result: int,
-        expected: Meta | None = None,
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Any, result: int) -> None:
         found: list[Any] = []
         fx.node.map_aggregate(arguments, found.append)
         self.reads: Sequence[int] = [each.index for each in found if isinstance(each, Slot)]
         self._function = function
         self._arguments = arguments
         self._result = result
-        self._expected = expected
 
     def run(self, values: Values) -> None:
         args, kwargs = fx.node.map_aggregate(
             self._arguments, lambda each: values[each.index] if isinstance(each, Slot) else each
         )
-        result = self._function(*args, **kwargs)
-        values[self._result] = result if self._expected is None else conform(result, self._expected)
+        values[self._result] = self._function(*args, **kwargs)
 
 
-def conform(tensor: torch.Tensor, meta: Meta) -> torch.Tensor:
-    """The tensor, or a copy of it, in the layout that kernels were compiled for."""
-    dtype = torch_dtype(meta.dtype)
-    if tensor.shape != meta.shape or tensor.dtype != dtype or not tensor.is_cpu:
-        raise RuntimeError(
-            f"frit: PyTorch traced a CPU tensor of {dtype} {list(meta.shape)}, and produced a "
+class Conform:
+    """Gives tensors that nothing has vouched for the layouts that kernels were compiled for."""
+
+    def __init__(self, expected: Mapping[int, Meta]) -> None:
+        self.reads: Sequence[int] = list(expected)
+        self._layouts = [(slot, _layout(meta)) for slot, meta in expected.items()]
+
+    def run(self, values: Values) -> None:
+        for slot, layout in self._layouts:
+            tensor = values[slot]
+            if (tensor.shape, tensor.stride(), tensor.dtype) != layout or not tensor.is_cpu:
+                values[slot] = _restride(tensor, *layout)
+
+
+def _restride(
+    tensor: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype
+) -> torch.Tensor:
+    if tensor.shape != shape or tensor.dtype != dtype or not tensor.is_cpu:
+        raise Error(
+            f"frit: PyTorch traced a CPU tensor of {dtype} {list(shape)}, and produced a "
             f"{tensor.device.type} tensor of {tensor.dtype} {list(tensor.shape)}. If it comes from "
             "a custom op or a hook, make that agree with what is traced."
         )
-    if tensor.stride() == meta.strides:
-        return tensor
-    axes = zip(meta.shape, meta.strides, tensor.stride(), strict=True)
+    axes = zip(shape, strides, tensor.stride(), strict=True)
     if all(size == 1 or wanted == found for size, wanted, found in axes):
-        return reinterpret(tensor, meta.shape, meta.strides, 0)
-    copy = empty_strided(meta.shape, meta.strides, dtype)
-    once = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in meta.strides)
+        return tensor
+    copy = empty_strided(shape, strides, dtype)
+    once = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)
     copy[once].copy_(tensor[once])
     return copy
 

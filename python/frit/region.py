@@ -7,12 +7,10 @@ from typing import Any
 from torch import fx
 
 from frit import _native as native
-from frit import lowerings, nodes, registry
+from frit import nodes, registry
 from frit.meta import Meta, Unsupported
 from frit.sizes import Sizes
 from frit.source import source_of
-
-lowerings.load()
 
 
 class Region:
@@ -31,13 +29,13 @@ class Region:
         self._slots = slots
         self._seed_slot = seed_slot
         self._draws = draws
-        self._inputs: dict[int, tuple[native.Tensor, Sequence[int]]] = {}
+        self._inputs: dict[int, tuple[native.Tensor, Meta]] = {}
         self.values: dict[fx.Node, Any] = {}
 
     @property
-    def reads(self) -> list[int]:
-        """The slot of each input of the program."""
-        return list(self._inputs)
+    def inputs(self) -> dict[int, Meta]:
+        """The slot of each input of the program, and the layout that it must have."""
+        return {slot: meta for slot, (_, meta) in self._inputs.items()}
 
     def value(self, node: fx.Node) -> Any:
         """Lowers the node if need be. Raises Unsupported if frit cannot compute or read it."""
@@ -52,18 +50,20 @@ class Region:
     def compile(self, outputs: Sequence[fx.Node], stores: Sequence[fx.Node]) -> native.Program:
         results = [(self.value(node), self._sizes.meta(node).strides) for node in outputs]
         writes = [(self.value(nodes.first_operand(node)), self.value(node)) for node in stores]
-        return native.Program(list(self._inputs.values()), results, writes)
+        inputs = [(placeholder, meta.strides) for placeholder, meta in self._inputs.values()]
+        return native.Program(inputs, results, writes)
 
     def _input(self, slot: int, meta: object) -> native.Tensor:
         if not isinstance(meta, Meta):
             raise Unsupported("an operand is not a tensor, and is known only at run time")
         if slot not in self._inputs:
-            self._inputs[slot] = (native.placeholder(meta.shape, meta.dtype), meta.strides)
+            self._inputs[slot] = (native.placeholder(meta.shape, meta.dtype), meta)
         return self._inputs[slot][0]
 
     def _key(self, node: fx.Node) -> native.Tensor:
         seed = self._input(self._seed_slot(), Meta((), native.DType.Int64, (), 0))
-        return seed + self._draws[node]
+        # Read from memory, so that the kernels of equal layers are equal.
+        return seed + native.reshape(native.tensor([self._draws[node]]), [])
 
     def _metas(self, node: fx.Node) -> Sequence[Any]:
         args, kwargs = fx.map_arg((node.args, node.kwargs), self._sizes.meta)
@@ -75,6 +75,8 @@ class Region:
         if not (registry.has_lowering(node.target) or nodes.is_store(node)):
             raise Unsupported("frit has no lowering for it")
         out = self._sizes.meta(node)
+        if out is None and node.users:
+            raise Unsupported("PyTorch did not record the shape of its result")
         args, kwargs = fx.map_arg((node.args, node.kwargs), self.value)
 
         def build() -> Any:
@@ -89,7 +91,7 @@ class Region:
 
         name, source = nodes.name_of(node), source_of(node)
         try:
-            return native.with_label(build, name.split(".")[1] if "." in name else name, source)
+            return native.with_label(build, nodes.label_of(node), source)
         except native.Error as error:
             raise type(error)(f"{error}\nwhile compiling {name} ({source})") from None
 

@@ -10,6 +10,7 @@ from torch import fx
 
 from frit.internals import expression_of
 from frit.meta import Meta, Unsupported, frit_dtype
+from frit.nodes import traced_value
 
 Number = bool | int | float
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -88,8 +89,16 @@ class Sizes:
     def meta(self, node: fx.Node) -> Any:
         """A Meta for a tensor, a list for several results, or the node's number."""
         if node not in self._metas:
-            self._metas[node] = self._describe(node.meta.get("val"))
+            self._metas[node] = self._describe(traced_value(node))
         return self._metas[node]
+
+    def tensor(self, node: fx.Node) -> Meta | None:
+        """None for anything but a tensor that frit can read."""
+        try:
+            meta = self.meta(node)
+        except Unsupported:
+            return None
+        return meta if isinstance(meta, Meta) else None
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):

@@ -1,4 +1,4 @@
-/// Programs over the memory of a host's tensors, labels, counters and threads.
+/// Programs over the memory of a host's tensors, labels, random keys, counters and threads.
 
 #include <array>
 #include <memory_resource>
@@ -112,6 +112,9 @@ void bind_runtime(nb::module_& module) {
            "source"_a,
            nb::sig("def with_label(function: collections.abc.Callable[[], object], text: str, "
                    "source: str) -> object"))
+      .def("with_key", &call_within<RandomKey, Tensor>, "function"_a, "key"_a,
+           nb::sig("def with_key(function: collections.abc.Callable[[], object], key: Tensor) -> "
+                   "object"))
       .def("set_num_threads", &set_num_threads, "threads"_a)
       .def("use_openmp", &use_openmp, "parallel"_a, "team_size"_a, "thread_number"_a,
            "Takes the addresses of GOMP_parallel, omp_get_num_threads and omp_get_thread_num.")

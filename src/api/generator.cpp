@@ -49,6 +49,11 @@ TracedStream::TracedStream()
       counter_(graph::placeholder(DType::Int64, {})),
       outer_(std::exchange(traced_stream, this)) {}
 
+TracedStream::TracedStream(graph::NodeRef key)
+    : key_(std::move(key)),
+      counter_(graph::constant(uint64_t{0}, DType::Int64, true)),
+      outer_(std::exchange(traced_stream, this)) {}
+
 TracedStream::~TracedStream() { traced_stream = outer_; }
 
 bool TracedStream::is_active() { return traced_stream != nullptr; }

@@ -24,6 +24,8 @@ graph::NodeRef random_bits(const Shape& shape);
 class TracedStream {
  public:
   TracedStream();
+  /// Draws from the start of the stream that `key` names.
+  explicit TracedStream(graph::NodeRef key);
   TracedStream(const TracedStream&) = delete;
   TracedStream& operator=(const TracedStream&) = delete;
   ~TracedStream();

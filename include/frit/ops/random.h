@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "frit/tensor.h"
 
@@ -10,6 +11,18 @@ namespace FRIT_API frit {
 
 /// Restarts the process's stream of random numbers. Until it is called the seed is 0.
 void manual_seed(uint64_t seed);
+
+/// While one lives, this thread's draws depend on `key` and their order alone, and leave the
+/// process's stream where it is. The key is a 0-d int64 tensor, and may be a `Program`'s input.
+class RandomKey {
+ public:
+  explicit RandomKey(const Tensor& key);
+  RandomKey(const RandomKey&) = delete;
+  RandomKey& operator=(const RandomKey&) = delete;
+
+ private:
+  std::shared_ptr<void> stream_;
+};
 
 /// Uniform in [0, 1).
 Tensor rand(const Shape& shape, DType dtype = DType::Float32);

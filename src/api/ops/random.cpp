@@ -71,6 +71,13 @@ Tensor standard_normal(std::string_view op, const Shape& shape, DType dtype) {
 
 void manual_seed(uint64_t seed) { api::seed_generator(seed); }
 
+RandomKey::RandomKey(const Tensor& key) {
+  if (key.dtype() != DType::Int64 || key.ndim() != 0) {
+    fail("RandomKey: the key must be a 0-d int64 tensor, not {} {}", key.dtype(), key.shape());
+  }
+  stream_ = std::make_shared<api::TracedStream>(api::node_of(key));
+}
+
 Tensor rand(const Shape& shape, DType dtype) {
   require_floating_draw("rand", shape, dtype);
   return unit_interval(draw_bits(shape), dtype).to(dtype);
