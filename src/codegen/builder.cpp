@@ -36,6 +36,12 @@ std::optional<Scalar> fold(Code code, int64_t a, int64_t b) {
       return a | b;
     case Code::Xor:
       return a ^ b;
+    case Code::ShiftLeft:
+      return static_cast<uint64_t>(a) << b;
+    case Code::ShiftRight:
+      return a >> b;
+    case Code::ShiftRightLogical:
+      return a >= 0 ? std::optional<Scalar>(a >> b) : std::nullopt;
     case Code::Equal:
       return a == b;
     case Code::NotEqual:

@@ -187,7 +187,7 @@ Value float_extremum(Op op, Value a, Value b) {
   if (known && !std::isnan(known->to<double>())) {
     return select(op == Op::Maximum ? a <= b : a >= b, b, a);
   }
-  // A word of ones is a NaN. A reduction's accumulator, b, waits less for an Or than for a Select.
+  // A word of ones is a NaN. An Or is faster than a Select, and a reduction waits for it.
   const Value bits = bitcast(instruction_for(op, {a, b}), graph::integer_of_same_size(a.dtype()));
   const Value ones = bits.builder->constant(-1, bits.dtype());
   return bitcast(bits | select(not_equal(a, a), ones, 0), a.dtype());
