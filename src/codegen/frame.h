@@ -58,6 +58,7 @@ class Frame {
   Location locate_in_scratch(int64_t byte_offset, const schedule::Layout& layout,
                              const Region& region, std::span<const Index> coordinates);
   void add_tile(int value, const schedule::Member& member, const Region& region);
+  bool has_slot(int value) const { return schedule_.plan.slot_of[value] != kAbsent; }
   void remove_tile(int value) { tiles_.erase(value); }
 
   int scratch_buffer(int64_t byte_offset);

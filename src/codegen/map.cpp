@@ -117,7 +117,8 @@ void choose_own_loops(Frame& frame, Stage& stage, const Index& destination) {
 
 }  // namespace
 
-void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination) {
+void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination,
+              std::span<const Errand> errands) {
   destination.streams = should_stream(frame, stage, destination);
   Nest nest(frame, stage, region, destination);
   // Every load comes before any store, as the destination may be the memory of an operand.
@@ -135,6 +136,10 @@ void emit_map(Frame& frame, const Stage& stage, const Region& region, Location d
         loops.size() < 2 ? Rows{} : Rows{loops[loops.size() - 2].axis, loops.back().interval.most};
     walk_splitting(frame.builder(), stage, nest, [&](std::span<Point> points) {
       nest.prefetch(points, rows);
+      for (const auto& [location, ahead] : errands) {
+        prefetch_run(location, points[0].first_offset(location),
+                     std::ssize(points) * stage.loops.lanes, ahead);
+      }
       body(points);
     });
   }

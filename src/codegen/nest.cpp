@@ -137,7 +137,9 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
       return;
     }
     if (const std::optional<Scalar> rest = (interval.length - end).constant()) {
-      run(end, rest->to<int64_t>(), {});
+      if (rest->to<int64_t>() > 0) {
+        run(end, rest->to<int64_t>(), {});
+      }
       return;
     }
     builder.loop(end, interval.length, lanes, [&](Value offset) {
@@ -150,7 +152,7 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
 void Nest::prefetch(std::span<const Point> points, const Rows& rows) const {
   for (const Location& location : streams_) {
     const int64_t ahead = prefetch_distance(location, rows, frame_.target());
-    if (ahead != 0 && !points.empty()) {
+    if (ahead != 0) {
       prefetch_run(location, points[0].first_offset(location),
                    std::ssize(points) * stage_.loops.lanes, ahead);
     }

@@ -13,6 +13,8 @@ constexpr int64_t kShortRow = 4 << 10;
 constexpr int64_t kSharedCacheRatio = 12;
 /// A result of this many second caches will have left the third before anything reads it.
 constexpr int64_t kBeyondCachesRatio = 32;
+/// A body that costs this much leaves the load units time to spare.
+constexpr int kBusyCost = 12;
 
 }  // namespace
 
@@ -52,6 +54,55 @@ void prefetch_run(const Location& location, Value offset, int64_t elements, int6
   for (int64_t done = 0; done < elements * location.element_bytes; done += schedule::kAlignment) {
     offset.builder->prefetch(location.buffer, offset * location.element_bytes + (ahead + done));
   }
+}
+
+std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
+                               const schedule::Member& member) {
+  const std::vector<Stage>& stages = frame.pipeline().stages;
+  const Stage& busy = stages[member.stage];
+  const auto cost_of = [&](const schedule::Member& each) {
+    return stages[each.stage].loops.cost_per_point * stages[each.stage].points();
+  };
+  const auto advancing = std::find_if(cluster.axes.rbegin(), cluster.axes.rend(),
+                                      std::mem_fn(&schedule::TileAxis::is_cut));
+  const auto along = std::ranges::find(member.spans, cluster.axes.rend() - advancing - 1,
+                                       &schedule::Span::tile_axis);
+  if (&*std::ranges::max_element(cluster.members, {}, cost_of) != &member ||
+      cluster.members.size() == 1 || busy.body.arithmetic_cost() < kBusyCost ||
+      busy.loops.lanes == 1 || advancing == cluster.axes.rend() || along == member.spans.end()) {
+    return {};
+  }
+  std::vector<Errand> errands;
+  const auto add = [&](const Location& location, bool next_tile) {
+    const std::optional<Dim> stride =
+        location.address.stride(static_cast<int>(along - member.spans.begin()));
+    const bool is_new = std::ranges::none_of(
+        errands, [&](const Errand& known) { return known.location.buffer == location.buffer; });
+    if (is_new && location.is_far(frame.target()) && stride.value_or(0) != 0 &&
+        location.address.is_affine() && (location.address.axes() & schedule::kAnyLoaded) == 0 &&
+        location.address.stride(busy.loops.vector_axis) == Dim(1)) {
+      errands.push_back(
+          {location, next_tile ? stride->value() * advancing->size * location.element_bytes : 0});
+    }
+  };
+  for (const schedule::Member& other : cluster.members) {
+    const Stage& stage = stages[other.stage];
+    if (stage.extents != busy.extents) {
+      continue;
+    }
+    for (const Expr& expr : stage.body.exprs) {
+      if (expr.kind == Expr::Kind::Load && frame.has_slot(expr.value)) {
+        add(frame.locate_in_slot(expr.value, expr.index), &other <= &member);
+      }
+    }
+    if (&other > &member && stage.kind == Stage::Kind::Map && other.home == schedule::Home::Slot) {
+      const Location destination = frame.locate_in_slot(stage.value, stage.destination());
+      if (destination.slot_bytes < kBeyondCachesRatio * frame.target().l2_bytes) {
+        add(destination, false);
+      }
+    }
+  }
+  return errands;
 }
 
 Lookahead::Lookahead(Frame& frame, const Stage& operand, const Region& block, int axis) {

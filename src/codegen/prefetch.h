@@ -23,6 +23,18 @@ bool should_stream(Frame& frame, const Stage& stage, const Location& destination
 /// The lines that hold `elements` from `offset`, moved by `ahead` bytes.
 void prefetch_run(const Location& location, Value offset, int64_t elements, int64_t ahead = 0);
 
+/// Memory that another stage will touch, which a stage that is busy with arithmetic asks for.
+struct Errand {
+  /// In terms of the axes of the stage that runs the errand.
+  Location location;
+  int64_t ahead = 0;
+};
+
+/// For the Map that does most of a cluster's arithmetic: what the members of its shape will write
+/// in this tile, or read in the next. Otherwise memory would be idle while it runs.
+std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
+                               const schedule::Member& member);
+
 /// Fetches, a share at a time, what an operand will read in its next block along `axis`.
 class Lookahead {
  public:

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "codegen/frame.h"
+#include "codegen/prefetch.h"
 
 namespace frit::codegen {
 
-void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination);
+void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination,
+              std::span<const Errand> errands = {});
 /// For a Map that is no stage of the pipeline, and so has no loops yet.
 void emit_copy(Frame& frame, Stage stage, const Region& region, const Location& destination);
 void emit_scatter(Frame& frame, const Stage& stage, const Region& region,

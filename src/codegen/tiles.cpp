@@ -89,7 +89,7 @@ class Tiles {
     const Location destination = frame_.locate(stage.value, stage.destination());
     switch (stage.kind) {
       case Stage::Kind::Map:
-        return emit_map(frame_, stage, region, destination);
+        return emit_map(frame_, stage, region, destination, errands_of(frame_, cluster_, member));
       case Stage::Kind::Reduce:
         return emit_reduce(frame_, stage, region, destination,
                            builder_.constant(true, DType::Bool));

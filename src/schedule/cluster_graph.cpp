@@ -35,41 +35,50 @@ int ClusterGraph::group_of(int stage) {
   return stage;
 }
 
-bool ClusterGraph::explore(int from, int to, std::vector<int>& found) const {
+std::vector<int> ClusterGraph::explore(int from, int to, size_t limit) const {
   const bool forward = groups_[from].rank < groups_[to].rank;
-  found = {from};
+  std::vector<int> found{from};
   for (size_t next = 0; next < found.size(); ++next) {
     const Group& group = groups_[found[next]];
     for (const int neighbour : forward ? group.after : group.before) {
-      if ((neighbour == to && next > 0) || found.size() > kMostExplored) {
-        return false;
-      }
-      if (neighbour != to && (groups_[neighbour].rank < groups_[to].rank) == forward &&
+      if (found.size() <= limit && neighbour != to &&
+          (groups_[neighbour].rank < groups_[to].rank) == forward &&
           std::ranges::find(found, neighbour) == found.end()) {
         found.push_back(neighbour);
       }
     }
   }
   found.erase(found.begin());
-  return true;
+  std::ranges::sort(found, {}, [&](int group) { return groups_[group].rank; });
+  return found;
 }
 
-bool ClusterGraph::can_merge(int a, int b) const {
-  std::vector<int> found;
-  return explore(a, b, found) && explore(b, a, found);
+std::vector<int> ClusterGraph::span_of(int a, int b) const {
+  const auto [early, late] = groups_[a].rank < groups_[b].rank ? std::pair(a, b) : std::pair(b, a);
+  std::vector<int> span = explore(early, late, kMostExplored);
+  const std::vector<int> needed = explore(late, early, kMostExplored);
+  if (span.size() == kMostExplored || needed.size() == kMostExplored) {
+    return {};
+  }
+  std::erase_if(span, [&](int group) { return std::ranges::find(needed, group) == needed.end(); });
+  span.insert(span.begin(), early);
+  span.push_back(late);
+  return span;
+}
+
+void ClusterGraph::merge(const std::vector<int>& span) {
+  for (const int group : std::span(span).subspan(1)) {
+    merge_pair(span[0], group);
+  }
 }
 
 // Of the groups between the two, those that the later one needs move before the merged group, and
 // those that need the earlier one move after it. They reuse each other's ranks (Pearce and Kelly).
-void ClusterGraph::merge(int a, int b) {
+void ClusterGraph::merge_pair(int a, int b) {
   const auto rank_of = [&](int group) { return groups_[group].rank; };
   const auto [early, late] = rank_of(a) < rank_of(b) ? std::pair(a, b) : std::pair(b, a);
-  std::vector<int> needed;
-  std::vector<int> needing;
-  explore(late, early, needed);
-  explore(early, late, needing);
-  std::ranges::sort(needed, {}, rank_of);
-  std::ranges::sort(needing, {}, rank_of);
+  const std::vector<int> needed = explore(late, early, groups_.size());
+  const std::vector<int> needing = explore(early, late, groups_.size());
   std::vector<int> moved = needed;
   moved.insert(moved.end(), {a, b});
   moved.insert(moved.end(), needing.begin(), needing.end());
@@ -80,8 +89,8 @@ void ClusterGraph::merge(int a, int b) {
     groups_[moved[place]].rank = ranks[place];
   }
 
-  for (const auto& [side, opposite] : {std::pair(&Group::before, &Group::after),
-                                       std::pair(&Group::after, &Group::before)}) {
+  for (const auto& [side, opposite] :
+       {std::pair(&Group::before, &Group::after), std::pair(&Group::after, &Group::before)}) {
     for (const int neighbour : std::exchange(groups_[b].*side, {})) {
       (groups_[neighbour].*opposite).erase(b);
       if (neighbour != a) {

@@ -16,10 +16,11 @@ class ClusterGraph {
   ClusterGraph(const Dataflow& flow, const std::vector<Cluster>& clusters);
 
   int group_of(int stage);
-  /// False if a path between the two groups leads through a third, or is too long to rule out.
-  bool can_merge(int a, int b) const;
-  /// The merged group keeps the name `a`.
-  void merge(int a, int b);
+  /// The two groups and all that must run between them, in order. Empty if those are too many to
+  /// find.
+  std::vector<int> span_of(int a, int b) const;
+  /// Takes what `span_of` gave. The merged group keeps the name of the first.
+  void merge(const std::vector<int>& span);
   /// The groups in an order in which they can run.
   std::vector<int> order() const;
 
@@ -31,9 +32,10 @@ class ClusterGraph {
     std::set<int> after;
   };
 
-  /// The groups ranked between `from` and `to` that `from` leads to, toward `to`. Returns false if
-  /// one of them leads on to `to`, or if they are too many.
-  bool explore(int from, int to, std::vector<int>& found) const;
+  /// The groups ranked between `from` and `to` that `from` leads to, toward `to`, up to `limit`.
+  std::vector<int> explore(int from, int to, size_t limit) const;
+  /// Nothing must run between the two.
+  void merge_pair(int a, int b);
 
   std::vector<Group> groups_;
 };

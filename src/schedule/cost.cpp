@@ -10,7 +10,7 @@ namespace {
 
 // In cycles of one core, as current desktop and server CPUs have them.
 constexpr double kPerCostUnit = 0.4;
-constexpr double kPerStageAndTile = 30;
+constexpr double kPerStageAndTile = 20;
 constexpr double kPerRow = 4;
 constexpr double kPerPackedElement = 0.15;
 /// For each byte: from memory or a shared cache, from the second cache, and from beyond it.
@@ -26,6 +26,11 @@ constexpr double kLaunch = 1000;
 constexpr double kGoingParallel = 12000;
 /// Threads finish this share of a task apart, on average.
 constexpr double kImbalance = 0.25;
+/// The shares of the caches that a working set can have, beside what merely streams through.
+constexpr double kUsableL1 = 0.3;
+constexpr double kUsableL2 = 0.75;
+/// The ends of a row that a halo has widened cost as much as this many more vectors.
+constexpr double kEdgeVectors = 4;
 /// Scratch may be this many times the second cache.
 constexpr double kScratchBudget = 2;
 
@@ -71,7 +76,10 @@ void CostModel::add_stage(int member, TileCost& cost) {
                           (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
   const int inner = each.loops.vector_axis;
   if (inner != kAbsent && lengths_[member][inner] < each.extents[inner]) {
-    cost.cycles += all / points(member, bit(inner)) * kPerRow;
+    const bool has_edges = cluster_.members[member].spans[inner].has_halo();
+    const double edges =
+        has_edges ? kEdgeVectors * each.loops.lanes * each.loops.cost_per_point : 0;
+    cost.cycles += all / points(member, bit(inner)) * (kPerRow + edges * kPerCostUnit);
   }
   const int accumulated = cluster_.accumulated_axis();
   for (int axis = 0; accumulated != kAbsent && axis < each.rank(); ++axis) {
@@ -161,8 +169,8 @@ Estimate CostModel::estimate() {
   };
   const auto l2 = static_cast<double>(target_.l2_bytes);
   tile.cycles +=
-      tile.reused_bytes * (beyond(static_cast<double>(target_.l1_bytes) / 2) * kCacheRate +
-                           beyond(l2 * 0.75) * kSpillRate);
+      tile.reused_bytes * (beyond(static_cast<double>(target_.l1_bytes) * kUsableL1) * kCacheRate +
+                           beyond(l2 * kUsableL2) * kSpillRate);
 
   double tiles = 1;
   double whole_tiles = 1;

@@ -15,6 +15,8 @@ namespace {
 constexpr int kRounds = 3;
 /// A stage is tried with this many of the earlier readers of each value.
 constexpr int kSiblings = 4;
+/// Two clusters take along those that must run between them, up to this many in all.
+constexpr size_t kMostAtOnce = 5;
 /// Reading less than this twice costs nothing.
 constexpr double kLeastSharedBytes = 1024;
 /// Bounds the time to compile one kernel.
@@ -55,7 +57,10 @@ std::vector<Candidate> candidates_of(const Dataflow& flow) {
 class Merger {
  public:
   Merger(const Dataflow& flow, const Target& target, std::vector<Cluster>& clusters)
-      : flow_(flow), target_(target), graph_(flow, clusters), by_group_(flow.pipeline.stages.size()) {
+      : flow_(flow),
+        target_(target),
+        graph_(flow, clusters),
+        by_group_(flow.pipeline.stages.size()) {
     for (Cluster& cluster : clusters) {
       by_group_[cluster.members[0].stage] = std::move(cluster);
     }
@@ -103,29 +108,32 @@ class Merger {
 
   /// Returns the reason for a refusal.
   std::string merge_or_refuse(int a, int b) {
+    const std::vector<int> span = graph_.span_of(a, b);
+    if (span.empty() || span.size() > kMostAtOnce) {
+      return "other clusters must run between them";
+    }
     std::vector<int> stages;
-    for (const int group : {a, b}) {
+    double apart = 0;
+    for (const int group : span) {
       std::ranges::transform(by_group_[group].members, std::back_inserter(stages), &Member::stage);
+      apart += by_group_[group].estimate.cycles;
     }
     std::ranges::sort(stages, {}, [&](int stage) { return flow_.positions[stage]; });
     if (const char* limit = limit_passed(stages)) {
       return limit;
     }
-    if (!graph_.can_merge(a, b)) {
-      return "another cluster must run between them";
-    }
     Cluster merged = find_tile_axes(flow_, stages);
     choose_tiles(flow_, merged, target_);
-    const double apart = by_group_[a].estimate.cycles + by_group_[b].estimate.cycles;
     if (merged.estimate.fits && merged.estimate.cycles < apart) {
-      graph_.merge(a, b);
-      by_group_[a] = std::move(merged);
+      graph_.merge(span);
+      by_group_[span[0]] = std::move(merged);
       return "";
     }
     const std::string verdict =
         merged.estimate.fits
             ? fmt::format("it would take {:.2f} times as long", merged.estimate.cycles / apart)
-            : fmt::format("a tile would need {} of scratch", format_bytes(merged.estimate.scratch_bytes));
+            : fmt::format("a tile would need {} of scratch",
+                          format_bytes(merged.estimate.scratch_bytes));
     return merged.obstacle.empty()
                ? verdict
                : fmt::format("{}; an axis cannot be tiled, as {}", verdict, merged.obstacle);

@@ -17,8 +17,14 @@ namespace {
 constexpr int64_t kMostChunks = 64;
 /// Tiles this much slower than the best end the search, as smaller ones only get worse.
 constexpr double kHopeless = 1.5;
+/// A stage with this many times fewer points than another may waste lanes for the other's sake.
+constexpr double kMinorShare = 32;
 
 void find_granules(const Pipeline& pipeline, Cluster& cluster, const Target& target) {
+  double most_points = 0;
+  for (const Member& member : cluster.members) {
+    most_points = std::max(most_points, pipeline.stages[member.stage].points());
+  }
   for (const Member& member : cluster.members) {
     const Stage& stage = pipeline.stages[member.stage];
     const auto keep_whole = [&](int axis, int64_t granule) {
@@ -31,7 +37,7 @@ void find_granules(const Pipeline& pipeline, Cluster& cluster, const Target& tar
       const RegisterTile tile = register_tile(pipeline.values[stage.value].dtype, target);
       keep_whole(std::bit_width(stage.rows) - 1, tile.rows);
       keep_whole(std::bit_width(stage.columns) - 1, tile.columns());
-    } else {
+    } else if (stage.points() * kMinorShare > most_points) {
       // Threads then write no cache line in common either.
       const int64_t line = kAlignment / size_of(pipeline.values[stage.value].dtype);
       keep_whole(stage.loops.vector_axis, std::max<int64_t>(stage.loops.lanes, line));
@@ -85,7 +91,8 @@ class TileSearch {
       }
       TileAxis& axis = cluster_.axes[n];
       axis.size = ladders_[n][rungs[n]];
-      axis.chunk = axis.reduces ? round_up(ceil_divide(axis.extent, kMostChunks), axis.size) : axis.size;
+      axis.chunk =
+          axis.reduces ? round_up(ceil_divide(axis.extent, kMostChunks), axis.size) : axis.size;
       accumulated += axis.reduces && axis.is_cut() ? 1 : 0;
     }
     return accumulated > 1 ? INFINITY : model_.estimate().cycles;
@@ -184,8 +191,11 @@ void place_scratch(const Dataflow& flow, Cluster& cluster, const Target& target)
       offsets.push_back(&offset);
     };
     int last_reader = place;
-    for (int later = place; member.home == Home::Tile && later < std::ssize(cluster.members); ++later) {
-      last_reader = flow.pipeline.stages[cluster.members[later].stage].loads(stage.value) ? later : last_reader;
+    for (int later = place; member.home == Home::Tile && later < std::ssize(cluster.members);
+         ++later) {
+      last_reader = flow.pipeline.stages[cluster.members[later].stage].loads(stage.value)
+                        ? later
+                        : last_reader;
     }
     cluster.tile_lengths(member, stage, lengths);
     const int64_t size = size_of(value.dtype);
