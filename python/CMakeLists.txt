@@ -14,6 +14,9 @@ set_target_properties(frit_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)
+  # With RPATH in place of RUNPATH the interpreter's own folders are searched too. Otherwise, under
+  # conda, importing frit loads the system's libstdc++, which may be too old for torch.
+  target_link_options(frit_native PRIVATE LINKER:--disable-new-dtags)
   # A wheel cannot hold the links of a versioned library.
   set_property(TARGET frit PROPERTY VERSION)
   set_property(TARGET frit PROPERTY SOVERSION)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `lint.sh check` checks the format, the lints and the types of all sources, and changes nothing.
-# `lint.sh format` formats them in place. Checking needs build/compile_commands.json.
+# `lint.sh format` formats them in place. Checking needs what `make lint` sets up in build/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -30,7 +30,8 @@ check() {
   sources '*.cpp' '*.h' | xargs -0 clang-format-22 --dry-run --Werror
   $venv/bin/ruff format --check
   $venv/bin/ruff check
-  sources '*.py' ':!tests' | xargs -0 $venv/bin/mypy --strict
+  sources '*.py' ':!tests' |
+    xargs -0 $venv/bin/mypy --strict --python-executable build/venv/bin/python
   # The compile commands may be GCC's, with warning options that Clang does not know.
   sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" \
     clang-tidy-22 -p build --quiet --extra-arg=-Wno-unknown-warning-option

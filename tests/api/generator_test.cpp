@@ -81,6 +81,22 @@ TEST(RandomNumbers, DependOnlyOnTheSeedAndTheOrderOfCalls) {
   EXPECT_THAT(again[0], IsIdenticalTo(first));
 }
 
+TEST(RandomNumbers, UnderAKeyDependOnItAloneAndLeaveTheStreamWhereItIs) {
+  const auto draw = [](int64_t key) {
+    const RandomKey keyed(tensor(key));
+    return std::array{rand({37}), rand({37})};
+  };
+  manual_seed(3);
+  const auto [first, second] = draw(5);
+  const Tensor after = rand({37});
+  EXPECT_THAT(draw(5)[1], IsIdenticalTo(second));
+  EXPECT_FALSE(array_equal(first, second));
+  EXPECT_FALSE(array_equal(first, draw(6)[0]));
+  manual_seed(3);
+  EXPECT_THAT(rand({37}), IsIdenticalTo(after));
+  EXPECT_THROW(RandomKey(tensor(1.5)), Error);
+}
+
 TEST(RandomNumbers, AreFreshInEachReplayAndCompileOnce) {
   const auto noisy = [](const Tensor& x) { return x + rand_like(x); };
   const Tensor x = random_input({37});

@@ -1,0 +1,210 @@
+"""Options, symbolic sizes, autocast, freezing and threads."""
+
+import copy
+import gc
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+from support import check, check_call, compile_whole, leaf
+from torch import Tensor, nn
+
+import frit
+from frit import call
+
+
+def launches_of(function: Callable[[], object]) -> int:
+    before = frit.stats().kernels_launched
+    function()
+    return frit.stats().kernels_launched - before
+
+
+def test_forward_and_backward_are_one_kernel_each() -> None:
+    compiled = compile_whole(lambda x: (x.cos().cos() * x).tanh())
+    x, gradient = leaf(50), torch.randn(50)
+    assert launches_of(lambda: compiled(x).backward(gradient)) == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"options": {"freeze": True}}, "unknown option 'freeze'. The options are: freezing"),
+        ({"options": {"freezing": "no"}}, "must be True or False"),
+        ({"mode": "fast"}, "unknown mode 'fast'. The modes are: default, reduce-overhead"),
+    ],
+)
+def test_a_bad_setting_is_an_error(settings: dict[str, object], message: str) -> None:
+    with pytest.raises(RuntimeError, match=message):
+        compile_whole(torch.sin, **settings)(torch.ones(2))
+
+
+def test_one_of_pytorchs_modes_is_accepted() -> None:
+    check_call(compile_whole(torch.sin, mode="max-autotune"), torch.sin, torch.ones(2))
+
+
+def test_one_symbolic_graph_serves_every_size() -> None:
+    def function(x: Tensor, count: int) -> tuple[Tensor, int]:
+        rows = x.shape[0]
+        y = torch.cat([x, x.sin()]).reshape(-1)[: rows + count] / rows**0.5
+        return y + torch.arange(rows + count), rows * count
+
+    compiled = compile_whole(function, dynamic=True)
+    check_call(compiled, function, leaf(5, 7), 2)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows, columns, count in ((6, 4, 3), (6, 4, 4), (9, 3, 2), (5, 7, 2)):
+            check_call(compiled, function, leaf(rows, columns), count)
+
+
+def test_symbolic_strides_and_offsets() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        return x.sum(0), x[1:]
+
+    compiled = compile_whole(function, dynamic=True)
+    for width in (9, 12):
+        check_call(compiled, function, torch.randn(8, width)[2:5, 2:6])
+    before = frit.stats().compile_seconds
+    check_call(compiled, function, torch.randn(8, 12)[3:6, 5:9])
+    assert frit.stats().compile_seconds == before
+
+
+def test_the_oldest_sizes_are_forgotten(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(call, "_MOST_PLANS", 2)
+    compiled = compile_whole(torch.cos, dynamic=True)
+
+    def compiles(length: int) -> bool:
+        before = frit.stats().compile_seconds
+        check_call(compiled, torch.cos, torch.randn(length))
+        return frit.stats().compile_seconds > before
+
+    assert [compiles(each) for each in (3, 4, 3, 5, 4, 3)] == [True, True, False, True, False, True]
+
+
+def test_a_float_argument_may_change() -> None:
+    def function(x: Tensor, rate: float) -> Tensor:
+        return x * rate + (1 - rate)
+
+    compiled = compile_whole(function)
+    for rate in (0.1, 0.2, 0.3):
+        check_call(compiled, function, torch.randn(4), rate)
+
+
+def test_bfloat16_autocast() -> None:
+    def function(x: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        with torch.autocast("cpu", torch.bfloat16):
+            y = nn.functional.linear(x, weight).relu()
+            return y, nn.functional.mse_loss(y, x)
+
+    check(function, leaf(8, 16), leaf(16, 16), rtol=2**-7, atol=1e-5)
+
+
+def _model() -> nn.Module:
+    model = nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6)).eval()
+    model[1].running_var.uniform_(1, 2)
+    return model
+
+
+@torch.no_grad()
+def test_every_way_of_changing_a_weight_is_seen() -> None:
+    model, x = _model(), torch.randn(3, 6)
+    compiled = compile_whole(model)
+    changes = [
+        lambda: model[0].weight.add_(1),
+        lambda: model[0].weight.data.mul_(2),
+        lambda: model[1].running_var.numpy().fill(3),
+        lambda: setattr(model[0].bias, "data", torch.randn(6)),
+        lambda: model.load_state_dict(_model().state_dict(), assign=True),
+    ]
+    for change in changes:
+        compiled(x)
+        change()
+        torch.testing.assert_close(compiled(x), model(x))
+
+
+class _Factored(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.left = nn.Parameter(torch.randn(40, 3))
+        self.right = nn.Parameter(torch.randn(3, 40))
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        self.calls += 1
+        weight = (self.left @ self.right).softmax(0) * torch.arange(40)
+        return x @ weight.t() + self.calls.sqrt(), self.left * 2
+
+
+@torch.no_grad()
+def test_freezing_folds_once_for_each_set_of_parameters() -> None:
+    compiled = compile_whole(lambda model, x: model(x), options={"freezing": True})
+    x = torch.randn(2, 40)
+    for model in (_Factored(), _Factored()):
+        twin = copy.deepcopy(model)
+        launches = []
+        for _ in range(3):
+            before = frit.stats().kernels_launched
+            results = compiled(model, x)
+            launches.append(frit.stats().kernels_launched - before)
+            torch.testing.assert_close(results, twin(x), rtol=1e-5, atol=1e-4)
+            results[1].zero_()
+        assert launches[0] > launches[1] == launches[2]
+
+    watched = weakref.ref(model.right)
+    del model
+    gc.collect()
+    assert watched() is None
+
+
+def test_threads_may_share_a_compiled_function() -> None:
+    def function(x: Tensor) -> Tensor:
+        return (x @ x.t()).softmax(-1)
+
+    compiled = compile_whole(function, dynamic=True)
+    inputs = [torch.randn(100 + index % 3, 30) / 5 for index in range(12)]
+    compiled(inputs[0])
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(compiled, inputs))
+    torch.testing.assert_close(results, [function(x) for x in inputs])
+
+
+def test_other_threads_run_during_a_kernel() -> None:
+    compiled = compile_whole(lambda x: (x[:, None] * x).cos().sum(1))
+    x, ran = torch.zeros(4000), threading.Event()
+    compiled(x)
+    go = threading.Event()
+    thread = threading.Thread(target=lambda: (go.wait(), ran.set()))
+    thread.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)  # Only a release of the GIL now lets the other thread in.
+    try:
+        go.set()
+        for _ in range(100):
+            if not ran.is_set():
+                compiled(x)
+        assert ran.is_set()
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+def test_a_new_process_needs_no_compiler_and_runs_on_pytorchs_threads(tmp_path: Path) -> None:
+    package_folder = str(Path(frit.__file__).parent.parent)
+    settings = {"PATH": "", "PYTHONPATH": package_folder, "FRIT_DEBUG": "time,schedule"}
+    finished = subprocess.run(
+        [sys.executable, Path(__file__).with_name("first_use.py")],
+        cwd=tmp_path,
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert finished.returncode == 0, finished.stderr
+    timings = [line for line in finished.stderr.splitlines() if "GB/s" in line]
+    assert ["3 threads" in timings[0], "1 threads" in timings[1]] == [True, True]
+    assert "first_use.py:" in finished.stderr

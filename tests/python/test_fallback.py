@@ -1,0 +1,134 @@
+"""What PyTorch runs in frit's place, and how errors reach the user."""
+
+import warnings
+from collections.abc import Iterator
+
+import pytest
+import torch
+from support import check, check_call, compile_whole, leaf
+from torch import Tensor
+
+import frit
+from frit import _native, fallback, registry
+
+pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+
+
+@torch.library.custom_op("frit_test::reverse", mutates_args=())
+def reverse(x: Tensor) -> Tensor:
+    """Its result is laid out otherwise than its fake says."""
+    return x.flip(0).t().contiguous().t()
+
+
+reverse.register_fake(lambda x: x.new_empty(x.shape))
+
+
+@torch.library.custom_op("frit_test::double_", mutates_args=["x"])
+def double_(x: Tensor) -> None:
+    x.mul_(2)
+
+
+@pytest.fixture
+def never_warned(monkeypatch: pytest.MonkeyPatch) -> Iterator[list[warnings.WarningMessage]]:
+    monkeypatch.setattr(fallback, "_warned", set())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", frit.FallbackWarning)
+        yield caught
+
+
+def _twice_reversed(x: Tensor) -> Tensor:
+    y = x.sin()
+    return reverse(reverse(y * 2) + x).cos() + y
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_an_unknown_op_runs_between_kernels_with_one_warning(
+    never_warned: list[warnings.WarningMessage],
+) -> None:
+    before = frit.stats()
+    check(_twice_reversed, torch.randn(4, 5), strides=False)
+    after = frit.stats()
+    assert after.fallback_ops - before.fallback_ops == 2
+    assert after.kernels_launched - before.kernels_launched == 3
+    line = _twice_reversed.__code__.co_firstlineno + 2
+    (warning,) = never_warned
+    assert f"frit_test.reverse.default (test_fallback.py:{line})" in str(warning.message)
+
+
+def test_fallbacks_can_be_forbidden(monkeypatch: pytest.MonkeyPatch) -> None:
+    compiled = compile_whole(_twice_reversed)
+    with pytest.raises(frit.FallbackError, match="frit_test.reverse"):
+        compiled(torch.randn(4, 5))
+    monkeypatch.setenv("FRIT_FALLBACK", "no")
+    with pytest.raises(frit.Error, match="FRIT_FALLBACK must be 0 or 1"):
+        compiled(torch.randn(4, 5))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_dtype_that_frit_lacks_with_gradients_and_mutation() -> None:
+    def function(x: Tensor, z: Tensor) -> tuple[Tensor, ...]:
+        z.mul_(2j)
+        spectrum = torch.fft.fft(x.sin()) * z
+        return spectrum.abs() + x, z.real * 3
+
+    check(function, leaf(3, 8), torch.randn(8, dtype=torch.complex64))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_device_that_frit_lacks() -> None:
+    result = compile_whole(lambda x: x.sin().sum(0))(torch.empty(3, 4, device="meta"))
+    assert (result.device.type, result.shape) == ("meta", (4,))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_mutating_custom_op() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        before, y = x + 1, x.cos()
+        double_(x)
+        double_(y[1:])
+        return before, x * y
+
+    check(function, torch.randn(6))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_branch_on_data() -> None:
+    def function(x: Tensor) -> Tensor:
+        return torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x * 2,)) + x
+
+    compiled = compile_whole(function)
+    for sign in (1, -1):
+        x = torch.rand(5) * sign
+        expected = (torch.sin if sign > 0 else torch.cos)(x * 2) + x
+        torch.testing.assert_close(compiled(x), expected)
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_sizes_and_numbers_that_depend_on_data() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        chosen = x[x > 0].exp()
+        return chosen, chosen.sum() * x, x * (x > 1).sum().item()
+
+    compiled = compile_whole(function)
+    for shift in (0, 1, -9):
+        check_call(compiled, function, (torch.randn(20) + shift).requires_grad_())
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_fault_in_a_lowering_is_never_a_fallback(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(registry, "_lowerings", dict(registry._lowerings))
+    registry.lowering(torch.ops.frit_test.reverse.default)(_native.flatten)
+    with pytest.raises(frit.InternalError, match=r"(?s)shape \[20\].*\[4, 5\].*test_fallback.py"):
+        compile_whole(_twice_reversed)(torch.randn(4, 5))
+
+
+def test_a_bad_index_names_the_line_and_leaves_the_function_usable() -> None:
+    def function(x: Tensor, rows: Tensor) -> Tensor:
+        return x[rows] + 1
+
+    compiled = compile_whole(function)
+    line = function.__code__.co_firstlineno + 1
+    with pytest.raises(IndexError, match=rf"test_fallback.py:{line}.*index 7"):
+        compiled(torch.randn(3, 2), torch.tensor([0, 7]))
+    check_call(compiled, function, torch.randn(3, 2), torch.tensor([2, -3]))

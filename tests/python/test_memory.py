@@ -1,0 +1,152 @@
+"""Mutation, aliasing and strides."""
+
+import weakref
+
+import pytest
+import torch
+from support import check, check_call, compile_whole, leaf
+from torch import Tensor
+from torch.nn import functional
+
+import frit
+
+
+def test_a_tensor_shifted_over_itself_moves_its_old_values() -> None:
+    def function(a: Tensor, b: Tensor) -> Tensor:
+        a[1:] = a[:-1].clone()
+        b[:-5] = b[5:].clone()
+        return a + b
+
+    check(function, torch.randn(130), torch.randn(130))
+
+
+def test_inputs_that_swap_or_are_copied_before_an_update_see_old_values() -> None:
+    def function(a: Tensor, b: Tensor, snapshot: Tensor) -> Tensor:
+        snapshot.copy_(a.flatten())
+        old = a.clone()
+        a.copy_(b.t())
+        b.copy_(old)
+        b[2].neg_()
+        return b
+
+    check(function, torch.randn(9, 9), torch.randn(9, 9), torch.zeros(81))
+
+
+def test_mutating_a_view_leaves_the_rest_of_its_base() -> None:
+    base = torch.zeros(6, 10)
+    compile_whole(lambda x: x.add_(1))(base[1:5, 2::3])
+    expected = torch.zeros(6, 10)
+    expected[1:5, 2::3] = 1
+    assert torch.equal(base, expected)
+
+
+def test_mutation_converts_broadcasts_and_bumps_the_version() -> None:
+    x = torch.zeros(3, 4, dtype=torch.int32)
+    compile_whole(lambda x, y: x.copy_(y * 2))(x, torch.tensor([0.3, 1.3, 2.3, -1.3]))
+    assert x.tolist() == [[0, 2, 4, -2]] * 3
+    assert x._version > 0
+
+
+def test_a_buffer_is_mutated_during_training() -> None:
+    def function(x: Tensor, running: Tensor) -> Tensor:
+        running.lerp_(x.detach().mean(0), 0.1)
+        return (x * running).sin()
+
+    check(function, leaf(4, 6), torch.rand(6))
+
+
+def test_equal_results_own_their_storage_and_views_stay_views() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        y = x.exp()
+        fresh = x.cos(), x.cos(), x + 0, x.clone(), x.double().float()
+        return *fresh, x, x.t()[1], y, y, y[::2, 1:], y.expand(2, 5, 3), y.view(torch.int32)
+
+    check(function, torch.randn(5, 3))
+
+
+def test_a_result_seen_only_through_views_outlives_later_temporaries() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        first = y = (x @ x).tanh()
+        for _ in range(3):
+            y = (y @ x).tanh()
+        return *first.split(4), first.diagonal(), y
+
+    check(function, torch.randn(10, 10) / 3)
+
+
+def test_results_do_not_change_in_later_calls() -> None:
+    compiled = compile_whole(lambda x: (x + 1, torch.ones(3), torch.tensor([1.0, 2.0])))
+    first = compiled(torch.zeros(3))
+    for result in compiled(torch.ones(3)):
+        result.fill_(9)
+    assert [each.tolist() for each in first] == [[1, 1, 1], [1, 1, 1], [1, 2]]
+    assert compiled(torch.zeros(3))[2].tolist() == [1, 2]
+
+
+def test_results_have_eagers_strides() -> None:
+    def function(image: Tensor, x: Tensor) -> tuple[Tensor, ...]:
+        y = image.sigmoid()
+        doubled = functional.interpolate(y, scale_factor=2.0)
+        return y, doubled, y.contiguous(), x.t() * 2, (x + 1).t().contiguous().t()
+
+    image = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    check(function, image, torch.randn(4, 6))
+
+
+def test_the_storage_offset_may_change_between_calls() -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        return x * 2, x[1], x.as_strided((2, 5), (1, 2)) + 1
+
+    compiled = compile_whole(function)
+    base = torch.randn(9, 11)
+    for start in (3, 0, 1):
+        torch.testing.assert_close(compiled(x := base[start::3, start : start + 4]), function(x))
+
+
+def _add_then_read(a: Tensor, b: Tensor) -> Tensor:
+    a.add_(1)
+    return a * b
+
+
+def test_inputs_that_overlap_when_traced() -> None:
+    base = torch.randn(12)
+    check(_add_then_read, base[:8], base[4:])
+
+
+def test_inputs_that_only_interleave_need_no_fallback() -> None:
+    base = torch.randn(4, 6)
+    check(_add_then_read, base[:, :3], base[:, 3:])
+
+
+def test_inputs_that_overlap_only_later_give_eagers_answer(monkeypatch: pytest.MonkeyPatch) -> None:
+    compiled = compile_whole(_add_then_read)
+    check_call(compiled, _add_then_read, torch.randn(8), torch.randn(8))
+    base = torch.zeros(12)
+    with pytest.raises(frit.FallbackError, match="shares memory with another input"):
+        compiled(base[:8], base[4:])
+    assert not base.any()
+
+    monkeypatch.delenv("FRIT_FALLBACK")
+    base = torch.randn(12)
+    with pytest.warns(frit.FallbackWarning, match="a whole graph"):
+        check_call(compiled, _add_then_read, base[:8], base[4:])
+
+
+def test_a_hook_may_change_the_strides_of_saved_tensors() -> None:
+    def function(x: Tensor) -> Tensor:
+        return (x @ x).sin()
+
+    def transposed_in_memory(x: Tensor) -> Tensor:
+        return x.t().contiguous().t()
+
+    with torch.autograd.graph.saved_tensors_hooks(transposed_in_memory, lambda x: x):
+        check(function, leaf(5, 5))
+
+
+def test_a_call_keeps_no_tensor_alive() -> None:
+    compiled = compile_whole(lambda x: x.add_(1) * 2)
+    compiled(torch.zeros(3))
+    x = torch.zeros(3)
+    watched = [weakref.ref(x), weakref.ref(compiled(x))]
+    del x
+    assert [each() for each in watched] == [None, None]
