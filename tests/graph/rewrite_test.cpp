@@ -1,7 +1,6 @@
 #include "graph/rewrite.h"
 
 #include <cmath>
-#include <map>
 
 #include "graph/build.h"
 #include "graph/fail.h"
@@ -16,21 +15,8 @@ using namespace graph;
 
 /// All the roots become instructions, and the first is the output.
 Graph simplified(const std::vector<NodeRef>& roots) {
-  Graph graph;
-  std::map<const Node*, int> positions;
-  for (const Node* node : nodes_under(roots)) {
-    Instruction instruction{*node};
-    for (const NodeRef& operand : node->operands()) {
-      instruction.operands.push_back(positions[operand.get()]);
-    }
-    if (node->op == Op::Buffer) {
-      instruction.attributes.bits = graph.inputs.size();
-      graph.inputs.emplace_back();
-    }
-    positions[node] = graph.size();
-    graph.instructions.push_back(std::move(instruction));
-  }
-  graph.outputs.push_back({positions[roots[0].get()]});
+  Graph graph = graph_of(roots);
+  graph.outputs.resize(1);
   return simplify(graph);
 }
 

@@ -60,6 +60,11 @@ std::vector<NodeRef> Case::roots() const {
   return nodes;
 }
 
+const Case::Input& Case::input_of(const Node& placeholder) const {
+  return *std::ranges::find(inputs, &placeholder,
+                            [](const Input& input) { return input.placeholder.get(); });
+}
+
 void Case::drop_unused_inputs() {
   const std::vector<Node*> used = nodes_under(roots_and_destinations(*this));
   std::erase_if(inputs, [&](const Input& input) {
@@ -76,7 +81,8 @@ std::vector<Estimates> expected_values(const Case& test) {
 }
 
 std::string to_string(const Case& test) {
-  constexpr std::array kRoutes{"one eval", "an eval for each result", "compile", "a Program"};
+  constexpr std::array kRoutes{"one eval", "an eval for each result", "compile", "a Program",
+                               "a small machine"};
   return fmt::format("{} by {}{}, {} threads:\n{}", test.fusion ? "fused" : "unfused",
                      kRoutes[static_cast<size_t>(test.route)],
                      test.aliases_views ? ", views of inputs aliased" : "",
@@ -88,6 +94,12 @@ std::string to_string(const Case& test) {
 HostArray array_of(const Node& like, Striding striding) {
   return {like.dtype, like.shape, strides_for(like.shape, striding),
           striding == Striding::Unaligned ? Alignment::Odd : Alignment::AgainstEnd};
+}
+
+HostArray writable_copy(const Node& memory) {
+  HostArray copy(memory.dtype, memory.shape, memory.buffer()->strides, Alignment::AgainstEnd);
+  copy.fill(elements_of(memory));
+  return copy;
 }
 
 Case::Input input_from(HostArray array) {

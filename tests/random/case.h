@@ -11,8 +11,8 @@
 
 namespace frit::test {
 
-/// The ways into the compiler.
-enum class Route : uint8_t { EvalTogether, EvalInTurn, Compile, Program };
+/// The ways into the compiler. small_machine.h describes the last.
+enum class Route : uint8_t { EvalTogether, EvalInTurn, Compile, Program, SmallMachine };
 
 struct Case {
   struct Input {
@@ -24,7 +24,8 @@ struct Case {
   };
   struct Result {
     graph::NodeRef value;
-    /// These two are for a program. A result with a destination is stored over that placeholder.
+    /// These two are for the last two routes. A result with a destination is stored over that
+    /// placeholder.
     Striding striding = Striding::RowMajor;
     graph::NodeRef destination = {};
   };
@@ -39,6 +40,7 @@ struct Case {
   std::optional<int> threads = std::nullopt;
 
   std::vector<graph::NodeRef> roots() const;
+  const Input& input_of(const graph::Node& placeholder) const;
   /// Drops the inputs that no result reads or overwrites.
   void drop_unused_inputs();
 };
@@ -47,6 +49,8 @@ std::vector<Estimates> expected_values(const Case& test);
 std::string to_string(const Case& test);
 
 HostArray array_of(const graph::Node& like, Striding striding);
+/// With the strides that it has.
+HostArray writable_copy(const graph::Node& memory);
 /// An input in frozen memory.
 Case::Input input_from(HostArray array);
 

@@ -93,10 +93,13 @@ Case random_case(uint64_t seed) {
   grow(draft);
   Dice& dice = draft.dice;
   Case test;
-  test.route = dice.one_of({Route::EvalTogether, Route::EvalTogether, Route::EvalTogether,
-                            Route::EvalInTurn, Route::Compile, Route::Program, Route::Program});
-  const bool is_program = test.route == Route::Program;
-  test.aliases_views = !is_program && dice.percent(40);
+  test.route = dice.percent(45)
+                   ? Route::SmallMachine
+                   : dice.one_of({Route::EvalTogether, Route::EvalTogether, Route::EvalInTurn,
+                                  Route::Compile, Route::Program, Route::Program});
+  const bool is_program =
+      test.route == Route::Program || (test.route == Route::SmallMachine && dice.percent(40));
+  test.aliases_views = test.route < Route::Program && dice.percent(40);
   if (dice.percent(40)) {
     test.threads = dice.one_of({1, 2, 4, 7, 16});
   }

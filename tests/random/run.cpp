@@ -10,6 +10,7 @@
 #include "graph/alias.h"
 #include "graph/fail.h"
 #include "graph/symbolic.h"
+#include "random/small_machine.h"
 #include "support/settings.h"
 
 namespace frit::test {
@@ -90,12 +91,6 @@ class GuardedAllocator : public Allocator {
   std::vector<HostArray> arrays_;
 };
 
-const Node& memory_of(const Case& test, const NodeRef& placeholder) {
-  return *std::ranges::find(test.inputs, placeholder.get(), [](const Case::Input& input) {
-            return input.placeholder.get();
-          })->memory;
-}
-
 std::vector<NodeRef> run_program(const Case& test) {
   ProgramSpec spec;
   std::vector<HostArray> written;
@@ -103,10 +98,8 @@ std::vector<NodeRef> run_program(const Case& test) {
   std::map<const Node*, void*> writable;
   for (const auto& [value, striding, destination] : test.results) {
     if (destination) {
-      const Node& memory = memory_of(test, destination);
-      written.emplace_back(memory.dtype, memory.shape, memory.buffer()->strides,
-                           Alignment::AgainstEnd);
-      written.back().fill(elements_of(memory));
+      const Node& memory = *test.input_of(*destination).memory;
+      written.push_back(writable_copy(memory));
       writable[&memory] = written.back().data();
       spec.stores.push_back({api::wrap(destination), api::wrap(value)});
     } else {
@@ -134,6 +127,9 @@ std::vector<NodeRef> run_program(const Case& test) {
 
 std::vector<NodeRef> run(const Case& test, std::optional<int> threads) {
   const ScopedSettings settings({.fusion = test.fusion, .threads = threads});
+  if (test.route == Route::SmallMachine) {
+    return run_on_small_machine(test);
+  }
   return test.route == Route::Program ? run_program(test) : api::nodes_of(run_tensors(test));
 }
 

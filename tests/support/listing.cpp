@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/fail.h"
+#include "graph/shape.h"
 
 namespace frit::test {
 namespace {
@@ -61,6 +62,29 @@ std::vector<Node*> nodes_under(std::span<const graph::NodeRef> roots) {
     }
   }
   return order;
+}
+
+graph::Graph graph_of(std::span<const graph::NodeRef> roots) {
+  graph::Graph graph;
+  std::unordered_map<const Node*, int> positions;
+  for (const Node* node : nodes_under(roots)) {
+    graph::Instruction instruction{*node};
+    for (const graph::NodeRef& operand : node->operands()) {
+      instruction.operands.push_back(positions[operand.get()]);
+    }
+    if (node->op == Op::Buffer) {
+      instruction.attributes.bits = graph.inputs.size();
+      graph.inputs.emplace_back();
+    }
+    positions[node] = instruction.source = graph.size();
+    graph.instructions.push_back(std::move(instruction));
+  }
+  for (const graph::NodeRef& root : roots) {
+    if (root->op != Op::Store) {
+      graph.outputs.push_back({positions[root.get()], graph::row_major_strides(root->shape)});
+    }
+  }
+  return graph;
 }
 
 std::string listing_of(std::span<const graph::NodeRef> roots,

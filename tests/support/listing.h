@@ -5,12 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "graph/node.h"
+#include "graph/graph.h"
 
 namespace frit::test {
 
 /// The roots and every node under them, each after its operands.
 std::vector<graph::Node*> nodes_under(std::span<const graph::NodeRef> roots);
+
+/// An instruction for each of `nodes_under(roots)`, and a row-major output for each root that is no
+/// store. The inputs are the placeholders, in the order met, and have no strides yet.
+graph::Graph graph_of(std::span<const graph::NodeRef> roots);
 
 /// One line for each of `nodes_under(roots)`, such as "%2 = slice(%0, %1) axes=[1] steps=[-2] :
 /// float32 [3, 4]". `note` adds to a line.
