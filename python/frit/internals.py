@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
+from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
@@ -14,8 +16,11 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 __all__ = [
     "OpOverload",
     "aot_autograd",
+    "assert_size_stride",
+    "core_decompositions",
     "empty_strided",
     "expression_of",
+    "get_decompositions",
     "mark_boxed",
     "may_share_elements",
     "min_cut_rematerialization_partition",

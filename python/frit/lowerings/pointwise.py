@@ -1,18 +1,201 @@
-"""Ops on each element."""
+"""Ops on each element. frit promotes dtypes as PyTorch does, so most differ only in name."""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 from frit import _native as native
-from frit._native import Tensor
-from frit.registry import aten, lowering
+from frit._native import DType, Tensor
+from frit.lowerings.operands import Number, Operand, converted, widened, wrapped
+from frit.registry import Meta, aten, lowering, prims
 
-for _name in ("neg", "exp", "sin", "cos", "tanh", "relu", "sigmoid"):
-    lowering(getattr(aten, _name).default)(lambda x, op=getattr(native, _name): op(x))
+Function = Callable[..., Tensor]
+
+# These have the same name and arguments in ATen and in frit.
+_UNARY = """
+    abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf erfc exp exp2 expm1 floor
+    frac isinf isnan leaky_relu lgamma log log10 log1p log2 logical_not neg reciprocal relu round
+    rsqrt sigmoid sign signbit sin sinh softplus sqrt tan tanh trunc
+"""
+_BINARY = "atan2 hypot logaddexp logical_and logical_or logical_xor maximum minimum"
+_OVERLOADED = {
+    "bitwise_and": "Tensor Scalar Scalar_Tensor",
+    "bitwise_or": "Tensor Scalar Scalar_Tensor",
+    "bitwise_xor": "Tensor Scalar Scalar_Tensor",
+    "copysign": "Tensor Scalar",
+    "floor_divide": "default Scalar",
+    "fmod": "Tensor Scalar",
+    "lerp": "Tensor Scalar",
+    "mul": "Tensor Scalar",
+    "pow": "Tensor_Tensor Tensor_Scalar Scalar",
+    "remainder": "Tensor Scalar Scalar_Tensor",
+}
+_RENAMED: list[tuple[Function, str, str]] = [
+    (native.sign, "sgn", "default"),
+    (native.left_shift, "bitwise_left_shift", "Tensor Tensor_Scalar Scalar_Tensor"),
+    (native.right_shift, "bitwise_right_shift", "Tensor Tensor_Scalar Scalar_Tensor"),
+    (native.left_shift, "__lshift__", "Tensor Scalar"),
+    (native.right_shift, "__rshift__", "Tensor Scalar"),
+]
+_COMPARISONS = "eq ne lt le gt ge"
+_QUOTIENTS: dict[str | None, Function] = {
+    None: native.div,
+    "floor": native.floor_divide,
+    "trunc": native.trunc_divide,
+}
 
 
-@lowering(aten.add.Tensor)
-def _add(a: Tensor, b: Tensor | float, *, alpha: float) -> Tensor:
-    return a + (b if alpha == 1 else b * alpha)
+def _apply(function: Function, *operands: Operand, out: Meta) -> Tensor:
+    """Integers become floats of PyTorch's default dtype, which need not be frit's float32."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    if native.is_floating(out.dtype) and not any(native.is_floating(x.dtype) for x in tensors):
+        operands = tuple(converted(x, out.dtype) if isinstance(x, Tensor) else x for x in operands)
+    return function(*operands)
 
 
-@lowering(aten.mul.Tensor)
-def _mul(a: Tensor, b: Tensor | float) -> Tensor:
-    return a * b
+def _register(function: Function, name: str, overloads: str = "default") -> None:
+    @lowering(*(getattr(getattr(aten, name), overload) for overload in overloads.split()))
+    def lower(*operands: Operand, out: Meta) -> Tensor:
+        return _apply(function, *operands, out=out)
+
+
+def _comparing(function: Function) -> Function:
+    """frit compares an integer exactly with a number that its dtype cannot hold. ATen wraps."""
+    return lambda a, b: function(a, b if isinstance(b, Tensor) else wrapped(b, a.dtype))
+
+
+def _ignoring_nan(function: Function) -> Function:
+    def lower(a: Tensor, b: Tensor) -> Tensor:
+        return native.where(native.isnan(a), b, native.where(native.isnan(b), a, function(a, b)))
+
+    return lower
+
+
+for _name in (_UNARY + _BINARY).split():
+    _register(getattr(native, _name), _name)
+for _name, _overloads in _OVERLOADED.items():
+    _register(getattr(native, _name), _name, _overloads)
+for _row in _RENAMED:
+    _register(*_row)
+for _name in _COMPARISONS.split():
+    _register(_comparing(getattr(native, _name)), _name, "Tensor Scalar")
+_register(_ignoring_nan(native.maximum), "fmax")
+_register(_ignoring_nan(native.minimum), "fmin")
+
+
+def _register_scaling(function: Function, packet: Any, swapped: bool = False) -> None:
+    """The second operand is multiplied by alpha, which only one overload takes by keyword."""
+
+    def lower(a: Operand, b: Operand, alpha: Number, *, out: Meta) -> Tensor:
+        a, b = (b, a) if swapped else (a, b)
+        if alpha == 1:
+            return _apply(function, a, b, out=out)
+        a, b = (widened(converted(x, out.dtype)) for x in (a, b))
+        return function(a, b * converted(alpha, b.dtype))
+
+    lowering(packet.Scalar)(lower)
+    lowering(packet.Tensor)(lambda a, b, *, alpha, out: lower(a, b, alpha, out=out))
+
+
+_register_scaling(native.add, aten.add)
+_register_scaling(native.sub, aten.sub)
+_register_scaling(native.sub, aten.rsub, swapped=True)
+
+
+@lowering(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+def div(a: Operand, b: Operand, *, rounding_mode: str | None = None, out: Meta) -> Tensor:
+    return _apply(_QUOTIENTS[rounding_mode], a, b, out=out)
+
+
+@lowering(aten.round.decimals)
+def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
+    wide, scale = widened(x), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return native.round(wide / scale) * scale
+    return native.round(wide * scale) / scale
+
+
+@lowering(aten.gelu.default)
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    return native.gelu(x, approximate)
+
+
+@lowering(aten.elu.default)
+def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1) -> Tensor:
+    wide = widened(x)
+    below = native.expm1(wide * input_scale) * (alpha * scale)
+    return native.where(wide < 0, below, wide * scale)
+
+
+@lowering(aten.nan_to_num.default)
+def nan_to_num(
+    x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    return native.nan_to_num(x, 0 if nan is None else nan, posinf, neginf)
+
+
+@lowering(aten.clamp.default, aten.clamp.Tensor, aten.clamp_min.default, aten.clamp_min.Tensor)
+def clamp(
+    x: Tensor, low: Operand | None = None, high: Operand | None = None, *, out: Meta
+) -> Tensor:
+    x = converted(x, out.dtype)
+    # A bound beyond the range of an integer dtype, on its own side, holds nothing back.
+    if isinstance(low, int) and low < wrapped(low, out.dtype):
+        low = None
+    if isinstance(high, int) and high > wrapped(high, out.dtype):
+        high = None
+    if low is not None:
+        x = native.maximum(x, converted(low, out.dtype))
+    return x if high is None else native.minimum(x, converted(high, out.dtype))
+
+
+@lowering(aten.clamp_max.default, aten.clamp_max.Tensor)
+def clamp_max(x: Tensor, high: Operand, *, out: Meta) -> Tensor:
+    return clamp(x, None, high, out=out)
+
+
+@lowering(aten.hardtanh.default)
+def hardtanh(x: Tensor, low: Number = -1, high: Number = 1, *, out: Meta) -> Tensor:
+    if not native.is_floating(x.dtype):
+        low, high = int(low), int(high)
+    return clamp(x, low, high, out=out)
+
+
+@lowering(aten.where.self)
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return native.where(converted(condition, DType.Bool), a, b)
+
+
+@lowering(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
+def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    return native.where(mask, converted(value, x.dtype), x)
+
+
+@lowering(aten.angle.default)
+def angle(x: Tensor, *, out: Meta) -> Tensor:
+    x = converted(x, out.dtype)
+    return native.where(native.isnan(x), x, converted(x < 0, out.dtype) * math.pi)
+
+
+@lowering(aten.nextafter.default)
+def nextafter(x: Tensor, toward: Tensor, *, out: Meta) -> Tensor:
+    """Floats of one sign are ordered as their bits are."""
+    x, toward = converted(x, out.dtype), converted(toward, out.dtype)
+    integer = {2: DType.Int16, 4: DType.Int32, 8: DType.Int64}[native.size_of(out.dtype)]
+    bits = native.bitcast(x, integer)
+    shrinks = native.eq(x < toward, native.signbit(x))
+    moved = native.bitcast(native.where(shrinks, bits - 1, bits + 1), out.dtype)
+    least = native.bitcast(converted(1, integer), out.dtype)
+    moved = native.where(native.eq(x, 0), native.copysign(least, toward), moved)
+    moved = native.where(native.eq(x, toward), toward, moved)
+    return native.where(native.isnan(x) | native.isnan(toward), math.nan, moved)
+
+
+@lowering(aten._to_copy.default, prims.convert_element_type.default)
+def convert(x: Operand, *_: object, out: Meta) -> Tensor:
+    return converted(x, out.dtype)
+
+
+@lowering(aten.copy.default)
+def copy(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
+    return native.expand(converted(source, x.dtype), x.shape)
