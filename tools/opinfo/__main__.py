@@ -1,0 +1,90 @@
+"""Compares the frit backend with eager PyTorch on PyTorch's own OpInfo samples.
+
+Run it as `PYTHONPATH=tools python -m opinfo`. It needs `pip install expecttest`. Results are
+appended to a file as they come, and a later run skips what the file already holds.
+"""
+
+import argparse
+import faulthandler
+import gc
+import logging
+import multiprocessing
+import signal
+import sys
+import warnings
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import torch
+
+from opinfo import results
+from opinfo.check import Job, check, jobs
+from opinfo.results import Result, Status
+
+
+def parse_options() -> argparse.Namespace:
+    statuses = [status.name.lower() for status in Status]
+    parser = argparse.ArgumentParser(prog="opinfo", description=__doc__)
+    parser.add_argument("ops", nargs="*", default=["*"], help="names of OpInfos, or glob patterns")
+    parser.add_argument("--modes", nargs="+", choices=results.MODES, default=results.MODES)
+    parser.add_argument("--samples", type=int, default=3, help="how many for each op and mode")
+    parser.add_argument("--first", action="store_true", help="take the first samples, not a spread")
+    parser.add_argument("--results", type=Path, default=Path("build/opinfo.jsonl"))
+    parser.add_argument("--rerun", nargs="+", choices=statuses, default=[], help="repeat these")
+    parser.add_argument("--list", nargs="+", choices=statuses, default=[], help="also print these")
+    parser.add_argument("--timeout", type=int, default=300, help="seconds for one op and mode")
+    return parser.parse_args()
+
+
+def work(pending: list[Job], options: argparse.Namespace) -> None:
+    faulthandler.enable()
+    for job in pending:
+        # If this process dies, the mark stays as the job's last result.
+        results.append(options.results, Result(job.name, job.mode, Status.CRASH, "interrupted"))
+        signal.alarm(options.timeout)
+        results.append(options.results, check(job, options.samples, options.first))
+
+
+def run(pending: list[Job], options: argparse.Namespace) -> None:
+    """Works in a child process, and starts another after the job that ends one."""
+    while pending:
+        worker = multiprocessing.get_context("fork").Process(target=work, args=(pending, options))
+        worker.start()
+        worker.join()
+        if worker.exitcode == 0:
+            return
+        last = results.latest(options.results)
+        timed_out = worker.exitcode == -signal.SIGALRM
+        last.detail = "timed out" if timed_out else f"exit code {worker.exitcode}"
+        results.append(options.results, last)
+        del pending[: [(job.name, job.mode) for job in pending].index((last.op, last.mode)) + 1]
+
+
+def main() -> int:
+    options = parse_options()
+    chosen = [j for j in jobs(options.modes) if any(fnmatchcase(j.name, op) for op in options.ops)]
+    if not chosen:
+        sys.exit(f"no OpInfo matches {' '.join(options.ops)}")
+    options.results.parent.mkdir(parents=True, exist_ok=True)
+    done = {
+        key
+        for key, result in results.load(options.results).items()
+        if result.status.name.lower() not in options.rerun and result.detail != "interrupted"
+    }
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)  # Dynamo logs each op that it cannot trace.
+    torch.set_num_threads(1)  # OpenMP's pool does not survive a fork.
+    gc.freeze()
+    run([job for job in chosen if (job.name, job.mode) not in done], options)
+
+    recorded = results.load(options.results)
+    outcomes = [recorded[job.name, job.mode] for job in chosen]
+    for result in outcomes:
+        if result.failed or result.status.name.lower() in options.list:
+            print(result)
+    print(results.summary(outcomes))
+    return int(any(result.failed for result in outcomes))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
