@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "schedule/blocking.h"
 
@@ -120,25 +121,30 @@ void CostModel::add_contraction(int member, TileCost& cost) {
 
 void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
   Footprint largest;
+  // Several accesses by one member, such as a stencil's, mostly meet in the first cache.
   double total = 0;
+  double members = 0;
+  int previous = kAbsent;
   for (const auto& [member, access] : traffic.accesses) {
     const Footprint footprint = footprint_of(*access, lengths_[member]);
-    // Reads of separate parts of a slot each bring in their own, but this counts them as one.
     largest = footprint.bytes > largest.bytes ? footprint : largest;
-    total += footprint.bytes;
+    if (std::exchange(previous, member) != member) {
+      total += footprint.bytes;
+      ++members;
+    }
   }
   if (traffic.in_scratch) {
     const Stage& producer = stage(traffic.first_member);
     largest.bytes = points(traffic.first_member, ~producer.reduced) *
                     static_cast<double>(traffic.accesses[0].second->element_bytes);
-    cost.reused_bytes += largest.bytes * static_cast<double>(traffic.accesses.size());
+    cost.reused_bytes += largest.bytes * members;
   } else {
     const bool is_cached = traffic.accesses[0].second->value_bytes <= target_.l2_bytes / 2;
     cost.cycles += is_cached
                        ? largest.bytes * kCacheRate
                        : (largest.bytes + (largest.stretches - 1) * kStretchBytes) * kMemoryRate;
     cost.bytes += largest.bytes;
-    cost.reused_bytes += total - largest.bytes;
+    cost.reused_bytes += std::max(total - largest.bytes, 0.0);
   }
   for (int member = traffic.first_member;
        member <= traffic.last_member && traffic.first_member < traffic.last_member; ++member) {

@@ -73,6 +73,11 @@ class TileSearch {
   void run() {
     least_ = cycles_at(best_);
     descend();
+    for (size_t axis = 0; axis < best_.size(); ++axis) {
+      for (Rungs alone(best_.size()); alone[axis] < std::ssize(ladders_[axis]); ++alone[axis]) {
+        consider(alone);
+      }
+    }
     while (improve()) {
     }
     cycles_at(best_);

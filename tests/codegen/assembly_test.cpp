@@ -4,11 +4,14 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <regex>
 
 #include "codegen/cpu/compile.h"
 #include "codegen/elementwise.h"
-#include "frit/error.h"
+#include "codegen/executable.h"
+#include "frit/frit.h"
 #include "harness.h"
+#include "support/schedules.h"
 
 namespace frit::test {
 namespace {
@@ -47,6 +50,12 @@ class Assembly : public testing::TestWithParam<InstructionSet> {
   std::string assemble(const KernelBody& body) const {
     return codegen::cpu::compile(build_kernel(target_, body), "kernel", target_,
                                  codegen::cpu::Format::Assembly);
+  }
+
+  /// The first kernel that computing the tensor launches.
+  std::string assemble(const Tensor& y) const {
+    return codegen::cpu::compile(codegen::generate(schedule_of({y}, target_)).launches[0].kernel,
+                                 "kernel", target_, codegen::cpu::Format::Assembly);
   }
 
   /// A loop of one unary op, whose last vector may be partial.
@@ -91,25 +100,29 @@ TEST_P(Assembly, LibraryCallsNameTheTargetsVariant) {
 }
 
 TEST_P(Assembly, AMatmulTileStaysInRegisters) {
-  const codegen::Type vector{DType::Float32, target().lanes()};
-  const int accumulators = target().vector_registers * 3 / 4;
-  const std::string text = assemble([&](Builder& b) {
-    std::vector<Value> sums(accumulators);
-    std::ranges::generate(sums,
-                          [&] { return b.variable(b.constant(0, vector.dtype, vector.lanes)); });
-    b.loop(b.first_task(), b.end_task(), 1, [&](Value k) {
-      for (int i = 0; i < accumulators; ++i) {
-        const Value left = b.load_invariant(0, {vector.dtype, 1}, k + i / 2 * 1024);
-        const Value right = b.load_invariant(1, vector, (k * 2 + i % 2) * vector.lanes);
-        b.assign(sums[i], fma(left, right, b.read(sums[i])));
-      }
-    });
-    for (int i = 0; i < accumulators; ++i) {
-      b.store(2, b.index(i * vector.lanes), b.read(sums[i]));
-    }
-  });
-  EXPECT_THAT(text, ContainsRegex(GetParam().multiply_add));
-  EXPECT_THAT(text, Not(ContainsRegex("\\(%rsp\\)|q[0-9]+, \\[sp")));
+  const std::string text = assemble(linear(placeholder({500, 333}), placeholder({777, 333})));
+  const std::regex multiply_add(GetParam().multiply_add);
+  // The loop over the terms is the block between two labels that multiplies most.
+  std::string busiest;
+  std::ptrdiff_t most = 0;
+  for (size_t begin = 0, end = 0; end != std::string::npos; begin = end) {
+    end = text.find("\n.L", begin + 1);
+    const std::string block = text.substr(begin, end - begin);
+    const auto count =
+        std::distance(std::sregex_iterator(block.begin(), block.end(), multiply_add), {});
+    busiest = count > most ? block.substr(0, block.find("\t.L")) : busiest;
+    most = std::max(most, count);
+  }
+  EXPECT_EQ(most, target().vector_registers * 3 / 4);
+  EXPECT_THAT(busiest, Not(ContainsRegex("mm[0-9]+, -?[0-9]*\\(%rsp\\)|q[0-9]+, \\[sp")));
+}
+
+TEST_P(Assembly, WholeClustersAreVectorCodeWithNoCalls) {
+  const Tensor x = placeholder({300, 1001});
+  for (const Tensor& y : {softmax(x, -1), gelu(x + transpose(placeholder({1001, 300}), 0, 1)),
+                          sum(exp(pad(x, {{1, 1}, {2, 3}})), 0)}) {
+    EXPECT_THAT(assemble(y), testing::AllOf(ContainsRegex(GetParam().multiply_add), has_no_call()));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Assembly, testing::ValuesIn(kInstructionSets),

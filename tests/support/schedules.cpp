@@ -1,0 +1,34 @@
+#include "support/schedules.h"
+
+#include "api/handle.h"
+#include "codegen/cpu/compile.h"
+#include "runtime/capture.h"
+
+namespace frit::test {
+
+schedule::Target target_named(const std::string& cpu) {
+  schedule::Target target = codegen::cpu::describe_target(cpu);
+  target.threads = 4;
+  return target;
+}
+
+schedule::Schedule schedule_of(const std::vector<Tensor>& tensors, const schedule::Target& target,
+                               bool fuse) {
+  std::vector<graph::Node*> roots;
+  roots.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    roots.push_back(&api::peek(tensor));
+  }
+  const runtime::Capture capture(roots, runtime::Capture::Purpose::Explain, runtime::Keep::Updates);
+  return schedule::make_schedule(capture.to_graph(capture.varying_constants()), target, fuse);
+}
+
+int64_t temporary_bytes(const schedule::Schedule& schedule) {
+  int64_t bytes = 0;
+  for (const schedule::Slot& slot : schedule.plan.slots) {
+    bytes += slot.is_temporary() ? slot.bytes : 0;
+  }
+  return bytes;
+}
+
+}  // namespace frit::test
