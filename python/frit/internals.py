@@ -16,7 +16,6 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 __all__ = [
     "OpOverload",
     "aot_autograd",
-    "assert_size_stride",
     "core_decompositions",
     "empty_strided",
     "expression_of",

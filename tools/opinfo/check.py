@@ -200,7 +200,7 @@ def check(job: Job, count: int, first: bool) -> Result:
     # Random OpInfos set a seed inside the op, which Dynamo cannot trace. `observe` sets it instead.
     with mock.patch.object(catalogue, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k)):
         torch.default_generator.manual_seed(SEED)
-        samples = list(job.op.sample_inputs("cpu", job.dtype, job.mode == GRADIENT, set_seed=False))
+        samples = list(job.op.sample_inputs_func(job.op, "cpu", job.dtype, job.mode == GRADIENT))
         for position in range(len(samples))[:count] if first else spread(len(samples), count):
             status, detail, settled = check_sample(job, samples[position])
             if result.samples == 0 or status > result.status:
