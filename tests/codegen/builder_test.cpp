@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <fstream>
 #include <thread>
 
 #include "graph/fail.h"
@@ -237,6 +239,23 @@ TEST(Kernel, SortsTheWantedPairsInScratch) {
   const Words pairs{5, 1, -2, 7, 5, 0, 3, 2};
   EXPECT_THAT(run(pairs, body, 0, 4), ElementsAre(-2, 7, 3, 2, 5, 0, 5, 1));
   EXPECT_THAT(run(pairs, body, 0, 2), ElementsAre(-2, 7, 3, 2, 5, 0, 3, 2));
+}
+
+TEST(Kernel, ManyKernelsShareFewMappings) {
+  const auto mappings = [] {
+    std::ifstream maps("/proc/self/maps");
+    return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+  };
+  const auto with_constants = [](Builder& b) {
+    b.store(0, b.index(0), b.lane_numbers(DType::Int32, 16));
+  };
+  constexpr int kKernels = 100;
+  std::vector<LoadedKernel> kernels{{runnable_targets()[0], with_constants}};
+  const int64_t before = mappings();
+  while (kernels.size() < kKernels) {
+    kernels.emplace_back(runnable_targets()[0], with_constants);
+  }
+  EXPECT_LT(mappings() - before, kKernels / 4);
 }
 
 TEST(Kernel, ThreadsLoadAndUnloadAtTheSameTime) {

@@ -94,8 +94,8 @@ class LeanPassManager : public llvm::legacy::PassManager {
   }
 };
 
-/// LLVM's code generator for one target. Setting one up takes as long as a small kernel does, so it
-/// is kept, and it serves one thread at a time.
+/// LLVM's code generator for one target, which serves one thread at a time. Setting one up takes as
+/// long as a small kernel does.
 class Backend {
  public:
   Backend(const schedule::Target& target, llvm::CodeGenFileType type) {
@@ -120,6 +120,31 @@ class Backend {
   llvm::SmallString<0> output_;
   llvm::raw_svector_ostream stream_{output_};
   LeanPassManager passes_;
+};
+
+/// The backends for object code that no thread is using. They are never destroyed, since a static
+/// object of the user's may compile at exit. No thread waits for the lock, which in a forked child
+/// may be held for good: it does without.
+class IdleBackends {
+ public:
+  std::unique_ptr<Backend> take(const schedule::Target& target) {
+    if (const std::unique_lock lock{mutex_, std::try_to_lock}) {
+      if (auto entry = backends_.extract(target.cpu + target.features)) {
+        return std::move(entry.mapped());
+      }
+    }
+    return std::make_unique<Backend>(target, llvm::CodeGenFileType::ObjectFile);
+  }
+
+  void give(const schedule::Target& target, std::unique_ptr<Backend> backend) {
+    if (const std::unique_lock lock{mutex_, std::try_to_lock}) {
+      backends_.emplace(target.cpu + target.features, std::move(backend));
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<std::string, std::unique_ptr<Backend>> backends_;
 };
 
 void name_host(schedule::Target& target) {
@@ -182,16 +207,11 @@ bool host_can_run(const schedule::Target& target) {
 
 std::string compile(const Kernel& kernel, const std::string& symbol, const schedule::Target& target,
                     Format format) {
-  thread_local std::map<std::string, std::unique_ptr<Backend>> kept;
-  std::unique_ptr<Backend>& slot = kept[target.cpu + target.features];
-  // It is kept only after a run that succeeds. An assembly printer buffers its text, so is not
-  // kept.
-  std::unique_ptr<Backend> backend = format == Format::Object ? std::move(slot) : nullptr;
-  if (!backend) {
-    backend = std::make_unique<Backend>(target, format == Format::Object
-                                                    ? llvm::CodeGenFileType::ObjectFile
-                                                    : llvm::CodeGenFileType::AssemblyFile);
-  }
+  static auto* const idle = new IdleBackends;
+  std::unique_ptr<Backend> backend =
+      format == Format::Object
+          ? idle->take(target)
+          : std::make_unique<Backend>(target, llvm::CodeGenFileType::AssemblyFile);
   llvm::LLVMContext context;
   context.setDiscardValueNames(format == Format::Object);
   llvm::Module module(kernel.name, context);
@@ -210,7 +230,7 @@ std::string compile(const Kernel& kernel, const std::string& symbol, const sched
   }
   text = backend->run(module);
   if (format == Format::Object) {
-    slot = std::move(backend);
+    idle->give(target, std::move(backend));
   }
   return text;
 }
