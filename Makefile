@@ -23,6 +23,7 @@ bench: python
 	cmake --build build --target frit_bench
 	build/bin/frit_bench
 	$(PYTHON) tools/bench/compare.py fusion
+	$(PYTHON) tools/bench/overhead.py
 
 lint: build/with-python
 	cmake --build build --target build.ninja
