@@ -216,7 +216,7 @@ class _Compiler:
             self._unchecked -= unchecked.keys()
 
     def _call(self, node: fx.Node) -> None:
-        arguments = fx.map_arg((node.args, node.kwargs), lambda each: Slot(self._realize(each)))
+        arguments = nodes.map_arguments(node, lambda each: Slot(self._realize(each)))
         assert callable(node.target)
         self._slots[node] = self._new_slot()
         self._unchecked.add(self._slots[node])

@@ -1,6 +1,7 @@
 """What kind of thing a node of an ATen graph is."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,11 @@ from frit.internals import OpOverload, schema_of
 
 def first_operand(node: fx.Node) -> fx.Node:
     return node.all_input_nodes[0]
+
+
+def map_arguments(node: fx.Node, convert: Callable[[fx.Node], Any]) -> Any:
+    """Its args and kwargs, with each node among them converted."""
+    return fx.map_arg((node.args, node.kwargs), convert)
 
 
 def is_getitem(node: fx.Node) -> bool:

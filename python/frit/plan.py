@@ -24,7 +24,8 @@ class Slot:
 
 
 class Step(Protocol):
-    reads: Sequence[int]
+    @property
+    def reads(self) -> Sequence[int]: ...
 
     def run(self, values: Values) -> None: ...
 
@@ -60,7 +61,7 @@ class View:
     """Another look at the storage of a tensor, with the same dtype."""
 
     def __init__(self, base: int, base_meta: Meta, meta: Meta, result: int) -> None:
-        self.reads: Sequence[int] = [base]
+        self.reads = [base]
         self._base = base
         self._layout = (meta.shape, meta.strides, meta.offset - base_meta.offset)
         self._result = result
@@ -75,7 +76,7 @@ class Call:
     def __init__(self, function: Callable[..., Any], arguments: Any, result: int) -> None:
         found: list[Any] = []
         fx.node.map_aggregate(arguments, found.append)
-        self.reads: Sequence[int] = [each.index for each in found if isinstance(each, Slot)]
+        self.reads = [each.index for each in found if isinstance(each, Slot)]
         self._function = function
         self._arguments = arguments
         self._result = result
@@ -91,7 +92,7 @@ class Conform:
     """Gives tensors that nothing has vouched for the layouts that kernels were compiled for."""
 
     def __init__(self, expected: Mapping[int, Meta]) -> None:
-        self.reads: Sequence[int] = list(expected)
+        self.reads = list(expected)
         self._layouts = [(slot, _layout(meta)) for slot, meta in expected.items()]
 
     def run(self, values: Values) -> None:
@@ -122,7 +123,7 @@ def _restride(
 class Release:
     """Lets go of values that no later step reads."""
 
-    reads: Sequence[int] = ()
+    reads = ()
 
     def __init__(self, slots: Sequence[int]) -> None:
         self._slots = slots

@@ -66,7 +66,7 @@ class Region:
         return seed + native.reshape(native.tensor([self._draws[node]]), [])
 
     def _metas(self, node: fx.Node) -> Sequence[Any]:
-        args, kwargs = fx.map_arg((node.args, node.kwargs), self._sizes.meta)
+        args, kwargs = nodes.map_arguments(node, self._sizes.meta)
         return registry.normalize(node.target, args, kwargs)[0]
 
     def _lower(self, node: fx.Node) -> Any:
@@ -77,7 +77,7 @@ class Region:
         out = self._sizes.meta(node)
         if out is None and node.users:
             raise Unsupported("PyTorch did not record the shape of its result")
-        args, kwargs = fx.map_arg((node.args, node.kwargs), self.value)
+        args, kwargs = nodes.map_arguments(node, self.value)
 
         def build() -> Any:
             if nodes.is_store(node):

@@ -33,9 +33,11 @@ class Symbols:
         # A number that only stands for a storage offset would cause needless compiles.
         offsets = _offset_symbols(values) - self._readers.keys()
         for index, (node, value) in enumerate(zip(inputs, values, strict=True)):
-            if isinstance(value, _SYMBOLIC) and not expression_of(value).is_number:
-                if node.users or expression_of(value) not in offsets:
-                    self._readers[expression_of(value)] = operator.itemgetter(index)
+            if not isinstance(value, _SYMBOLIC):
+                continue
+            expression = expression_of(value)
+            if expression.free_symbols and (node.users or expression not in offsets):
+                self._readers[expression] = operator.itemgetter(index)
         self._unread = dict.fromkeys(offsets - self._readers.keys(), 0)
 
     def _add_axes(self, index: int, numbers: Iterable[Any], read: Callable[..., Any]) -> None:

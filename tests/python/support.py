@@ -60,7 +60,7 @@ def _observe(function: Function, args: Sequence[Any]) -> tuple[dict[str, Any], d
 def check_call(
     compiled: Function, function: Function, *args: Any, strides: bool = True, **tolerances: float
 ) -> None:
-    """Checks results, mutated inputs, gradients, shared storage and strides. `args` are not changed."""
+    """Checks results, mutated inputs, gradients, shared storage and strides, on copies of args."""
     want, want_facts = _observe(function, args)
     got, got_facts = _observe(compiled, args)
     torch.testing.assert_close(got, want, equal_nan=True, **tolerances)

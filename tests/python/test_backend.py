@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import check, check_call, compile_whole, leaf
 from torch import Tensor, nn
 
 import frit
 from frit import call
+from support import check, check_call, compile_whole, leaf
 
 
 def launches_of(function: Callable[[], object]) -> int:

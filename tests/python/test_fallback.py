@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import pytest
 import torch
-from support import check, check_call, compile_whole, leaf
 from torch import Tensor
 
 import frit
 from frit import _native, fallback, registry
+from support import check, check_call, compile_whole, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
 

@@ -4,11 +4,11 @@ import weakref
 
 import pytest
 import torch
-from support import check, check_call, compile_whole, leaf
 from torch import Tensor
 from torch.nn import functional
 
 import frit
+from support import check, check_call, compile_whole, leaf
 
 
 def test_a_tensor_shifted_over_itself_moves_its_old_values() -> None:

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from support import check, check_call, compile_whole, leaf
 from torch import Tensor
 from torch.nn import functional
+
+from support import check, check_call, compile_whole, leaf
 
 INF, NAN = torch.inf, torch.nan
 

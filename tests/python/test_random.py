@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from support import compile_whole, leaf
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import frit
+from support import compile_whole, leaf
 
 COUNT = 20_000
 
