@@ -12,6 +12,7 @@ from frit.decompositions import decompositions
 from frit.freezing import freeze
 from frit.options import parse
 from frit.overlap import OverlapError
+from frit.partition import partition
 from frit.source import source_of
 
 
@@ -39,7 +40,7 @@ def backend(
         bw_compiler=lambda graph, _: CompiledGraph(graph, inputs_are_guarded=False),
         inference_compiler=functools.partial(compile_forward, freezes=freezing),
         decompositions=decompositions(),
-        partition_fn=internals.min_cut_rematerialization_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, example_inputs)
     return _eager_on_overlap(compiled, module) if mutated else compiled

@@ -41,7 +41,7 @@ def check_allowed(fallback: Fallback) -> None:
     if setting == "0":
         raise FallbackError(
             f"frit: cannot compile {fallback}. Unset FRIT_FALLBACK to run it in PyTorch."
-        )
+        ) from None
     if setting != "1":
         raise Error(f"frit: FRIT_FALLBACK must be 0 or 1, not {setting!r}")
 

@@ -67,11 +67,3 @@ def label_of(node: fx.Node) -> str:
     """Such as "add"."""
     op = _op_of(node)
     return op.overloadpacket.__name__ if isinstance(op, OpOverload) else name_of(node)
-
-
-def traced_value(node: fx.Node) -> Any:
-    """The partitioner records none for the ops that it adds, but does for their parts."""
-    if "val" in node.meta:
-        return node.meta["val"]
-    parts = {user.args[1]: user.meta.get("val") for user in filter(is_getitem, node.users)}
-    return [parts.get(index) for index in range(len(parts))] or None

@@ -104,6 +104,6 @@ def _checked(result: Any, out: Any) -> Any:
         return [_checked(*pair) for pair in zip(result, out, strict=True)]
     if result.shape != out.shape:
         raise native.InternalError(
-            f"frit: a lowering gave shape {list(result.shape)}, and PyTorch expects {list(out.shape)}"
+            f"frit: a lowering gave shape {list(result.shape)} in place of {list(out.shape)}"
         )
     return result.to(out.dtype)

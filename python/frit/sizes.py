@@ -10,7 +10,6 @@ from torch import fx
 
 from frit.internals import expression_of
 from frit.meta import Meta, Unsupported, frit_dtype
-from frit.nodes import traced_value
 
 Number = bool | int | float
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -91,7 +90,7 @@ class Sizes:
     def meta(self, node: fx.Node) -> Any:
         """A Meta for a tensor, a list for several results, or the node's number."""
         if node not in self._metas:
-            self._metas[node] = self._describe(traced_value(node))
+            self._metas[node] = self._describe(node.meta.get("val"))
         return self._metas[node]
 
     def tensor(self, node: fx.Node) -> Meta | None:

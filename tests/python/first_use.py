@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import threading
 from pathlib import Path
 
 import frit
@@ -15,7 +16,9 @@ def function(x: torch.Tensor) -> torch.Tensor:
 
 
 def thread_ids() -> set[str]:
-    return {each.name for each in Path("/proc/self/task").iterdir()}
+    """Leaves out Python's threads, since Dynamo starts one."""
+    pythons = {str(each.native_id) for each in threading.enumerate()}
+    return {each.name for each in Path("/proc/self/task").iterdir()} - pythons
 
 
 x = torch.randn(1000, 1000)

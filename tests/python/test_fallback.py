@@ -118,7 +118,7 @@ def test_sizes_and_numbers_that_depend_on_data() -> None:
 @pytest.mark.usefixtures("fallbacks_allowed")
 def test_a_fault_in_a_lowering_is_never_a_fallback(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(registry, "_lowerings", dict(registry._lowerings))
-    registry.lowering(torch.ops.frit_test.reverse.default)(_native.flatten)
+    registry.lowering(torch.ops.frit_test.reverse.default)(lambda x: _native.flatten(x))
     with pytest.raises(frit.InternalError, match=r"(?s)shape \[20\].*\[4, 5\].*test_fallback.py"):
         compile_whole(_twice_reversed)(torch.randn(4, 5))
 
@@ -129,6 +129,6 @@ def test_a_bad_index_names_the_line_and_leaves_the_function_usable() -> None:
 
     compiled = compile_whole(function)
     line = function.__code__.co_firstlineno + 1
-    with pytest.raises(IndexError, match=rf"test_fallback.py:{line}.*index 7"):
+    with pytest.raises(IndexError, match=rf"index 7 .*test_fallback.py:{line}"):
         compiled(torch.randn(3, 2), torch.tensor([0, 7]))
     check_call(compiled, function, torch.randn(3, 2), torch.tensor([2, -3]))

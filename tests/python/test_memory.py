@@ -57,7 +57,7 @@ def test_a_buffer_is_mutated_during_training() -> None:
 
 def test_equal_results_own_their_storage_and_views_stay_views() -> None:
     def function(x: Tensor) -> tuple[Tensor, ...]:
-        y = x.exp()
+        y = x * 3
         fresh = x.cos(), x.cos(), x + 0, x.clone(), x.double().float()
         return *fresh, x, x.t()[1], y, y, y[::2, 1:], y.expand(2, 5, 3), y.view(torch.int32)
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import frit
-from support import compile_whole, leaf
+from support import check_call, compile_whole, leaf
 
 COUNT = 20_000
 
@@ -22,7 +22,6 @@ def _draws(x: Tensor) -> dict[str, Tensor]:
         "randint low": torch.randint(-3, 4, (COUNT,), dtype=torch.int8),
         "randint_like": torch.randint_like(x, 5),
         "randint_like low": torch.randint_like(x, 2, 5),
-        "random_": x.clone().random_(3, 9),
         "randperm": torch.randperm(COUNT),
         "uniform_": x.clone().uniform_(-2, 3),
         "normal": torch.normal(x * 9, x),
@@ -84,6 +83,14 @@ def test_the_backward_pass_uses_the_forward_mask(where: str) -> None:
     y.sum().backward()
     assert 100 < (y == 0).sum() < 200
     torch.testing.assert_close(x.grad, y)
+
+
+def test_checkpointed_attention_with_symbolic_sizes() -> None:
+    def attend(x: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(x, x.sin(), x.cos(), is_causal=True)
+
+    compiled = compile_whole(lambda x: checkpoint(attend, x, use_reentrant=False), dynamic=True)
+    check_call(compiled, attend, leaf(2, 3, 5, 8))
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")

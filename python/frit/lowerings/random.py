@@ -109,15 +109,13 @@ def _randint_below(out: Meta, high: int, _: list[int]) -> Tensor:
     return _randint(out, 0, high)
 
 
-@_random(aten.randint_like.default, aten.random.to)
+@_random(aten.randint_like.default)
 def _randint_like_below(out: Meta, _: Tensor, high: int) -> Tensor:
     return _randint(out, 0, high)
 
 
-@_random(aten.randint_like.low_dtype, getattr(aten.random, "from"))
-def _randint_like(out: Meta, _: Tensor, low: int, high: int | None) -> Tensor:
-    if high is None:
-        raise Unsupported("its range has no upper end")
+@_random(aten.randint_like.low_dtype)
+def _randint_like(out: Meta, _: Tensor, low: int, high: int) -> Tensor:
     return _randint(out, low, high)
 
 

@@ -1,0 +1,38 @@
+"""Splits a joint graph into its forward and backward graphs."""
+
+from typing import Any
+
+import torch
+from torch import fx
+
+from frit import internals, nodes
+
+
+def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, ...]:
+    graphs = internals.min_cut_rematerialization_partition(joint, *args, **kwargs)
+    for module in graphs:
+        _describe_replayed_draws(module.graph)
+    return graphs
+
+
+def _describe_replayed_draws(graph: fx.Graph) -> None:
+    """The ops that the partitioner adds for activation checkpointing come with no traced value.
+
+    The generator's state may also have been given a symbolic size that no input determines.
+    """
+    for node in graph.nodes:
+        if node.target is internals.run_and_save_rng_state:
+            parts = {user.args[1]: user for user in node.users}
+            state, result = parts[0], parts[1]
+            node.meta = result.meta | {"val": (_fix_size(state), result.meta["val"])}
+        elif node.target is internals.run_with_rng_state:
+            fake_mode = _fix_size(nodes.first_operand(node)).fake_mode
+            (_, op, *args), kwargs = nodes.map_arguments(node, lambda each: each.meta["val"])
+            with fake_mode:
+                node.meta["val"] = op(*args, **kwargs)
+
+
+def _fix_size(state: fx.Node) -> Any:
+    shape = torch.get_rng_state().shape
+    state.meta["val"] = state.meta["val"].new_empty(shape)
+    return state.meta["val"]
