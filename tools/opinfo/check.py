@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-from frit import fallback
-from frit.backend import backend as frit_backend
 import torch
 from torch.testing._internal import common_methods_invocations as catalogue
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from opinfo.results import GRADIENT, Result, Status
+from frit import fallback
+from frit.backend import backend as frit_backend
+from opinfo.results import GRADIENT, Comparison, Result, Status
 
 SEED = 0
 
@@ -28,6 +28,10 @@ UNINITIALIZED = {
     "new_empty",
     "new_empty_strided",
 }
+
+
+class MismatchError(Exception):
+    """A compiled result is not eager's."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,9 @@ def gradients_of(outputs: list[Any], inputs: list[torch.Tensor]) -> list[torch.T
     return list(torch.autograd.grad(outputs, leaves, weights, materialize_grads=True))
 
 
-def observe(job: Job, sample: Any, backend: Any = None, widen: bool = False) -> dict[str, Any]:
+def observe(
+    job: Job, sample: Any, backend: Any = None, widen: bool = False, seed: int = SEED
+) -> dict[str, Any]:
     """The outputs of one run, its inputs afterwards, and their gradients."""
     arguments = ((sample.input, *sample.args), sample.kwargs)
     args, kwargs = fresh(arguments, job.mode == GRADIENT, widen)
@@ -99,7 +105,7 @@ def observe(job: Job, sample: Any, backend: Any = None, widen: bool = False) -> 
     if backend is not None:
         torch.compiler.reset()
         run = torch.compile(call, backend=backend, fullgraph=True, dynamic=False)
-    torch.default_generator.manual_seed(SEED)
+    torch.default_generator.manual_seed(seed)
     result = run(*args, **kwargs)
     inputs = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     # A sample says which function of its outputs is differentiable, as for the sign-free SVD.
@@ -138,23 +144,34 @@ def is_as_accurate(got: Any, want: Any, exact: Any) -> bool:
     return bool(ours <= 2 * eagers)
 
 
-def compare(job: Job, sample: Any, got: dict[str, Any], want: dict[str, Any]) -> tuple[str, bool]:
-    """What is wrong, or "", and whether float64 had to settle a difference."""
+def is_random(job: Job, sample: Any) -> bool:
+    """Whether eager's result depends on the seed. frit draws other numbers from the same seed."""
+    return difference(observe(job, sample), observe(job, sample, seed=SEED + 1)) is not None
+
+
+def outline(seen: dict[str, Any]) -> dict[str, Any]:
+    return tree_map_only(torch.Tensor, torch.zeros_like, seen)
+
+
+def compare(job: Job, sample: Any, got: dict[str, Any], want: dict[str, Any]) -> Comparison:
+    """Raises MismatchError, or says how the two were found to agree."""
     if got.keys() != want.keys():
-        return f"got {list(got)}, expected {list(want)}", False
-    if job.name in UNINITIALIZED:
-        got, want = ({k: torch.zeros_like(v) for k, v in seen.items()} for seen in (got, want))
+        raise MismatchError(f"got {list(got)}, expected {list(want)}")
     differences = {label: text for label in want if (text := difference(got[label], want[label]))}
     if not differences:
-        return "", False
+        return Comparison.EAGER
+    if job.name in UNINITIALIZED or is_random(job, sample):
+        if text := difference(outline(got), outline(want)):
+            raise MismatchError(text)
+        return Comparison.SHAPES
     try:
         exact = observe(job, sample, widen=True)
     except RuntimeError:  # The sample names a dtype, or the op has no float64 form.
         exact = {}
     for label, text in differences.items():
         if not is_as_accurate(got[label], want[label], exact.get(label)):
-            return f"{label}: {text}", False
-    return "", True
+            raise MismatchError(f"{label}: {text}")
+    return Comparison.FLOAT64
 
 
 def describe(error: Exception) -> str:
@@ -164,34 +181,30 @@ def describe(error: Exception) -> str:
 def fails_without_frit(job: Job, sample: Any, want: dict[str, Any]) -> bool:
     """Whether tracing alone, with PyTorch's kernels and no decompositions, goes wrong too."""
     try:
-        return bool(compare(job, sample, observe(job, sample, "aot_eager"), want)[0])
+        compare(job, sample, observe(job, sample, "aot_eager"), want)
     except Exception:
         return True
+    return False
 
 
-def check_sample(job: Job, sample: Any) -> tuple[Status, str, bool]:
+def check_sample(job: Job, sample: Any) -> tuple[Status, str, Comparison]:
     try:
         want = observe(job, sample)
     except Exception as error:
-        return Status.UNTRACED, f"eager raises {describe(error)}", False
+        return Status.UNTRACED, f"eager raises {describe(error)}", Comparison.NONE
     backend = mock.Mock(wraps=frit_backend)
     try:
         with mock.patch.object(fallback, "record") as record:
             got = observe(job, sample, lambda graph, inputs: backend(graph, inputs))
+        if not backend.called:
+            return Status.UNTRACED, "Dynamo captured no graph", Comparison.NONE
+        comparison = compare(job, sample, got, want)
     except Exception as error:
         ours = backend.called and not fails_without_frit(job, sample, want)
-        return Status.ERROR if ours else Status.UNTRACED, describe(error), False
-    if not backend.called:
-        return Status.UNTRACED, "Dynamo captured no graph", False
-    wrong, settled = compare(job, sample, got, want)
-    if wrong:
-        return (
-            Status.UNTRACED if fails_without_frit(job, sample, want) else Status.WRONG,
-            wrong,
-            False,
-        )
+        status = Status.WRONG if isinstance(error, MismatchError) else Status.ERROR
+        return status if ours else Status.UNTRACED, describe(error), Comparison.NONE
     left = sorted({each.op for call in record.call_args_list for each in call.args[0]})
-    return Status.FALLBACK if left else Status.NATIVE, " ".join(left), settled
+    return Status.FALLBACK if left else Status.NATIVE, " ".join(left), comparison
 
 
 def check(job: Job, count: int, first: bool) -> Result:
@@ -202,9 +215,8 @@ def check(job: Job, count: int, first: bool) -> Result:
         torch.default_generator.manual_seed(SEED)
         samples = list(job.op.sample_inputs_func(job.op, "cpu", job.dtype, job.mode == GRADIENT))
         for position in range(len(samples))[:count] if first else spread(len(samples), count):
-            status, detail, settled = check_sample(job, samples[position])
-            if result.samples == 0 or status > result.status:
+            status, detail, comparison = check_sample(job, samples[position])
+            if not result.samples or status > result.status:
                 result.status, result.detail = status, detail and f"sample {position}: {detail}"
-            result.samples += 1
-            result.settled += settled
+            result.samples.append(comparison)
     return result

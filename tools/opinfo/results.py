@@ -1,10 +1,12 @@
 """The results of a run: one line of JSON for each OpInfo and mode, and their summary."""
 
 import json
-from collections import Counter
-from dataclasses import asdict, dataclass
-from enum import IntEnum
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from enum import Enum, IntEnum
 from pathlib import Path
+from typing import Any
 
 GRADIENT = "gradient"
 MODES = ["float32", "int64", "bool", "bfloat16", GRADIENT]
@@ -21,14 +23,22 @@ class Status(IntEnum):
     CRASH = 5
 
 
+class Comparison(str, Enum):
+    """How a sample was found right."""
+
+    EAGER = "eager"  # It has eager's values.
+    FLOAT64 = "float64"  # It does not, but is as near as eager to the values in float64.
+    SHAPES = "shapes"  # Its values are random or unspecified. It has eager's shapes and dtypes.
+    NONE = "none"
+
+
 @dataclass
 class Result:
     op: str
     mode: str
     status: Status
     detail: str = ""
-    samples: int = 0
-    settled: int = 0  # Samples that differ from eager's, but are as near to float64's.
+    samples: list[Comparison] = field(default_factory=list)
 
     @property
     def failed(self) -> bool:
@@ -45,7 +55,8 @@ def append(path: Path, result: Result) -> None:
 
 def parse(line: str) -> Result:
     row = json.loads(line)
-    return Result(**row | {"status": Status[row["status"]]})
+    samples = list(map(Comparison, row["samples"]))
+    return Result(row["op"], row["mode"], Status[row["status"]], row["detail"], samples)
 
 
 def latest(path: Path) -> Result:
@@ -58,13 +69,18 @@ def load(path: Path) -> dict[tuple[str, str], Result]:
     return {(result.op, result.mode): result for result in map(parse, lines)}
 
 
+def table(heading: str, kinds: type[Enum], counts: dict[str, Counter[Any]]) -> str:
+    header = ["Mode", heading, *(kind.name.title() for kind in kinds)]
+    rows = [[mode, row.total(), *(row[kind] for kind in kinds)] for mode, row in counts.items()]
+    lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
 def summary(results: list[Result]) -> str:
-    """A Markdown table with a row for each mode."""
-    header = ["Mode", "OpInfos", *(status.name.title() for status in Status), "Samples", "Settled"]
-    rows: list[list[object]] = [[*header], ["---"] * len(header)]
-    for mode in MODES:
-        if chosen := [result for result in results if result.mode == mode]:
-            counts = Counter(result.status for result in chosen)
-            samples, settled = sum(r.samples for r in chosen), sum(r.settled for r in chosen)
-            rows.append([mode, len(chosen), *(counts[s] for s in Status), samples, settled])
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
+    """Two Markdown tables, with a row for each mode."""
+    statuses: dict[str, Counter[Status]] = defaultdict(Counter)
+    comparisons: dict[str, Counter[Comparison]] = defaultdict(Counter)
+    for result in sorted(results, key=lambda result: MODES.index(result.mode)):
+        statuses[result.mode][result.status] += 1
+        comparisons[result.mode].update(result.samples)
+    return f"{table('OpInfos', Status, statuses)}\n\n{table('Samples', Comparison, comparisons)}"

@@ -1,10 +1,10 @@
-"""Views, joins and padding. Values are immutable here, so a view and a copy are the same."""
+"""Views and joins. Values are immutable here, so a view and a copy are the same."""
 
 from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, Tensor
-from frit.lowerings.operands import Number, converted, positions, with_axis, wrapped
+from frit.lowerings.operands import converted, positions, with_axis
 from frit.registry import Meta, Unsupported, aten, lowering, prims
 
 
@@ -158,10 +158,3 @@ def roll(x: Tensor, shifts: Sequence[int], axes: Sequence[int] = ()) -> Tensor:
     for shift, axis in zip(shifts, axes, strict=True):
         x = native.roll(x, shift, axis)
     return x
-
-
-@lowering(aten.constant_pad_nd.default)
-def constant_pad(x: Tensor, from_last: Sequence[int], value: Number = 0) -> Tensor:
-    edges = list(zip(from_last[::2], from_last[1::2], strict=True))
-    edges += [(0, 0)] * (x.ndim - len(edges))
-    return native.pad(x, edges[::-1], wrapped(value, x.dtype))
