@@ -21,7 +21,8 @@ using Words = std::vector<int64_t>;
 constexpr codegen::Type kWord{DType::Int64, 1};
 
 /// What buffer 0 holds after the kernel has run. Every target must agree.
-Words run(Words words, const KernelBody& body, int64_t first_task = 0, int64_t end_task = 1) {
+Words run(const Words& words, const KernelBody& body, int64_t first_task = 0,
+          int64_t end_task = 1) {
   std::vector<Words> results;
   for (const schedule::Target& target : runnable_targets()) {
     results.push_back(words);

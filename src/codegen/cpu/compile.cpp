@@ -58,7 +58,7 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, cons
       architecture_of(triple).createMCSubtargetInfo(TripleArgument(triple), cpu, features));
 }
 
-/// These cost a third of the time and gain nothing on kernels, whose loops are reduced already
+/// These are slow and gain nothing on kernels, whose loops are reduced already
 /// (llvm_loops.h) and whose selects are meant to stay free of branches.
 constexpr auto kSkippedPasses = std::to_array<std::string_view>({"canon-freeze",
                                                                  "consthoist",
