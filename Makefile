@@ -22,7 +22,7 @@ test: build/with-python all
 bench: python
 	cmake --build build --target frit_bench
 	build/bin/frit_bench
-	$(PYTHON) tools/bench/compare.py fusion
+	$(PYTHON) tools/bench/compare.py $(WORKLOADS)
 	$(PYTHON) tools/bench/overhead.py
 
 lint: build/with-python

@@ -1,0 +1,88 @@
+"""PyTorch's fused attention for the CPU, and its gradients, from ordinary ops.
+
+The axes are the batch (b), the key heads (h), the query heads that share one (g), the queries (q),
+the keys (k) and the features (e).
+"""
+
+import math
+
+from frit import _native as native
+from frit._native import Tensor
+from frit.lowerings.layer import masked_exponentials
+from frit.lowerings.operands import widened
+from frit.registry import Unsupported, aten, lowering
+
+
+def _grouped(x: Tensor, key: Tensor) -> Tensor:
+    """[b, query heads, ...] as [b, h, g, ...]."""
+    return native.unflatten(widened(x), 1, [key.shape[1], x.shape[1] // max(key.shape[1], 1)])
+
+
+def _scale_of(query: Tensor, scale: float | None) -> float:
+    return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
+
+
+def _scores(
+    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> Tensor:
+    products = native.einsum("bhgqe,bhke->bhgqk", [_grouped(query, key), widened(key)])
+    scores = products * _scale_of(query, scale)
+    queries, keys = scores.shape[-2:]
+    if is_causal:
+        is_earlier = native.arange(keys) <= native.unsqueeze(native.arange(queries), 1)
+        scores = native.where(is_earlier, scores, -math.inf)
+    if mask is not None:
+        scores = scores + _grouped(native.expand(mask, [*query.shape[:-1], keys]), key)
+    return scores
+
+
+@lowering(aten._scaled_dot_product_flash_attention_for_cpu.default)
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float,
+    is_causal: bool,
+    *,
+    attn_mask: Tensor | None,
+    scale: float | None,
+) -> tuple[Tensor, Tensor]:
+    """Also returns the logsumexp of each query's scores, from which the backward op finds weights."""
+    if dropout != 0:
+        raise Unsupported("PyTorch does not define it with dropout")
+    weights, total, shift = masked_exponentials(
+        _scores(query, key, attn_mask, is_causal, scale), -1
+    )
+    result = native.einsum("bhgqk,bhke->bhgqe", [weights, widened(value)]) * native.reciprocal(
+        total
+    )
+    logsumexp = native.log(total) + shift
+    return native.flatten(result, 1, 2), native.reshape(logsumexp, query.shape[:-1])
+
+
+@lowering(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
+def _attention_backward(
+    grad: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    result: Tensor,
+    logsumexp: Tensor,
+    dropout: float,
+    is_causal: bool,
+    *,
+    attn_mask: Tensor | None,
+    scale: float | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    scores = _scores(query, key, attn_mask, is_causal, scale)
+    weights = native.exp(scores - native.unsqueeze(_grouped(logsumexp, key), -1))
+    grad = _grouped(grad, key)
+    grad_weights = native.einsum("bhgqe,bhke->bhgqk", [grad, widened(value)])
+    # This equals the sum of weights * grad_weights, which is over a longer axis.
+    expected = native.sum(grad * _grouped(result, key), -1, keepdims=True)
+    grad_products = weights * (grad_weights - expected) * _scale_of(query, scale)
+    return (
+        native.flatten(native.einsum("bhgqk,bhke->bhgqe", [grad_products, widened(key)]), 1, 2),
+        native.einsum("bhgqk,bhgqe->bhke", [grad_products, _grouped(query, key)]),
+        native.einsum("bhgqk,bhgqe->bhke", [weights, grad]),
+    )

@@ -1,0 +1,239 @@
+"""Softmax, and layer, group and batch norm, with their gradients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from frit import _native as native
+from frit._native import DType, Tensor
+from frit.lowerings.layer import masked_exponentials, wanted, with_trailing_axes
+from frit.lowerings.operands import widened, with_axis
+from frit.registry import Meta, aten, lowering
+
+
+@lowering(aten._softmax.default)
+def _softmax(x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    return native.reshape(native.softmax(widened(with_axis(x)), axis), x.shape)
+
+
+@lowering(aten._log_softmax.default)
+def _log_softmax(x: Tensor, axis: int, half_to_float: bool) -> Tensor:
+    return native.reshape(native.log_softmax(widened(with_axis(x)), axis), x.shape)
+
+
+@lowering(aten._safe_softmax.default)
+def _safe_softmax(x: Tensor, axis: int, dtype: DType | None, *, out: Meta) -> Tensor:
+    """Gives zeros for a row that is all masked."""
+    if x.numel() == 0:
+        return x
+    rows = widened(with_axis(x.to(out.dtype)))
+    weights, total, _ = masked_exponentials(rows, axis)
+    return native.reshape(weights * native.reciprocal(total), x.shape)
+
+
+@lowering(aten._softmax_backward_data.default)
+def _softmax_backward(grad: Tensor, y: Tensor, axis: int, input_dtype: DType) -> Tensor:
+    grad, y = widened(grad), widened(y)
+    return y * (grad - native.sum(grad * y, axis, keepdims=True))
+
+
+@lowering(aten._log_softmax_backward_data.default)
+def _log_softmax_backward(grad: Tensor, y: Tensor, axis: int, input_dtype: DType) -> Tensor:
+    grad, y = widened(grad), widened(y)
+    return grad - native.exp(y) * native.sum(grad, axis, keepdims=True)
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Over some axes, which they keep with one element."""
+
+    mean: Tensor
+    variance: Tensor
+    inverse_deviation: Tensor
+
+
+def _standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, _Moments]:
+    mean = native.mean(widened(x), axes, keepdims=True)
+    centered = widened(x) - mean
+    variance = native.mean(centered * centered, axes, keepdims=True)
+    moments = _Moments(mean, variance, native.rsqrt(variance + eps))
+    return centered * moments.inverse_deviation, moments
+
+
+def _affine(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, trailing_axes: int = 0
+) -> Tensor:
+    if weight is not None:
+        x = x * with_trailing_axes(widened(weight), trailing_axes)
+    if bias is not None:
+        x = x + with_trailing_axes(widened(bias), trailing_axes)
+    return x
+
+
+def _without_moments(grad: Tensor, standard: Tensor, axes: Sequence[int]) -> Tensor:
+    """The gradient of standardized values, less what would only move the mean or the variance."""
+    along_values = native.mean(grad * standard, axes, keepdims=True)
+    return grad - native.mean(grad, axes, keepdims=True) - standard * along_values
+
+
+def _beside_channels(x: Tensor) -> list[int]:
+    return [0, *range(2, x.ndim)]
+
+
+@lowering(aten.native_layer_norm.default)
+def _layer_norm(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    standard, moments = _standardize(x, list(range(-len(shape), 0)), eps)
+    # PyTorch takes the mean of nothing to be zero here.
+    mean = native.zeros_like(moments.mean) if 0 in shape else moments.mean
+    return _affine(standard, weight, bias), mean, moments.inverse_deviation
+
+
+@lowering(aten.native_layer_norm_backward.default)
+def _layer_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    mean: Tensor,
+    inverse_deviation: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    output_mask: Sequence[bool],
+) -> list[Tensor | None]:
+    axes = list(range(x.ndim))
+    leading, normalized = axes[: -len(shape)], axes[-len(shape) :]
+    grad, standard = widened(grad), (widened(x) - mean) * inverse_deviation
+    grad_x = _without_moments(_affine(grad, weight, None), standard, normalized) * inverse_deviation
+    return wanted(
+        output_mask, grad_x, native.sum(grad * standard, leading), native.sum(grad, leading)
+    )
+
+
+def _in_groups(x: Tensor, groups: int) -> Tensor:
+    """[N, C, ...] as [N, groups, C / groups, the rest]."""
+    return native.reshape(x, [x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:])])
+
+
+@lowering(aten.native_group_norm.default)
+def _group_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    samples: int,
+    channels: int,
+    pixels: int,
+    groups: int,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    standard, moments = _standardize(_in_groups(x, groups), [2, 3], eps)
+    y = _affine(native.reshape(standard, x.shape), weight, bias, x.ndim - 2)
+    return (
+        y,
+        native.squeeze(moments.mean, [2, 3]),
+        native.squeeze(moments.inverse_deviation, [2, 3]),
+    )
+
+
+@lowering(aten.native_group_norm_backward.default)
+def _group_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    inverse_deviation: Tensor,
+    weight: Tensor | None,
+    samples: int,
+    channels: int,
+    pixels: int,
+    groups: int,
+    output_mask: Sequence[bool],
+) -> list[Tensor | None]:
+    mean, inverse_deviation = with_trailing_axes(mean, 2), with_trailing_axes(inverse_deviation, 2)
+    grad, standard = widened(grad), (_in_groups(widened(x), groups) - mean) * inverse_deviation
+    scaled = _in_groups(_affine(grad, weight, None, x.ndim - 2), groups)
+    grad_x = _without_moments(scaled, standard, [2, 3]) * inverse_deviation
+    grad_weight = native.flatten(native.sum(_in_groups(grad, groups) * standard, [0, 3]))
+    grad_bias = native.sum(grad, _beside_channels(x))
+    return wanted(output_mask, native.reshape(grad_x, x.shape), grad_weight, grad_bias)
+
+
+@lowering(aten._native_batch_norm_legit_no_training.default)
+def _batch_norm_by_running_moments(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    # Folding the four vectors into two leaves one multiply-add for each element.
+    scale = _affine(native.rsqrt(widened(variance) + eps), weight, None)
+    shift = _affine(-widened(mean) * scale, None, bias)
+    return _affine(widened(x), scale, shift, x.ndim - 2), native.zeros([0]), native.zeros([0])
+
+
+@lowering(aten._native_batch_norm_legit.no_stats)
+def _batch_norm_by_batch_moments(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    standard, moments = _standardize(x, _beside_channels(x), eps)
+    y = _affine(standard, weight, bias, x.ndim - 2)
+    return y, native.flatten(moments.mean), native.flatten(moments.inverse_deviation)
+
+
+@lowering(aten._native_batch_norm_legit_functional.default)
+def _batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    """Also returns the new running mean and variance."""
+    if not training:
+        results = _batch_norm_by_running_moments(x, weight, bias, mean, variance, momentum, eps)
+        return *results, mean, variance
+    standard, moments = _standardize(x, _beside_channels(x), eps)
+    count = math.prod(x.shape[axis] for axis in _beside_channels(x))
+    unbiased = native.flatten(moments.variance) * count / (count - 1)
+    return (
+        _affine(standard, weight, bias, x.ndim - 2),
+        native.flatten(moments.mean),
+        native.flatten(moments.inverse_deviation),
+        native.flatten(moments.mean) * momentum + widened(mean) * (1 - momentum),
+        unbiased * momentum + widened(variance) * (1 - momentum),
+    )
+
+
+@lowering(aten.native_batch_norm_backward.default)
+def _batch_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    mean: Tensor,
+    inverse_deviation: Tensor,
+    training: bool,
+    eps: float,
+    output_mask: Sequence[bool],
+) -> list[Tensor | None]:
+    if not training:
+        mean, inverse_deviation = running_mean, native.rsqrt(widened(running_variance) + eps)
+    axes, trailing = _beside_channels(x), x.ndim - 2
+    grad, centered = widened(grad), widened(x) - with_trailing_axes(mean, trailing)
+    standard = _affine(centered, inverse_deviation, None, trailing)
+    grad_standard = _without_moments(grad, standard, axes) if training else grad
+    grad_x = _affine(
+        grad_standard, _affine(widened(inverse_deviation), weight, None), None, trailing
+    )
+    return wanted(output_mask, grad_x, native.sum(grad * standard, axes), native.sum(grad, axes))
