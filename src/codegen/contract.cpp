@@ -121,7 +121,7 @@ class Contraction {
     const Value terms = span_of(block_, stage_.reduced, blocks_.left, 1);
     const Value rows = span_of(block_, stage_.rows, blocks_.left, blocks_.left.pitch);
     Value origin = builder_.index(0);
-    for (int axis = 0; axis < std::ssize(stage_.destination()); ++axis) {
+    for (int axis = 0; axis < std::countr_zero(stage_.reduced); ++axis) {
       if (block_[axis].begin.id != tile_[axis].begin.id) {
         origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
       }

@@ -6,10 +6,16 @@
 
 namespace frit::codegen {
 
+struct MapOptions {
+  std::vector<Errand> errands = {};
+  /// Where it is given and false, the result is added to what the destination holds.
+  Value is_first = {};
+};
 void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination,
-              std::span<const Errand> errands = {});
+              const MapOptions& options);
 /// For a Map that is no stage of the pipeline, and so has no loops yet.
-void emit_copy(Frame& frame, Stage stage, const Region& region, const Location& destination);
+void emit_copy(Frame& frame, Stage stage, const Region& region, const Location& destination,
+               const MapOptions& options = {});
 void emit_scatter(Frame& frame, const Stage& stage, const Region& region,
                   const Location& destination);
 /// Reports the indices that the stage's own loops will silently clamp.

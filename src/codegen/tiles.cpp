@@ -1,6 +1,8 @@
 #include "codegen/tiles.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "codegen/nest.h"
 #include "codegen/stages.h"
@@ -82,17 +84,17 @@ class Tiles {
   }
 
   void emit_member(const Member& member, const Stage& stage, const Region& region, Value is_first) {
-    if (member.home == Home::Accumulator) {
-      emit_reduce(frame_, stage, region, locate_partial(stage), is_first);
-      return;
-    }
-    const Location destination = frame_.locate(stage.value, stage.destination());
+    const bool accumulates = member.home == Home::Accumulator;
+    is_first = accumulates ? is_first : builder_.constant(true, DType::Bool);
+    const Location destination = member.home == Home::Tile
+                                     ? frame_.locate(stage.value, stage.destination())
+                                     : locate_in_slot(stage, accumulates);
     switch (stage.kind) {
       case Stage::Kind::Map:
-        return emit_map(frame_, stage, region, destination, errands_of(frame_, cluster_, member));
+        return emit_map(frame_, stage, region, destination,
+                        {.errands = errands_of(frame_, cluster_, member)});
       case Stage::Kind::Reduce:
-        return emit_reduce(frame_, stage, region, destination,
-                           builder_.constant(true, DType::Bool));
+        return emit_reduce(frame_, stage, region, destination, is_first);
       case Stage::Kind::Scan:
         return emit_scan(frame_, stage, region, destination);
       case Stage::Kind::Sort:
@@ -102,30 +104,36 @@ class Tiles {
         return emit_scatter(frame_, stage, region, destination);
       case Stage::Kind::Contract:
         emit_contract(frame_, stage, region, member);
-        if (member.home == Home::Slot) {
-          copy_tile_to_slot(stage, region);
+        if (member.home != Home::Tile) {
+          copy_tile_to_slot(stage, region, destination, is_first);
         }
     }
   }
 
-  Location locate_partial(const Stage& stage) {
+  Location locate_in_slot(const Stage& stage, bool accumulates) {
     std::vector<Index> coordinates = stage.destination();
+    if (!accumulates) {
+      return frame_.locate_in_slot(stage.value, coordinates);
+    }
     coordinates.back() = {};
-    Location location = frame_.locate(stage.value, coordinates);
+    Location location = frame_.locate_in_slot(stage.value, coordinates);
     location.offset =
         chunk_ * frame_.pipeline().values[stage.value].layout->axes.back()[0].stride.value();
     return location;
   }
 
-  void copy_tile_to_slot(const Stage& stage, const Region& region) {
-    const schedule::ValueInfo& value = frame_.pipeline().values[stage.value];
-    Stage copy{.extents = value.shape};
-    copy.results = {copy.body.add({.kind = Expr::Kind::Load,
-                                   .dtype = value.dtype,
-                                   .value = stage.value,
-                                   .index = stage.destination()})};
-    emit_copy(frame_, std::move(copy), region,
-              frame_.locate_in_slot(stage.value, stage.destination()));
+  void copy_tile_to_slot(const Stage& stage, const Region& region, const Location& destination,
+                         Value is_first) {
+    const int kept = std::countr_zero(stage.reduced);
+    Expr load{.kind = Expr::Kind::Load,
+              .dtype = frame_.pipeline().values[stage.value].dtype,
+              .value = stage.value,
+              .index = stage.destination()};
+    // A tile has room for one chunk's partial results.
+    std::fill(load.index.begin() + kept, load.index.end(), Index());
+    Stage copy{.extents = {stage.extents.begin(), stage.extents.begin() + kept}};
+    copy.results = {copy.body.add(std::move(load))};
+    emit_copy(frame_, std::move(copy), region, destination, {.is_first = is_first});
     frame_.remove_tile(stage.value);
   }
 

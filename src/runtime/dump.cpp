@@ -64,7 +64,7 @@ void Dump::graph(const graph::Graph& graph) const {
 
 void Dump::schedule(const schedule::Schedule& schedule) const {
   if (is_debugging(Topic::Schedule)) {
-    write("schedule", describe_clusters(schedule));
+    write("schedule", describe_clusters(schedule, true));
   }
   if (is_debugging(Topic::Plan)) {
     write("plan", describe_plan(schedule));

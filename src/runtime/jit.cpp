@@ -42,6 +42,11 @@ void check(llvm::Error error) {
 }
 
 void sort_pairs(std::array<int64_t, 2>* pairs, int64_t count, int64_t wanted) {
+  // A small heap turns nearly every pair away with one comparison.
+  if (wanted * 32 < count) {
+    std::partial_sort(pairs, pairs + wanted, pairs + count);
+    return;
+  }
   std::nth_element(pairs, pairs + wanted, pairs + count);
   std::sort(pairs, pairs + wanted);
 }

@@ -13,17 +13,21 @@ namespace {
 int split_stage(Pipeline& pipeline, int id, int axis, int64_t chunk) {
   const int value = pipeline.stages[id].value;
   const ValueInfo& whole = pipeline.values[value];
-  ValueInfo partials{.dtype = whole.dtype, .shape = whole.shape, .producer = id,
-                     .instruction = whole.instruction};
+  ValueInfo partials{
+      .dtype = whole.dtype, .shape = whole.shape, .producer = id, .instruction = whole.instruction};
   partials.shape.push_back(ceil_divide(pipeline.stages[id].extents[axis], chunk));
   std::vector<int> order = whole.layout->order();
   order.insert(order.begin(), whole.shape.rank());
   partials.layout = Layout::dense(partials.shape, order);
 
   Stage& stage = pipeline.stages[id];
-  Stage combine{.kind = Stage::Kind::Reduce, .extents = partials.shape, .value = value,
-                .combiner = stage.combiner, .reduced = bit(whole.shape.rank()),
-                .combines_partials = true, .instructions = {whole.instruction}};
+  Stage combine{.kind = Stage::Kind::Reduce,
+                .extents = partials.shape,
+                .value = value,
+                .combiner = stage.kind == Stage::Kind::Contract ? graph::Op::Add : stage.combiner,
+                .reduced = bit(whole.shape.rank()),
+                .combines_partials = true,
+                .instructions = {whole.instruction}};
   Expr load{.kind = Expr::Kind::Load, .dtype = partials.dtype};
   stage.value = load.value = pipeline.add_value(std::move(partials));
   stage.axis = axis;

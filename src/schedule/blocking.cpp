@@ -68,7 +68,7 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, std::span<cons
                                  const Target& target) {
   ContractBlocks blocks{.tile = register_tile(dtype, target),
                         .lengths = {lengths.begin(), lengths.end()}};
-  const int kept = stage.destination().size();
+  const int kept = std::countr_zero(stage.reduced);
   std::ranges::copy(block_lengths(lengths.subspan(kept), blocks.tile.depth),
                     blocks.lengths.begin() + kept);
   const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns) {

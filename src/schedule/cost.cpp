@@ -13,7 +13,6 @@ namespace {
 constexpr double kPerCostUnit = 0.4;
 constexpr double kPerStageAndTile = 20;
 constexpr double kPerRow = 4;
-constexpr double kPerPackedElement = 0.15;
 /// For each byte: from memory or a shared cache, from the second cache, and from beyond it.
 constexpr double kMemoryRate = 0.15;
 constexpr double kCacheRate = 0.025;
@@ -40,7 +39,6 @@ constexpr double kScratchBudget = 2;
 CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target)
     : flow_(flow), cluster_(cluster), target_(target), lengths_(cluster.members.size()) {
   for (int member = 0; member < std::ssize(cluster.members); ++member) {
-    arithmetic_.push_back(stage(member).body.arithmetic_cost());
     for (const Dependency& access : flow.dependencies[cluster.members[member].stage]) {
       if (access.kind == Dependency::Kind::Ordering) {
         continue;
@@ -82,6 +80,10 @@ void CostModel::add_stage(int member, TileCost& cost) {
         has_edges ? kEdgeVectors * each.loops.lanes * each.loops.cost_per_point : 0;
     cost.cycles += all / points(member, bit(inner)) * (kPerRow + edges * kPerCostUnit);
   }
+}
+
+void CostModel::add_partials(int member, TileCost& cost) const {
+  const Stage& each = stage(member);
   const int accumulated = cluster_.accumulated_axis();
   for (int axis = 0; accumulated != kAbsent && axis < each.rank(); ++axis) {
     if (has(each.reduced, axis) && cluster_.members[member].spans[axis].tile_axis == accumulated) {
@@ -108,9 +110,9 @@ void CostModel::add_contraction(int member, TileCost& cost) {
 
   // Each six rows read all of the right operand, which is slow unless the second cache holds it.
   const double overflow = std::max(0.0, right_bytes / static_cast<double>(target_.l2_bytes) - 0.4);
-  const double per_packed = kPerPackedElement + arithmetic_[member] * kPerCostUnit / tile.lanes / 2;
+  const double packing = rows * each.loops.packing_costs[0] + columns * each.loops.packing_costs[1];
   cost.cycles += batch * (rows * columns * terms * size / bytes_per_cycle * (1 + overflow / 2) +
-                          (rows + columns) * terms * per_packed + blocks * kPerStageAndTile);
+                          packing * terms * kPerCostUnit + blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
   const double result_bytes = batch * rows * columns * size;
   cost.reused_bytes += result_bytes;
@@ -165,6 +167,7 @@ Estimate CostModel::estimate() {
     } else {
       add_stage(member, tile);
     }
+    add_partials(member, tile);
   }
   for (const Traffic& traffic : traffic_) {
     add_traffic(traffic, tile);

@@ -9,8 +9,9 @@
 
 namespace frit::schedule {
 
-/// Adds up each tile's arithmetic, the bytes that it moves to and from slots, and what it reads again
-/// from whichever cache its working set fits. Halos and repeated stages count each time they run.
+/// Adds up each tile's arithmetic, the bytes that it moves to and from slots, and what it reads
+/// again from whichever cache its working set fits. Halos and repeated stages count each time they
+/// run.
 class CostModel {
  public:
   /// It follows later changes to the sizes of the cluster's tiles.
@@ -37,6 +38,7 @@ class CostModel {
 
   void add_stage(int member, TileCost& cost);
   void add_contraction(int member, TileCost& cost);
+  void add_partials(int member, TileCost& cost) const;
   void add_traffic(const Traffic& traffic, TileCost& cost);
   double points(int member, AxisSet axes) const;
   const Stage& stage(int member) const;
@@ -46,7 +48,6 @@ class CostModel {
   const Target& target_;
   std::vector<Traffic> traffic_;
   // For each member.
-  std::vector<int> arithmetic_;
   std::vector<std::vector<int64_t>> lengths_;
   std::vector<double> live_scratch_;
   std::vector<double> live_bytes_;

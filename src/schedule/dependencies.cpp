@@ -46,19 +46,26 @@ double Dependency::bytes() const {
 
 Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> lengths) {
   const auto size = static_cast<double>(dependency.element_bytes);
-  double stretch = size;
+  double scattered = 1;
+  for (const auto& [axis, extent, stride] : dependency.steps) {
+    scattered *= stride == Dependency::kIrregular ? static_cast<double>(lengths[axis]) : 1;
+  }
+  // Enough scattered reads touch every line within their reach.
+  const double reach = static_cast<double>(dependency.irregular_reach) * size;
+  const bool fills_reach = scattered > 1 && scattered * kLineBytes >= reach;
+  double stretch = fills_reach ? reach : size;
   double stretches = 1;
   for (const auto& [axis, extent, stride] : dependency.steps) {
     const auto length = static_cast<double>(lengths[axis]);
     const double jump = std::abs(static_cast<double>(stride)) * size;
     if (stretches == 1 && jump < stretch + kLineBytes) {
       stretch += (length - 1) * jump;
-    } else {
+    } else if (stride != Dependency::kIrregular || !fills_reach) {
       stretches *= length;
     }
   }
-  const double bytes = std::min(stretch * stretches, static_cast<double>(dependency.value_bytes));
-  return {bytes, stretch == 0 ? 0 : bytes / stretch};
+  const auto whole = static_cast<double>(dependency.value_bytes);
+  return stretch * stretches < whole ? Footprint{stretch * stretches, stretches} : Footprint{whole};
 }
 
 Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
@@ -73,11 +80,19 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
   const AxisSet axes = stage.body.axes_of(address);
   for (int axis = 0; axis < stage.rank(); ++axis) {
     if (has(axes, axis)) {
-      access.steps.push_back({axis, stage.extents[axis],
-                              stage.body.stride_of(address, axis).value_or(Dependency::kIrregular)});
+      access.steps.push_back(
+          {axis, stage.extents[axis],
+           stage.body.stride_of(address, axis).value_or(Dependency::kIrregular)});
     }
   }
-  std::ranges::stable_sort(access.steps, {}, [](const auto& step) { return std::abs(step.stride); });
+  for (const auto& [atom, coefficient] : address.terms()) {
+    if (atom->kind != Atom::Kind::Variable || atom->variable >= kFirstLoaded) {
+      access.irregular_reach +=
+          (atom->range.high - atom->range.low).value() * std::abs(coefficient.value());
+    }
+  }
+  std::ranges::stable_sort(access.steps, {},
+                           [](const auto& step) { return std::abs(step.stride); });
   return access;
 }
 

@@ -29,6 +29,8 @@ struct Dependency {
   int64_t offset = 0;
   /// The axes that it varies with, by rising size of stride.
   std::vector<Step> steps = {};
+  /// How many elements the irregular part of the address can range over.
+  int64_t irregular_reach = 1;
   int64_t element_bytes = 0;
   int64_t value_bytes = 0;
 

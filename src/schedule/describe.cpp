@@ -35,27 +35,40 @@ std::string describe_expr(const Expr& expr) {
   }
 }
 
-std::string describe_member(const Schedule& schedule, const Cluster& cluster, const Member& member) {
+std::string describe_member(const Schedule& schedule, const Cluster& cluster,
+                            const Member& member) {
   constexpr std::array kKinds{"map", "reduce", "contract", "scan", "sort", "scatter"};
   constexpr std::array kHomes{"tile", "accumulator", "slot"};
   const Stage& stage = schedule.pipeline.stages[member.stage];
   std::vector<int64_t> lengths;
   cluster.tile_lengths(member, stage, lengths);
-  std::string text = fmt::format("  v{} ({}) = {} of e{} over {}, [{}] in a tile", stage.value,
-                                 kHomes[static_cast<int>(member.home)], kKinds[static_cast<int>(stage.kind)],
-                                 fmt::join(stage.results, " * e"), stage.extents, fmt::join(lengths, ", "));
-  if (stage.loops.vector_axis != kAbsent) {
-    text += fmt::format(", {} lanes along i{}", stage.loops.lanes, stage.loops.vector_axis);
+  std::vector<std::string_view> ops;
+  ops.reserve(stage.instructions.size());
+  for (const int instruction : stage.instructions) {
+    ops.push_back(display_name(schedule.graph[instruction]));
   }
-  if (const graph::OriginRef& origin =
-          schedule.graph[schedule.pipeline.values[stage.value].instruction].origin) {
+  std::string text =
+      fmt::format("  v{} ({}) = {}({}) over {}, [{}] in a tile", stage.value,
+                  kHomes[static_cast<int>(member.home)], kKinds[static_cast<int>(stage.kind)],
+                  fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
+  const int computed = schedule.pipeline.values[stage.value].instruction;
+  if (const graph::OriginRef& origin = schedule.graph[computed].origin) {
     text += "  # " + graph::describe(origin);
   }
-  text += '\n';
+  return text + '\n';
+}
+
+std::string describe_steps(const Pipeline& pipeline, const Stage& stage) {
+  std::string text;
   for (int expr = 0; expr < stage.body.size(); ++expr) {
     text += fmt::format("      e{} = {}\n", expr, describe_expr(stage.body[expr]));
   }
-  for (const Dependency& dependency : dependencies_of(schedule.pipeline, stage)) {
+  text += fmt::format("      gives e{}", fmt::join(stage.results, " * e"));
+  if (stage.loops.vector_axis != kAbsent) {
+    text += fmt::format(", in {} lanes along i{}", stage.loops.lanes, stage.loops.vector_axis);
+  }
+  text += '\n';
+  for (const Dependency& dependency : dependencies_of(pipeline, stage)) {
     text += fmt::format("    {}\n", to_string(dependency));
   }
   return text;
@@ -74,8 +87,9 @@ std::string describe_slot(const Schedule& schedule, const Slot& slot) {
     roles.push_back(fmt::format("temporary at {}", slot.arena_offset));
   }
   return fmt::format("  v{}: {} {}, {}, {}, clusters {} to {}\n", fmt::join(slot.values, " = v"),
-                     value.dtype, to_string(*value.layout), format_bytes(static_cast<double>(slot.bytes)),
-                     fmt::join(roles, " and "), slot.first, slot.last);
+                     value.dtype, to_string(*value.layout),
+                     format_bytes(static_cast<double>(slot.bytes)), fmt::join(roles, " and "),
+                     slot.first, slot.last);
 }
 
 }  // namespace
@@ -101,20 +115,24 @@ std::vector<Elision> elisions_of(const Schedule& schedule) {
   return elisions;
 }
 
-std::string describe_clusters(const Schedule& schedule) {
+std::string describe_clusters(const Schedule& schedule, bool with_steps) {
   std::string text;
   for (size_t place = 0; place < schedule.clusters.size(); ++place) {
     const Cluster& cluster = schedule.clusters[place];
-    text += fmt::format("cluster {}: {} tasks on {} threads, about {} and {:.0f} FLOPs\n", place,
-                        cluster.tasks(), cluster.estimate.workers,
+    text += fmt::format("cluster {}: {} task{} on {} thread{}, about {} and {:.0f} FLOPs\n", place,
+                        cluster.tasks(), cluster.tasks() == 1 ? "" : "s", cluster.estimate.workers,
+                        cluster.estimate.workers == 1 ? "" : "s",
                         format_bytes(cluster.estimate.bytes), cluster.estimate.flops);
     for (const Member& member : cluster.members) {
       text += describe_member(schedule, cluster, member);
+      text += with_steps ? describe_steps(schedule.pipeline, schedule.pipeline.stages[member.stage])
+                         : "";
     }
   }
   for (const auto& [first, second, reason] : schedule.refusals) {
-    text += fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stages[first].value,
-                        schedule.pipeline.stages[second].value, reason);
+    text +=
+        fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stages[first].value,
+                    schedule.pipeline.stages[second].value, reason);
   }
   return text;
 }

@@ -16,8 +16,6 @@ constexpr double kLoadCost = 2;
 constexpr double kStoreCost = 4;
 /// Shared operands make the sum over a deep graph exponential; past this it is simply "costly".
 constexpr double kCostCeiling = 1000;
-/// About how many rows or columns of a contraction share one packed copy of the other operand.
-constexpr double kTileEdge = 256;
 
 }  // namespace
 

@@ -8,6 +8,9 @@
 
 namespace frit::schedule {
 
+/// About how many rows or columns of a contraction share one packed copy of the other operand.
+inline constexpr double kTileEdge = 256;
+
 /// The reduced extents of a Reduce or a Contract.
 Shape reduced_extents(const graph::Graph& graph, const graph::Instruction& instruction);
 

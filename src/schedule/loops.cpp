@@ -20,6 +20,8 @@ constexpr double kLoopEntryCost = 2;
 /// A load that enters a new cache line each time uses little of what it fetches.
 constexpr double kScatteredCost = 1;
 constexpr int kMostLanes = 32;
+/// The body is written out once for each position of an interleaved axis.
+constexpr int kMostInterleaved = 4;
 /// A transposed load walks a row for each lane, and caches are commonly eight-way.
 constexpr int kMostTransposedLanes = 8;
 /// So few elements lie in the first cache however they are read.
@@ -115,8 +117,9 @@ class Chooser {
     if (step == 0 || step == 1) {
       return static_cast<double>(step);
     }
-    return loads && (step == 2 || step == -1) ? kShuffledCost
-                                              : (kLaneCost + kScatteredCost) * loops.lanes;
+    return (loads ? step == 2 || step == -1 : loops.interleaved_axis != kAbsent)
+               ? kShuffledCost
+               : (kLaneCost + kScatteredCost) * loops.lanes;
   }
 
   Loops vectorized(std::vector<int> order, int axis) const {
@@ -125,15 +128,25 @@ class Chooser {
     if (reduces) {
       std::ranges::stable_partition(order, [&](int each) { return !has(stage_.reduced, each); });
     }
+    const auto is_woven_in = [&](int each) {
+      return stage_.kind == Stage::Kind::Map && stride(destination_, each) == 1 &&
+             stage_.extents[each] <= kMostInterleaved &&
+             stride(destination_, axis) == stage_.extents[each];
+    };
+    const auto woven_end = std::ranges::stable_partition(order, is_woven_in).begin();
+    const int interleaved = woven_end == order.begin() ? kAbsent : order[0];
     order.push_back(axis);
     int64_t run = stage_.extents[axis];
     for (size_t n = order.size() - 1; n > 0 && axes_join(stage_, indices_, order[n - 1], order[n]);
          --n) {
       run *= stage_.extents[order[n - 1]].value();
     }
-    Loops loops{.order = std::move(order), .vector_axis = axis};
+    Loops loops{.order = std::move(order), .vector_axis = axis, .interleaved_axis = interleaved};
     loops.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(run, 1, lanes_)));
     find_transposed_axis(loops);
+    if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
+      loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
+    }
 
     double cost = 1 + stage_.body.arithmetic_cost() +
                   access_cost(destination_, loops, false) /
@@ -149,9 +162,6 @@ class Chooser {
     const auto length = static_cast<double>(run);
     loops.cost_per_point = (cost * std::ceil(length / loops.lanes) + kLoopEntryCost) / length +
                            (reduces ? kHorizontalCost / stage_.points(stage_.reduced) : 0);
-    if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
-      loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
-    }
     return loops;
   }
 
@@ -231,21 +241,33 @@ Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& 
   return Chooser(stage, address_of, destination, target).choose();
 }
 
-void choose_loops(Pipeline& pipeline, int id, const Target& target) {
-  Stage& stage = pipeline.stages[id];
-  if (stage.kind == Stage::Kind::Contract) {
-    stage.loops = {.order = contract_order(stage)};
-    const int last_row = static_cast<int>(std::bit_width(stage.rows)) - 1;
-    for (const Expr& expr : stage.body.exprs) {
-      if (expr.kind == Expr::Kind::Load && (expr.axes & stage.reduced) != 0 &&
-          stage.body.stride_of(pipeline.address(expr), last_row) == 1) {
-        stage.loops.transposed_axis = last_row;
+Loops contract_loops(const Pipeline& pipeline, const Stage& stage, const Target& target) {
+  Loops loops{.order = contract_order(stage)};
+  const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
+  for (const int side : {0, 1}) {
+    const auto [outer, inner] =
+        side == 0 ? std::pair(stage.rows, stage.reduced) : std::pair(stage.reduced, stage.columns);
+    Index panel;
+    for (const AxisSet axes : {outer, inner}) {
+      panel = panel * 2;  // the rows of a panel are padded
+      for (int axis = 0; axis < stage.rank(); ++axis) {
+        panel = has(axes, axis) ? panel * stage.extents[axis] + stage.position(axis) : panel;
       }
     }
-    return;
+    const Loops packing =
+        choose_loops(stage.part(stage.results[side], outer | inner), address_of, panel, target);
+    loops.packing_costs[side] = packing.cost_per_point;
+    loops.transposed_axis = side == 0 ? packing.transposed_axis : loops.transposed_axis;
   }
+  return loops;
+}
+
+void choose_loops(Pipeline& pipeline, int id, const Target& target) {
+  Stage& stage = pipeline.stages[id];
   const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
-  stage.loops = choose_loops(stage, address_of, pipeline.destination(stage), target);
+  stage.loops = stage.kind == Stage::Kind::Contract
+                    ? contract_loops(pipeline, stage, target)
+                    : choose_loops(stage, address_of, pipeline.destination(stage), target);
 }
 
 void separate_transposes(Pipeline& pipeline, const Target& target) {

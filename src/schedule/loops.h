@@ -28,7 +28,10 @@ bool is_transposed(const Stage& stage, const Loops& loops, const Expr& load, con
 Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
                    const Index& destination, const Target& target);
 
-/// Does so for a stage of the pipeline.
+/// The loops of a Contract, with its sides as they stand.
+Loops contract_loops(const Pipeline& pipeline, const Stage& stage, const Target& target);
+
+/// Sets the loops of a stage of the pipeline.
 void choose_loops(Pipeline& pipeline, int stage, const Target& target);
 
 /// Moves each large transposed load to a stage of its own, which fusion then keeps in a tile. Both

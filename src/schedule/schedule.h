@@ -35,8 +35,9 @@ struct Elision {
 };
 std::vector<Elision> elisions_of(const Schedule& schedule);
 
-/// The clusters with their stages and tiles, and the merges that were refused.
-std::string describe_clusters(const Schedule& schedule);
+/// The clusters with their stages and tiles, and the merges that were refused. `with_steps` adds
+/// each stage's body and dependencies.
+std::string describe_clusters(const Schedule& schedule, bool with_steps = false);
 /// The slots, the elisions and the arena.
 std::string describe_plan(const Schedule& schedule);
 

@@ -1,6 +1,7 @@
 /// Stages: the loops that a graph is lowered to, and the table of the values that they compute.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <unordered_map>
@@ -86,12 +87,16 @@ struct Loops {
   int lanes = 1;
   /// Some loads are contiguous along this axis instead, and are transposed in registers.
   int transposed_axis = kAbsent;
+  /// A tiny axis along which the destination is contiguous. Its vectors are stored interleaved.
+  int interleaved_axis = kAbsent;
+  /// For a Contract, the cost of packing one element of each operand.
+  std::array<double, 2> packing_costs = {};
   /// Rough time for one point, where adding two vectors takes 1.
   double cost_per_point = 0;
 };
 
-/// Loops over `extents` that evaluate `results`. The axes in `reduced` come last, and the others are
-/// those of the stage's value, in order; but a Scatter's axes are its own.
+/// Loops over `extents` that evaluate `results`. The axes in `reduced` come last, and the others
+/// are those of the stage's value, in order; but a Scatter's axes are its own.
 struct Stage {
   enum class Kind : uint8_t {
     Map,       ///< value = results[0]
@@ -116,8 +121,8 @@ struct Stage {
   std::vector<Index> write = {};
   /// Check steps that must run although nothing uses their value.
   std::vector<int> checks = {};
-  /// A Reduce may leave a partial result for each `chunk` positions of `axis`, on a last axis of its
-  /// value.
+  /// A reduction may leave a partial result for each `chunk` positions of `axis`, on a last axis of
+  /// its value.
   int64_t chunk = 0;
   /// A reduction that is never split into partial results, as it combines such results itself.
   bool combines_partials = false;
@@ -188,8 +193,9 @@ struct Pipeline {
   Index address(const Expr& load) const { return address(load.value, load.index); }
   Index destination(const Stage& stage) const { return address(stage.value, stage.destination()); }
 
-  /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies with,
-  /// and loads that instead. Returns the new stage, which is not yet in `order` and has no layout.
+  /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies
+  /// with, and loads that instead. Returns the new stage, which is not yet in `order` and has no
+  /// layout.
   int extract(int stage, int expr);
 };
 

@@ -59,7 +59,8 @@ class AxisClasses {
       judge_axes(member);
     }
     collect();
-    if (!std::ranges::all_of(cluster_.members, [&](auto& member) { return writes_safely(member); })) {
+    if (!std::ranges::all_of(cluster_.members,
+                             [&](auto& member) { return writes_safely(member); })) {
       cluster_.axes.clear();
       cluster_.obstacle = "one tile would overwrite what another uses";
       for (Member& member : cluster_.members) {
@@ -91,10 +92,10 @@ class AxisClasses {
     const int value = flow_.pipeline.stages[id].value;
     const ValueInfo& info = flow_.pipeline.values[value];
     const std::vector<int>& readers = flow_.readers[value];
-    const bool is_private = !readers.empty() && readers.size() < stages.size() &&
-                            std::ranges::all_of(readers, [&](int reader) {
-                              return std::ranges::find(stages, reader) != stages.end();
-                            });
+    const bool is_private =
+        !readers.empty() && readers.size() < stages.size() &&
+        std::ranges::all_of(
+            readers, [&](int reader) { return std::ranges::find(stages, reader) != stages.end(); });
     const bool needs_memory = info.output != kAbsent || info.replaces != kAbsent ||
                               flow_.is_replaced[value] ||
                               flow_.pipeline.stages[id].kind == Stage::Kind::Scatter;
@@ -122,7 +123,7 @@ class AxisClasses {
     }
     joined.parent = kept.parent;
     forbid(a, (kept.members & joined.members) != 0 ? "it is read along two different axes"
-                                                    : joined.obstacle);
+                                                   : joined.obstacle);
     kept.members |= joined.members;
   }
 
@@ -137,8 +138,10 @@ class AxisClasses {
         const bool scatters = stage(producer).kind == Stage::Kind::Scatter;
         for (int axis = 0; axis < std::ssize(load.index) && !scatters; ++axis) {
           const int produced = first_axis_[producer] + axis;
-          if (const std::optional<Span> read = as_axis_with_halo(stage(consumer), load.index[axis])) {
-            ties_.push_back({first_axis_[consumer] + read->tile_axis, produced, read->low, read->high});
+          if (const std::optional<Span> read =
+                  as_axis_with_halo(stage(consumer), load.index[axis])) {
+            ties_.push_back(
+                {first_axis_[consumer] + read->tile_axis, produced, read->low, read->high});
             unite(ties_.back().consumer, produced);
           } else {
             forbid(produced, "a consumer reads outside its own tile");
@@ -195,8 +198,7 @@ class AxisClasses {
   void judge_axes(int member) {
     const Stage& judged = stage(member);
     const bool in_slot = cluster_.members[member].home == Home::Slot;
-    const bool can_accumulate = judged.kind == Stage::Kind::Reduce && !judged.combines_partials &&
-                                (consumed_ >> member & 1U) == 0;
+    const bool can_accumulate = !judged.combines_partials && (consumed_ >> member & 1U) == 0;
     for (int axis = 0; axis < judged.rank(); ++axis) {
       const int id = first_axis_[member] + axis;
       if (has(judged.reduced, axis) && can_accumulate) {
@@ -271,7 +273,8 @@ Cluster find_tile_axes(const Dataflow& flow, std::span<const int> stages) {
   return AxisClasses(flow, stages).find();
 }
 
-bool can_overwrite(const Dataflow& flow, const Cluster& cluster, const Member& writer, int storage) {
+bool can_overwrite(const Dataflow& flow, const Cluster& cluster, const Member& writer,
+                   int storage) {
   const Dependency& write = flow.write_of(writer.stage);
   for (const Member& reader : cluster.members) {
     const auto in_step = [&](const Dependency::Step& a, const Dependency::Step& b) {

@@ -13,7 +13,7 @@
 namespace frit::schedule {
 namespace {
 
-/// A reduction leaves at most this many partial results.
+/// A reduction is cut into chunks until there are this many tasks.
 constexpr int64_t kMostChunks = 64;
 /// Tiles this much slower than the best end the search, as smaller ones only get worse.
 constexpr double kHopeless = 1.5;
@@ -96,9 +96,14 @@ class TileSearch {
       }
       TileAxis& axis = cluster_.axes[n];
       axis.size = ladders_[n][rungs[n]];
-      axis.chunk =
-          axis.reduces ? round_up(ceil_divide(axis.extent, kMostChunks), axis.size) : axis.size;
+      axis.chunk = axis.size;
       accumulated += axis.reduces && axis.is_cut() ? 1 : 0;
+    }
+    if (accumulated == 1) {
+      TileAxis& axis = cluster_.axes[cluster_.accumulated_axis()];
+      const int64_t others = cluster_.tasks() / ceil_divide(axis.extent, axis.size);
+      const int64_t chunks = std::max<int64_t>(kMostChunks / others, 2);
+      axis.chunk = round_up(ceil_divide(axis.extent, chunks), axis.size);
     }
     return accumulated > 1 ? INFINITY : model_.estimate().cycles;
   }
