@@ -8,6 +8,7 @@ packages=(
   libsleef-dev libtbb-dev libfmt-dev nlohmann-json3-dev
   zlib1g-dev libzstd-dev # LLVM's archives need these, and its package does not say so.
   libcli11-dev libpcre2-dev libgtest-dev libgmock-dev libbenchmark-dev
+  python3-dev python3-venv
   "$@"
 )
 llvm_packages=(llvm-22-dev llvm-21-dev llvm-20-dev llvm-19-dev)

@@ -8,7 +8,7 @@ venv=build/lint-venv
 requirements=tools/lint_requirements.txt
 
 install_tools() {
-  tools/install_packages.sh clang-format-22 clang-tidy-22 python3-venv
+  tools/install_packages.sh clang-format-22 clang-tidy-22
   if ! cmp --silent $requirements $venv/requirements.txt; then
     python3 -m venv --clear $venv
     $venv/bin/pip install --quiet --disable-pip-version-check --requirement $requirements

@@ -7,7 +7,6 @@ venv=$1
 requirements=tests/python/requirements.txt
 install=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile)
 
-tools/install_packages.sh python3-dev python3-venv
 [[ -x $venv/bin/python ]] || python3 -m venv --clear "$venv"
 echo "frit: installing $requirements into $venv" >&2
 # The CPU builds are gigabytes smaller, but only some indexes offer them.

@@ -18,6 +18,7 @@ that the op does not produce. For a case that frit lacks it raises Unsupported.
 """
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -58,7 +59,7 @@ def lowering(*ops: Any) -> Callable[[_Function], _Function]:
             if op in _lowerings:
                 raise ValueError(f"frit: {op} has two lowerings")
             if isinstance(op, OpOverload):
-                needed = {each.name for each in schema_of(op).arguments if each.kwarg_only}
+                needed = {name for name, _, is_keyword_only in _parameters_of(op) if is_keyword_only}
                 if ignored := needed - keywords - _STORAGE_KEYWORDS:
                     raise ValueError(f"frit: the lowering of {op} ignores {sorted(ignored)}")
             _lowerings[op] = _Lowering(function, keywords)
@@ -94,17 +95,20 @@ def normalize(
     if not isinstance(op, OpOverload):
         return args, kwargs
     positional, keywords = [], {}
-    for index, argument in enumerate(schema_of(op).arguments):
-        value = args[index] if index < len(args) else kwargs.get(argument.name)
-        if value is None and index >= len(args) and argument.name not in kwargs:
-            value = argument.default_value
-        if argument.name == "generator" and value is not None:
+    for index, (name, default, is_keyword_only) in enumerate(_parameters_of(op)):
+        value = _convert(args[index] if index < len(args) else kwargs.get(name, default))
+        if name == "generator" and value is not None:
             raise Unsupported("frit cannot draw from a given generator")
-        if argument.kwarg_only:
-            keywords[argument.name] = _convert(value)
+        if is_keyword_only:
+            keywords[name] = value
         else:
-            positional.append(_convert(value))
+            positional.append(value)
     return positional, keywords
+
+
+@functools.cache
+def _parameters_of(op: OpOverload) -> list[tuple[str, Any, bool]]:
+    return [(each.name, each.default_value, each.kwarg_only) for each in schema_of(op).arguments]
 
 
 def _convert(value: Any) -> Any:
