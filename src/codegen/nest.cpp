@@ -90,16 +90,18 @@ void Nest::join_loops(const Region& region, const Location& destination) {
 int Nest::unroll() const {
   // Short bodies need company to hide their latency; long ones would only spill and compile slowly.
   constexpr int kShort = 10;
-  constexpr int kLong = 48;
+  constexpr int kLongPerRegister = 4;
+  const int long_body = kLongPerRegister * frame_.target().vector_registers;
   int cost = stage_.body.arithmetic_cost();
   for (const Location& location : locations_) {
     const bool by_lane =
         stage_.loops.lanes > 1 &&
         std::abs(
-            stage_.body.stride_of(location.address, stage_.loops.vector_axis).value_or(kLong)) > 2;
-    cost += by_lane ? kLong : 0;
+            stage_.body.stride_of(location.address, stage_.loops.vector_axis).value_or(long_body)) >
+            2;
+    cost += by_lane ? long_body : 0;
   }
-  return cost <= kShort ? 4 : (cost <= kLong ? 2 : 1);
+  return cost <= kShort ? 4 : (cost <= long_body ? 2 : 1);
 }
 
 void Nest::walk(LoopList loops, const std::function<void()>& body) {
