@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "schedule/loops.h"
 
@@ -70,19 +71,19 @@ void Nest::join_loops(const Region& region, const Location& destination) {
     }
   }
   int inner = kAbsent;
-  for (auto axis = stage_.loops.order.rbegin(); axis != stage_.loops.order.rend(); ++axis) {
-    const Interval& outer = region[*axis];
+  for (const int axis : std::views::reverse(stage_.loops.order)) {
+    const Interval& outer = region[axis];
     const int transposed = stage_.loops.transposed_axis;
-    if (inner != kAbsent && loops_.back().interval.is_whole && *axis != transposed &&
-        inner != transposed && schedule::axes_join(stage_, indices, *axis, inner)) {
+    if (inner != kAbsent && loops_.back().interval.is_whole && axis != transposed &&
+        inner != transposed && schedule::axes_join(stage_, indices, axis, inner)) {
       const int64_t run = loops_.back().interval.most;
       loops_.back().interval = {outer.begin * run, outer.length * run, outer.most * run,
                                 outer.granule * run, outer.is_whole};
-      at_[*axis] = frame_.builder().index(0);
+      at_[axis] = frame_.builder().index(0);
     } else {
-      loops_.push_back({*axis, outer});
+      loops_.push_back({axis, outer});
     }
-    inner = *axis;
+    inner = axis;
   }
   std::ranges::reverse(loops_);
 }

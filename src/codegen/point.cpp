@@ -165,6 +165,7 @@ void Point::evaluate(int step, const Location& location) {
     }
     case Expr::Kind::Apply: {
       std::vector<Value> operands;
+      operands.reserve(expr.operands.size());
       for (const int operand : expr.operands) {
         operands.push_back(steps_[operand]);
       }

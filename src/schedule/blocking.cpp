@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <ranges>
 
 #include "schedule/plan.h"
 
@@ -14,10 +15,10 @@ namespace {
 int64_t flatten(const Stage& stage, AxisSet axes, std::span<const int64_t> lengths, int64_t unit,
                 Strides& strides) {
   int64_t count = 1;
-  for (auto axis = stage.loops.order.rbegin(); axis != stage.loops.order.rend(); ++axis) {
-    if (has(axes, *axis)) {
-      strides[*axis] = count * unit;
-      count *= lengths[*axis];
+  for (const int axis : std::views::reverse(stage.loops.order)) {
+    if (has(axes, axis)) {
+      strides[axis] = count * unit;
+      count *= lengths[axis];
     }
   }
   return count;

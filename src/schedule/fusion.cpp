@@ -169,6 +169,7 @@ class Merger {
 
 std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target) {
   std::vector<Cluster> clusters;
+  clusters.reserve(flow.pipeline.order.size());
   for (const int stage : flow.pipeline.order) {
     clusters.push_back(single_cluster(flow, stage, target));
   }

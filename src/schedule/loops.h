@@ -32,7 +32,7 @@ Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& 
 Loops contract_loops(const Pipeline& pipeline, const Stage& stage, const Target& target);
 
 /// Sets the loops of a stage of the pipeline.
-void choose_loops(Pipeline& pipeline, int stage, const Target& target);
+void choose_loops(Pipeline& pipeline, int id, const Target& target);
 
 /// Moves each large transposed load to a stage of its own, which fusion then keeps in a tile. Both
 /// tensors of a + transpose(b) are thus read along their rows. So too for a small strided load that

@@ -44,6 +44,7 @@ std::vector<int> kept_axes(const Instruction& instruction) {
 template <typename List>
 List select(const List& list, const std::vector<int>& positions) {
   List selected;
+  selected.reserve(positions.size());
   for (const int position : positions) {
     selected.push_back(list[position]);
   }
@@ -106,8 +107,8 @@ class Lowering {
   }
 
   int use_broadcast(int id, const Use& where) {
-    return use(id, {where.stage, broadcast_coordinates(where.coordinates, graph_[id].shape),
-                    where.guard});
+    return use(
+        id, {where.stage, broadcast_coordinates(where.coordinates, graph_[id].shape), where.guard});
   }
 
   void gather_body(Stage& stage) const {
@@ -199,7 +200,8 @@ class Lowering {
       case Op::Iota:
         return {.kind = Kind::Position, .index = where.coordinates};
       case Op::Gather:
-        return same_as(use(instruction.operands[0], {where.stage, indices(id, 1, where), where.guard}));
+        return same_as(
+            use(instruction.operands[0], {where.stage, indices(id, 1, where), where.guard}));
       case Op::Reduce:
       case Op::Contract:
         return unroll(id, where);
@@ -245,7 +247,8 @@ class Lowering {
       if (result == kAbsent || source.conditions.empty()) {
         result = inside;
       } else {
-        const int holds = step({.kind = Kind::Holds, .dtype = DType::Bool, .guard = source.conditions});
+        const int holds =
+            step({.kind = Kind::Holds, .dtype = DType::Bool, .guard = source.conditions});
         result = step(apply(Op::Select, view.dtype, {holds, inside, result}));
       }
     }
@@ -299,7 +302,8 @@ class Lowering {
         return coordinates[0];
       }
       if (instruction.op == Op::Constant) {
-        return Index(graph::from_bits(instruction.attributes.bits, instruction.dtype).to<int64_t>());
+        return Index(
+            graph::from_bits(instruction.attributes.bits, instruction.dtype).to<int64_t>());
       }
       if (instruction.op != Op::Reshape && instruction.op != Op::Expand &&
           instruction.op != Op::Permute) {
@@ -311,7 +315,8 @@ class Lowering {
   }
 
   /// Operand `operand` of `id` as the first of positions that run over `span` of an axis.
-  Index checked_index(int id, size_t operand, const Dim& extent, const Dim& span, const Use& where) {
+  Index checked_index(int id, size_t operand, const Dim& extent, const Dim& span,
+                      const Use& where) {
     const int tensor = graph_[id].operands[operand];
     const Range valid{span < 0 ? -span : Dim(0), extent - 1 - (span > 0 ? span : Dim(0))};
     const std::optional<Index> known =
@@ -346,7 +351,8 @@ class Lowering {
   Coordinates indices(int id, size_t first_operand, const Use& where) {
     Coordinates coordinates;
     for (const Dim& extent : graph_[graph_[id].operands[0]].shape) {
-      coordinates.push_back(checked_index(id, first_operand + coordinates.size(), extent, 0, where));
+      coordinates.push_back(
+          checked_index(id, first_operand + coordinates.size(), extent, 0, where));
     }
     return coordinates;
   }

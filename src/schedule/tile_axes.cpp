@@ -1,6 +1,7 @@
 #include "schedule/tile_axes.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace frit::schedule {
@@ -186,11 +187,11 @@ class AxisClasses {
         }
       }
     }
-    for (auto tie = ties_.rbegin(); tie != ties_.rend(); ++tie) {
-      const Span asked = axes_[tie->consumer].halo.value_or(Span{});
-      const Span needed{.low = asked.low + tie->low, .high = asked.high + tie->high};
-      const Span known = axes_[tie->producer].halo.value_or(needed);
-      axes_[tie->producer].halo =
+    for (const Tie& tie : std::views::reverse(ties_)) {
+      const Span asked = axes_[tie.consumer].halo.value_or(Span{});
+      const Span needed{.low = asked.low + tie.low, .high = asked.high + tie.high};
+      const Span known = axes_[tie.producer].halo.value_or(needed);
+      axes_[tie.producer].halo =
           Span{.low = std::min(known.low, needed.low), .high = std::max(known.high, needed.high)};
     }
   }
