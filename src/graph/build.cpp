@@ -27,17 +27,18 @@ Device common_device(Op op, const std::vector<NodeRef>& operands) {
   return device.value_or(Device{});
 }
 
-NodeRef make(Op op, DType dtype, Shape shape, std::vector<NodeRef> operands,
-             Attributes attributes = {}) {
+NodeRef make(Op op, DType dtype, Shape shape, std::vector<NodeRef>&& operands,
+             Attributes&& attributes = {}) {
   check_shape(info(op).name, shape, dtype);
   const Device device = common_device(op, operands);
-  Primitive primitive{op, dtype, device, std::move(shape), std::move(attributes)};
+  NodeRef node =
+      Node::make({op, dtype, device, std::move(shape), std::move(attributes)}, std::move(operands));
   if (is_view(op) || op == Op::Bitcast || op == Op::Contiguous) {
-    if (std::optional<Buffer> alias = alias_of(primitive, operands)) {
-      return Node::make(dtype, std::move(primitive.shape), std::move(*alias), device);
+    if (std::optional<Buffer> alias = alias_of(*node, node->operands())) {
+      return Node::make(dtype, std::move(node->shape), std::move(*alias), device);
     }
   }
-  return Node::make(std::move(primitive), std::move(operands));
+  return node;
 }
 
 void require_same_dtype(std::string_view op, const NodeRef& a, const NodeRef& b) {

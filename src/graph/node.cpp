@@ -5,6 +5,55 @@
 #include "graph/fail.h"
 
 namespace frit::graph {
+namespace {
+
+/// The memory of dead nodes, for this thread's next ones. Nodes die a whole graph at a time, which
+/// overflows malloc's own cache, and they are too large for its other fast path.
+class SpareNodes {
+ public:
+  void* take() {
+    if (first_ == nullptr) {
+      return ::operator new(sizeof(Node));
+    }
+    ++room_;
+    return std::exchange(first_, *static_cast<void**>(first_));
+  }
+
+  void give(void* memory) {
+    if (room_ == 0) {
+      ::operator delete(memory);
+      return;
+    }
+    if (first_ == nullptr) {
+      close_when_thread_ends();
+    }
+    --room_;
+    *static_cast<void**>(memory) = std::exchange(first_, memory);
+  }
+
+ private:
+  /// The list itself has no destructor, since a static tensor may die after its thread has ended.
+  void close_when_thread_ends() {
+    const auto close = [](SpareNodes* spare) {
+      while (spare->first_ != nullptr) {
+        ::operator delete(spare->take());
+      }
+      spare->room_ = 0;
+    };
+    thread_local const std::unique_ptr<SpareNodes, decltype(close)> closer(this);
+  }
+
+  void* first_ = nullptr;
+#ifdef __SANITIZE_ADDRESS__
+  int room_ = 0;  // reuse would hide a use after free
+#else
+  int room_ = 4096;  // about a megabyte
+#endif
+};
+
+thread_local constinit SpareNodes spare_nodes;
+
+}  // namespace
 
 // Dead nodes are threaded into a list, since recursing down a long chain would overflow the stack.
 void NodeRef::drop(Node* node) noexcept {
@@ -16,15 +65,17 @@ void NodeRef::drop(Node* node) noexcept {
   };
   let_go(node);
   while (dead != nullptr) {
-    const std::unique_ptr<Node> last(std::exchange(dead, dead->next_dead_));
+    Node* last = std::exchange(dead, dead->next_dead_);
     for (NodeRef& operand : last->operands_) {
       let_go(operand.release());
     }
+    last->~Node();
+    spare_nodes.give(last);
   }
 }
 
 NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
-  NodeRef node = NodeRef::adopt(new Node(std::move(primitive)));
+  NodeRef node = NodeRef::adopt(new (spare_nodes.take()) Node(std::move(primitive)));
   node->traced_ = node->op == Op::Buffer;
   for (const NodeRef& operand : operands) {
     node->depth_ = std::max(node->depth_, operand->depth() + 1);
@@ -35,7 +86,8 @@ NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
 }
 
 NodeRef Node::make(DType dtype, Shape shape, Buffer buffer, Device device) {
-  NodeRef node = NodeRef::adopt(new Node({Op::Buffer, dtype, device, std::move(shape)}));
+  NodeRef node =
+      NodeRef::adopt(new (spare_nodes.take()) Node({Op::Buffer, dtype, device, std::move(shape)}));
   node->realize(std::move(buffer));
   return node;
 }
