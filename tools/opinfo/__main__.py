@@ -74,6 +74,7 @@ def main() -> int:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)  # Dynamo logs each op that it cannot trace.
     torch.set_num_threads(1)  # OpenMP's pool does not survive a fork.
+    torch._dynamo.config.log_compilation_metrics = False
     gc.freeze()
     run([job for job in chosen if (job.name, job.mode) not in done], options)
 

@@ -158,12 +158,24 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor, *, out: Meta) -> Ten
     return native.where(mask, take(source, native.maximum(ranks - 1, 0)), x)
 
 
+def _packed(values: Tensor, mask: Tensor, count: int, filler: Number) -> Tensor:
+    """The first `count` of the values that a vector of bools selects."""
+    # What is left out goes to one spare element.
+    targets = native.where(mask, native.minimum(native.cumsum(mask, 0) - 1, count), count)
+    packed = native.scatter(native.full([count + 1], filler, values.dtype), 0, targets, values)
+    return native.slice(packed, 0, 0, count)
+
+
 @lowering(aten.masked_scatter_backward.default)
 def masked_scatter_backward(gradient: Tensor, mask: Tensor, shape: Sequence[int]) -> Tensor:
-    mask, count = native.flatten(native.expand(mask, gradient.shape)), math.prod(shape)
-    # What the mask leaves out goes to one spare element.
-    targets = native.where(mask, native.cumsum(mask, 0) - 1, count)
-    packed = native.scatter(
-        native.zeros([count + 1], gradient.dtype), 0, targets, native.flatten(gradient)
-    )
-    return native.reshape(native.slice(packed, 0, 0, count, 1), shape)
+    mask = native.flatten(native.expand(mask, gradient.shape))
+    return native.reshape(_packed(native.flatten(gradient), mask, math.prod(shape), 0), shape)
+
+
+@lowering(aten.nonzero_static.default)
+def nonzero_static(x: Tensor, *, size: int, fill_value: int, out: Meta) -> Tensor:
+    if x.ndim == 0 or x.numel() == 0:
+        return native.full(out.shape, fill_value, out.dtype)
+    found = _packed(native.arange(x.numel()), native.flatten(x).to(DType.Bool), size, -1)
+    columns = [found // math.prod(x.shape[axis + 1 :]) % x.shape[axis] for axis in range(x.ndim)]
+    return native.where(native.unsqueeze(found < 0, 1), fill_value, native.stack(columns, 1))

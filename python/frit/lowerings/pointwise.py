@@ -127,6 +127,11 @@ def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1
     return native.where(wide < 0, below, wide * scale)
 
 
+@lowering(aten.hardshrink_backward.default)
+def hardshrink_backward(gradient: Tensor, x: Tensor, bound: Number) -> Tensor:
+    return native.where(native.abs(x) <= bound, 0, gradient)
+
+
 @lowering(aten.nan_to_num.default)
 def nan_to_num(
     x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
@@ -169,6 +174,19 @@ def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 @lowering(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return native.where(mask, converted(value, x.dtype), x)
+
+
+@lowering(aten.ldexp.Tensor)
+def ldexp(x: Tensor, exponent: Tensor, *, out: Meta) -> Tensor:
+    """In three factors, since the power alone may overflow where the product does not."""
+    x = widened(x.to(out.dtype))
+    if native.is_floating(exponent.dtype):
+        return x * native.exp2(exponent.to(x.dtype))
+    limit = 1000 if x.dtype == DType.Float64 else 100  # Three times this spans every float.
+    whole = native.clamp(exponent.to(DType.Int64), -3 * limit, 3 * limit)
+    third = native.trunc_divide(whole, 3)
+    factor = native.exp2(third.to(x.dtype))
+    return x * factor * factor * native.exp2((whole - 2 * third).to(x.dtype))
 
 
 @lowering(aten.angle.default)

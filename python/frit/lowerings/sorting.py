@@ -1,6 +1,6 @@
 """Sorting, order statistics and searches. Among equal elements, the first comes first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from frit import _native as native
 from frit._native import DType, Tensor
@@ -76,25 +76,13 @@ _register_of_all(median, aten.median.default)
 _register_of_all(nanmedian, aten.nanmedian.default)
 
 
-@lowering(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
-def searchsorted(
-    sequence: Tensor,
-    values: Operand,
-    *,
-    out_int32: bool = False,
-    right: bool = False,
-    side: str | None = None,
-    sorter: Tensor | None = None,
-    out: Meta,
-) -> Tensor:
-    """Bisects as eager does, so that NaN and unsorted sequences give eager's answers too."""
-    if sorter is not None:
-        sequence = native.gather(sequence, -1, sorter)
-    beyond = native.gt if right or side == "right" else native.ge
+def bisect(sequence: Tensor, values: Operand, shape: Sequence[int], *, right: bool) -> Tensor:
+    """Takes eager's steps, so that NaN and unsorted sequences give eager's answers too."""
+    beyond = native.gt if right else native.ge
     length = sequence.shape[-1]
-    low, high = native.zeros(out.shape, DType.Int64), native.full(out.shape, length, DType.Int64)
+    low, high = native.zeros(shape, DType.Int64), native.full(shape, length, DType.Int64)
     for _ in range(length.bit_length()):
-        middle = native.right_shift(low + high, 1)
+        middle = (low + high) >> 1
         inside = native.minimum(middle, length - 1)
         if sequence.ndim == 1:
             probe = native.take(sequence, inside, 0)
@@ -105,8 +93,24 @@ def searchsorted(
     return low
 
 
+@lowering(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
+def searchsorted(
+    sequence: Tensor,
+    values: Operand,
+    *,
+    out_int32: bool,
+    right: bool,
+    side: str | None,
+    sorter: Tensor | None,
+    out: Meta,
+) -> Tensor:
+    if sorter is not None:
+        sequence = native.gather(sequence, -1, sorter)
+    return bisect(sequence, values, out.shape, right=right or side == "right")
+
+
 @lowering(aten.bucketize.Tensor, aten.bucketize.Scalar)
 def bucketize(
-    values: Operand, bounds: Tensor, *, out_int32: bool = False, right: bool = False, out: Meta
+    values: Operand, bounds: Tensor, *, out_int32: bool, right: bool, out: Meta
 ) -> Tensor:
-    return searchsorted(bounds, values, right=right, out=out)
+    return bisect(bounds, values, out.shape, right=right)
