@@ -10,7 +10,7 @@ from frit.registry import aten, has_lowering
 
 # PyTorch has rules for these too, which its table for core ATen leaves out.
 _BEYOND_CORE = """
-    _adaptive_avg_pool2d addmv dist grid_sampler_2d narrow_copy tril_indices triu_indices
+    dist grid_sampler_2d narrow_copy tril_indices triu_indices
     upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d
 """
 

@@ -5,11 +5,9 @@ appended to a file as they come, and a later run skips what the file already hol
 """
 
 import argparse
-import faulthandler
+import functools
 import gc
 import logging
-import multiprocessing
-import signal
 import sys
 import warnings
 from fnmatch import fnmatchcase
@@ -17,9 +15,9 @@ from pathlib import Path
 
 import torch
 
-from opinfo import results
-from opinfo.check import Job, check, jobs
-from opinfo.results import Result, Status
+from opinfo import results, runner
+from opinfo.check import check, jobs
+from opinfo.results import Status
 
 
 def parse_options() -> argparse.Namespace:
@@ -36,47 +34,21 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def work(pending: list[Job], options: argparse.Namespace) -> None:
-    faulthandler.enable()
-    for job in pending:
-        # If this process dies, the mark stays as the job's last result.
-        results.append(options.results, Result(job.name, job.mode, Status.CRASH, "interrupted"))
-        signal.alarm(options.timeout)
-        results.append(options.results, check(job, options.samples, options.first))
-
-
-def run(pending: list[Job], options: argparse.Namespace) -> None:
-    """Works in a child process, and starts another after the job that ends one."""
-    while pending:
-        worker = multiprocessing.get_context("fork").Process(target=work, args=(pending, options))
-        worker.start()
-        worker.join()
-        if worker.exitcode == 0:
-            return
-        last = results.latest(options.results)
-        timed_out = worker.exitcode == -signal.SIGALRM
-        last.detail = "timed out" if timed_out else f"exit code {worker.exitcode}"
-        results.append(options.results, last)
-        del pending[: [(job.name, job.mode) for job in pending].index((last.op, last.mode)) + 1]
-
-
 def main() -> int:
     options = parse_options()
     chosen = [j for j in jobs(options.modes) if any(fnmatchcase(j.name, op) for op in options.ops)]
     if not chosen:
         sys.exit(f"no OpInfo matches {' '.join(options.ops)}")
     options.results.parent.mkdir(parents=True, exist_ok=True)
-    done = {
-        key
-        for key, result in results.load(options.results).items()
-        if result.status.name.lower() not in options.rerun and result.detail != "interrupted"
-    }
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)  # Dynamo logs each op that it cannot trace.
     torch.set_num_threads(1)  # OpenMP's pool does not survive a fork.
     torch._dynamo.config.log_compilation_metrics = False
     gc.freeze()
-    run([job for job in chosen if (job.name, job.mode) not in done], options)
+    again = [Status[name.upper()] for name in options.rerun]
+    pending = runner.unfinished(chosen, options.results, again)
+    check_job = functools.partial(check, count=options.samples, first=options.first)
+    runner.run(pending, check_job, options.results, options.timeout)
 
     recorded = results.load(options.results)
     outcomes = [recorded[job.name, job.mode] for job in chosen]

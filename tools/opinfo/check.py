@@ -29,6 +29,9 @@ UNINITIALIZED = {
     "new_empty_strided",
 }
 
+# These do not say which of several equal elements they give the index of.
+UNSPECIFIED_TIES = {"kthvalue", "topk"}
+
 
 class MismatchError(Exception):
     """A compiled result is not eager's."""
@@ -149,6 +152,15 @@ def is_random(job: Job, sample: Any) -> bool:
     return difference(observe(job, sample), observe(job, sample, seed=SEED + 1)) is not None
 
 
+def differ_only_in_ties(sample: Any, got: dict[str, Any], want: dict[str, Any]) -> bool:
+    """For an op(x, k, dim), whether its indices are distinct and name elements equal to eager's."""
+    x, indices = sample.input, got["output 1"]
+    dim = sample.args[1] if len(sample.args) > 1 else sample.kwargs.get("dim", -1)
+    indices = indices if indices.ndim == x.ndim else indices.unsqueeze(dim)
+    distinct = (indices.sort(dim).values.diff(dim=dim) != 0).all()
+    return bool(distinct) and x.gather(dim, indices).flatten().equal(want["output 0"].flatten())
+
+
 def outline(seen: dict[str, Any]) -> dict[str, Any]:
     return tree_map_only(torch.Tensor, torch.zeros_like, seen)
 
@@ -160,6 +172,9 @@ def compare(job: Job, sample: Any, got: dict[str, Any], want: dict[str, Any]) ->
     differences = {label: text for label in want if (text := difference(got[label], want[label]))}
     if not differences:
         return Comparison.EAGER
+    indices_alone = job.name in UNSPECIFIED_TIES and list(differences) == ["output 1"]
+    if indices_alone and differ_only_in_ties(sample, got, want):
+        return Comparison.TIES
     if job.name in UNINITIALIZED or is_random(job, sample):
         if text := difference(outline(got), outline(want)):
             raise MismatchError(text)
@@ -207,7 +222,7 @@ def check_sample(job: Job, sample: Any) -> tuple[Status, str, Comparison]:
     return Status.FALLBACK if left else Status.NATIVE, " ".join(left), comparison
 
 
-def check(job: Job, count: int, first: bool) -> Result:
+def check(job: Job, count: int, first: bool = False) -> Result:
     """The worst that happens to any of `count` samples."""
     result = Result(job.name, job.mode, Status.UNTRACED, "the OpInfo has no sample")
     # Random OpInfos set a seed inside the op, which Dynamo cannot trace. `observe` sets it instead.

@@ -28,6 +28,7 @@ class Comparison(str, Enum):
 
     EAGER = "eager"  # It has eager's values.
     FLOAT64 = "float64"  # It does not, but is as near as eager to the values in float64.
+    TIES = "ties"  # It has eager's values, and the indices of other elements that equal them.
     SHAPES = "shapes"  # Its values are random or unspecified. It has eager's shapes and dtypes.
     NONE = "none"
 

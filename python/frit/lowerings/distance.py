@@ -14,7 +14,7 @@ def _differences(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _pairs(count: int) -> tuple[Tensor, Tensor]:
-    """The rows i < j of each pair, in row-major order. Counted from the end, they fill a triangle."""
+    """The rows i < j of each pair, in order. Counted from the end, they fill a triangle."""
     left = native.arange(count * (count - 1) // 2 - 1, -1, -1)
     row = ((native.sqrt((left * 8 + 1).to(DType.Float64)) - 1) / 2).to(DType.Int64)
     return count - 2 - row, count - 1 - (left - row * (row + 1) // 2)

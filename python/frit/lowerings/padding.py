@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import PadMode, Tensor
-from frit.lowerings.operands import Number, widened, wrapped
+from frit.lowerings.operands import Number, widened
 from frit.registry import aten, lowering
 
 
@@ -15,7 +15,7 @@ def _edges(x: Tensor, from_last: Sequence[int]) -> list[tuple[int, int]]:
 
 @lowering(aten.constant_pad_nd.default)
 def constant_pad(x: Tensor, from_last: Sequence[int], value: Number) -> Tensor:
-    return native.pad(x, _edges(x, from_last), wrapped(value, x.dtype))
+    return native.pad(x, _edges(x, from_last), value)
 
 
 def _register(name: str, mode: PadMode) -> None:

@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.lowerings.operands import Number, Operand, converted, widened, wrapped
+from frit.meta import frit_dtype
 from frit.registry import Meta, aten, lowering, prims
 
 Function = Callable[..., Tensor]
@@ -61,7 +64,13 @@ def _register(function: Function, name: str, overloads: str = "default") -> None
 
 def _comparing(function: Function) -> Function:
     """frit compares an integer exactly with a number that its dtype cannot hold. ATen wraps."""
-    return lambda a, b: function(a, b if isinstance(b, Tensor) else wrapped(b, a.dtype))
+
+    def lower(a: Tensor, b: Operand) -> Tensor:
+        if isinstance(b, float) and not native.is_floating(a.dtype):
+            a = a.to(frit_dtype(torch.get_default_dtype()))
+        return function(a, b if isinstance(b, Tensor) else wrapped(b, a.dtype))
+
+    return lower
 
 
 def _ignoring_nan(function: Function) -> Function:
@@ -149,9 +158,13 @@ def clamp(
         low = None
     if isinstance(high, int) and high > wrapped(high, out.dtype):
         high = None
-    if low is not None:
-        x = native.maximum(x, converted(low, out.dtype))
-    return x if high is None else native.minimum(x, converted(high, out.dtype))
+    for bound, passes in ((low, native.lt), (high, native.gt)):
+        if bound is not None:  # Unlike a maximum, a select keeps the sign of a zero at the bound.
+            limit = converted(bound, out.dtype)
+            beyond = passes(x, limit)
+            is_number = not isinstance(bound, Tensor) and not math.isnan(bound)
+            x = native.where(beyond if is_number else beyond | native.isnan(limit), limit, x)
+    return x
 
 
 @lowering(aten.clamp_max.default, aten.clamp_max.Tensor)
@@ -192,7 +205,7 @@ def ldexp(x: Tensor, exponent: Tensor, *, out: Meta) -> Tensor:
 @lowering(aten.angle.default)
 def angle(x: Tensor, *, out: Meta) -> Tensor:
     x = converted(x, out.dtype)
-    return native.where(native.isnan(x), x, converted(x < 0, out.dtype) * math.pi)
+    return native.where(native.isnan(x), x, converted(native.signbit(x), out.dtype) * math.pi)
 
 
 @lowering(aten.nextafter.default)
