@@ -67,10 +67,13 @@ void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest
         interior_of(conditions, nest.points_at(row, builder.index(0), lanes, {})[0], row);
     const Value begin = min((low + (lanes - 1)) / lanes * lanes, length);
     const Value end = begin + max(high - begin, 0) / step * step;
-    builder.loop(begin, end, step, [&](Value offset) {
-      std::vector<Point> points = nest.points_at(row, offset, step, {});
-      std::ranges::for_each(points, &Point::mark_interior);
-      body(points);
+    // Its loads have no guards, so they must not move out to where the interior may be empty.
+    builder.when(begin < end, [&] {
+      builder.loop(begin, end, step, [&](Value offset) {
+        std::vector<Point> points = nest.points_at(row, offset, step, {});
+        std::ranges::for_each(points, &Point::mark_interior);
+        body(points);
+      });
     });
     // One loop serves both edges, by leaping over the interior.
     builder.loop(builder.index(0), length - (end - begin), lanes, [&](Value done) {

@@ -56,7 +56,7 @@ Draft::Draft(uint64_t seed) : dice(seed) {
   if (scale >= 75 && dice.percent(40)) {
     extents_.push_back(dice.one_of(kHugeExtents));
   }
-  if (dice.percent(3)) {
+  if (dice.percent(5)) {
     extents_.push_back(0);
   }
   main_dtype_ = dice.percent(55) ? DType::Float32 : dice.one_of(kAllDTypes);

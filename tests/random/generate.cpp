@@ -25,7 +25,7 @@ std::vector<Move> weighted_moves(Dice& dice) {
 
 void grow(Draft& draft) {
   const std::vector<Move> moves = weighted_moves(draft.dice);
-  int wanted = draft.dice.between(2, draft.dice.percent(25) ? 16 : 8);
+  int wanted = draft.dice.between(2, draft.dice.one_of({6, 8, 8, 8, 8, 8, 16, 16, 32}));
   for (int attempts = 5 * wanted; wanted > 0 && attempts > 0; --attempts) {
     const Move move = draft.dice.one_of(moves);
     const NodeRef x = draft.pick();
