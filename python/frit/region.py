@@ -51,6 +51,8 @@ class Region:
         results = [(self.value(node), self._sizes.meta(node).strides) for node in outputs]
         writes = [(self.value(nodes.first_operand(node)), self.value(node)) for node in stores]
         inputs = [(placeholder, meta.strides) for placeholder, meta in self._inputs.values()]
+        # A held tensor that needs no input, such as a mask, would be computed now and kept.
+        self.values.clear()
         return native.Program(inputs, results, writes)
 
     def _input(self, slot: int, meta: object) -> native.Tensor:

@@ -11,21 +11,19 @@ constexpr int kShortRow = 4;
 /// More would gain a Map nothing, as its points do not wait for each other.
 constexpr int kMostUnrolled = 2;
 
-std::set<Index> linear_guards(const Stage& stage, const Point& point) {
+/// For each linear guard, it or its opposite: whichever holds in the middle of the stage.
+std::set<Index> central_conditions(const Stage& stage, const Point& point) {
+  const auto middle = [](const schedule::Atom& axis) { return Index(axis.range.high / 2); };
   std::set<Index> conditions;
   for (const Expr& expr : stage.body.exprs) {
-    std::ranges::copy_if(expr.guard, std::inserter(conditions, conditions.end()),
-                         [&](const Index& condition) { return point.is_linear(condition); });
+    for (const Index& condition : expr.guard) {
+      if (point.is_linear(condition)) {
+        conditions.insert(condition.substitute(middle).constant() >= 0 ? condition
+                                                                       : opposite_of(condition));
+      }
+    }
   }
   return conditions;
-}
-
-/// The parts of a concat exclude each other.
-bool can_all_hold(const std::set<Index>& conditions) {
-  return std::ranges::all_of(conditions, [&](const Index& a) {
-    return std::ranges::none_of(conditions,
-                                [&](const Index& b) { return (a + b).range().high < 0; });
-  });
 }
 
 /// The offsets into the row between which every condition holds: [first, second).
@@ -52,9 +50,9 @@ void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest
   const int lanes = stage.loops.lanes;
   const int unroll = std::min(nest.unroll(), kMostUnrolled);
   const std::set<Index> conditions =
-      lanes > 1 ? linear_guards(stage, nest.here()) : std::set<Index>();
+      lanes > 1 ? central_conditions(stage, nest.here()) : std::set<Index>();
   const bool is_short = !conditions.empty() && loops.back().interval.most <= kShortRow * lanes;
-  if (conditions.empty() || is_short || !can_all_hold(conditions)) {
+  if (conditions.empty() || is_short) {
     const bool unrolls = is_short && nest.unroll() > 1 && loops.back().interval.is_whole;
     nest.walk_vectors(loops, unrolls ? kShortRow : unroll, body);
     return;
@@ -71,7 +69,9 @@ void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest
     builder.when(begin < end, [&] {
       builder.loop(begin, end, step, [&](Value offset) {
         std::vector<Point> points = nest.points_at(row, offset, step, {});
-        std::ranges::for_each(points, &Point::mark_interior);
+        for (Point& point : points) {
+          point.assume(conditions);
+        }
         body(points);
       });
     });

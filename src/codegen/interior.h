@@ -4,7 +4,7 @@
 
 namespace frit::codegen {
 
-/// Walks all the loops of a Map. A long row is split so that its middle tests no padding.
+/// Walks all the loops of a Map. A long row is split so that its middle tests no guard.
 ///
 ///   for i < n: y[i] = x[i - 1] if i >= 1    ->    the first vector and the last, with masks
 ///                                                 for the vectors between: y[i] = x[i - 1]

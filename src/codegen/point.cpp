@@ -75,7 +75,10 @@ Value Point::value_of(const Index& index, bool spread) const {
 Value Point::holds(const std::vector<Index>& guard) const {
   Value all = builder_->constant(true, DType::Bool);
   for (const Index& condition : guard) {
-    if (is_interior_ && is_linear(condition)) {
+    if (assumed_ != nullptr && assumed_->contains(opposite_of(condition))) {
+      return builder_->constant(false, DType::Bool);
+    }
+    if (assumed_ != nullptr && assumed_->contains(condition)) {
       continue;
     }
     const int64_t stride = stride_of(condition).value_or(kNarrow);

@@ -1,6 +1,7 @@
 /// A stage's body and indices, evaluated for one vector of neighbouring positions.
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -21,8 +22,8 @@ class Point {
   int lanes() const { return stage_->loops.lanes; }
   bool is_full() const { return !count_; }
   void move(int axis, Value position) { at_[axis] = position; }
-  /// Promises that every guard which `is_linear` holds in every lane.
-  void mark_interior() { is_interior_ = true; }
+  /// Promises that none of these is negative in any lane. The set must outlive the point.
+  void assume(const std::set<Index>& conditions) { assumed_ = &conditions; }
   /// Whether an index moves evenly across the lanes, and depends on no loaded value.
   bool is_linear(const Index& index) const;
   /// With `spread` it gives every lane's value, and otherwise the first lane's.
@@ -65,9 +66,11 @@ class Point {
   std::vector<Value> at_;
   Value count_;
   std::vector<Value> steps_;
-  bool is_interior_ = false;
+  const std::set<Index>* assumed_ = nullptr;
 };
 
+/// The condition that holds where this one fails.
+inline Index opposite_of(const Index& condition) { return condition * -1 - 1; }
 /// The carrier with exactly these bits.
 Value constant_of(Builder& builder, graph::Bits bits, DType dtype);
 Value combine(graph::Op combiner, DType dtype, Value a, Value b);
