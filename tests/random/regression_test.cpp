@@ -13,9 +13,9 @@ NodeRef input(const Shape& shape, DType dtype = DType::Float32) {
 }
 
 TEST(Regression, ARowThatIsAllPaddingLoadsNothing) {
-  const NodeRef column = pad(input({2, 1}), {{1, 1}, {}}, constant(0, DType::Float32));
-  const NodeRef product = elementwise(Op::Mul, {column, input({300})});
-  EXPECT_THAT(api::wrap(product), MatchesReference());
+  const NodeRef columns = pad(input({3, 24, 1}), {{}, {19, 5}, {}}, constant(3, DType::Float32));
+  const NodeRef greater = elementwise(Op::Maximum, {columns, input({3, 48, 4094})});
+  EXPECT_THAT(api::wrap(greater), MatchesReference());
 }
 
 }  // namespace
