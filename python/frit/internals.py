@@ -20,6 +20,7 @@ __all__ = [
     "empty_strided",
     "expression_of",
     "get_decompositions",
+    "is_plain",
     "mark_boxed",
     "may_share_elements",
     "min_cut_rematerialization_partition",
@@ -48,6 +49,11 @@ def schema_of(op: OpOverload) -> Any:
 def expression_of(number: torch.SymInt | torch.SymFloat | torch.SymBool) -> Any:
     """The SymPy expression. Unlike `int(number)`, reading it adds no guard."""
     return number.node.expr
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its values are in CPU memory. Autograd also makes lazy zeros and lazy negations."""
+    return tensor.is_cpu and not tensor._is_zerotensor() and not tensor.is_neg()
 
 
 def mark_boxed(function: Any) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from frit._native import Error, Program
-from frit.internals import empty_strided, reinterpret
+from frit.internals import empty_strided, is_plain, reinterpret
 from frit.meta import Meta, torch_dtype
 
 Values = list[Any]
@@ -98,7 +98,7 @@ class Conform:
     def run(self, values: Values) -> None:
         for slot, layout in self._layouts:
             tensor = values[slot]
-            if (tensor.shape, tensor.stride(), tensor.dtype) != layout or not tensor.is_cpu:
+            if (tensor.shape, tensor.stride(), tensor.dtype) != layout or not is_plain(tensor):
                 values[slot] = _restride(tensor, *layout)
 
 
@@ -112,7 +112,7 @@ def _restride(
             "a custom op or a hook, make that agree with what is traced."
         )
     axes = zip(shape, strides, tensor.stride(), strict=True)
-    if all(size == 1 or wanted == found for size, wanted, found in axes):
+    if is_plain(tensor) and all(size == 1 or wanted == found for size, wanted, found in axes):
         return tensor
     copy = empty_strided(shape, strides, dtype)
     once = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)

@@ -143,6 +143,11 @@ def test_a_hook_may_change_the_strides_of_saved_tensors() -> None:
         check(function, leaf(5, 5))
 
 
+def test_a_gradient_that_has_no_memory() -> None:
+    compiled = compile_whole(torch.sin)
+    check_call(lambda x: compiled(x).sgn(), lambda x: x.sin().sgn(), leaf(5))
+
+
 def test_a_call_keeps_no_tensor_alive() -> None:
     compiled = compile_whole(lambda x: x.add_(1) * 2)
     compiled(torch.zeros(3))
