@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from frit import _native as native
-from opinfo import check, results, runner
+from opinfo import results, runner
+from opinfo.check import check
+from opinfo.jobs import Job, all_jobs
 from opinfo.results import Status
 
 # One or two OpInfos for each family of lowerings, and for the rules that decompose into them.
@@ -25,29 +27,29 @@ QUICK = {
         nn.functional.gelu nn.functional.pad.reflect nn.functional.pdist slice_scatter std
     """,
 }
-JOBS = {f"{job.name}-{job.mode}": job for job in check.jobs(results.MODES)}
+JOBS = {f"{job.name}-{job.mode}": job for job in all_jobs(results.MODES)}
 
 
 @pytest.mark.parametrize("name", [f"{op}-{mode}" for mode in QUICK for op in QUICK[mode].split()])
 def test_runs_natively(name: str) -> None:
-    result = check.check(JOBS[name], count=1)
+    result = check(JOBS[name], count=1)
     assert result.status == Status.NATIVE, str(result)
 
 
 def test_a_wrong_result_is_reported(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(native, "tril", native.triu)
-    assert check.check(JOBS["tril-float32"], count=1).status == Status.WRONG
+    assert check(JOBS["tril-float32"], count=1).status == Status.WRONG
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")
 def test_a_fallback_is_reported_by_name() -> None:
-    result = check.check(JOBS["linalg.inv-float32"], count=1)
+    result = check(JOBS["linalg.inv-float32"], count=1)
     assert result.status == Status.FALLBACK
     assert "aten.linalg_inv_ex" in result.detail
 
 
 def test_a_run_goes_on_after_a_crash(tmp_path: Path) -> None:
-    def crash_on_cos(job: check.Job) -> results.Result:
+    def crash_on_cos(job: Job) -> results.Result:
         if job.name == "cos":
             os.kill(os.getpid(), signal.SIGKILL)
         return results.Result(job.name, job.mode, Status.NATIVE)

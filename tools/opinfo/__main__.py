@@ -16,7 +16,8 @@ from pathlib import Path
 import torch
 
 from opinfo import results, runner
-from opinfo.check import check, jobs
+from opinfo.check import check
+from opinfo.jobs import all_jobs
 from opinfo.results import Status
 
 
@@ -36,7 +37,9 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    chosen = [j for j in jobs(options.modes) if any(fnmatchcase(j.name, op) for op in options.ops)]
+    chosen = [
+        j for j in all_jobs(options.modes) if any(fnmatchcase(j.name, op) for op in options.ops)
+    ]
     if not chosen:
         sys.exit(f"no OpInfo matches {' '.join(options.ops)}")
     options.results.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from pathlib import Path
 
 from opinfo import results
-from opinfo.check import Job
+from opinfo.jobs import Job
 from opinfo.results import Result, Status
 
 Check = Callable[[Job], Result]
