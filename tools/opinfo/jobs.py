@@ -63,7 +63,8 @@ def arguments_of(sample: Any, gradients: bool, widen: bool) -> Any:
 
     def duplicate(tensor: Tensor) -> Tensor:
         detached.append(tensor.detach())
-        twin = copy.deepcopy(detached[-1], copies)
+        is_dense = tensor.layout == torch.strided
+        twin = copy.deepcopy(detached[-1], copies) if is_dense else detached[-1].clone()
         if widen and twin.is_floating_point():
             twin = twin.double()
         return twin.requires_grad_(gradients and tensor.requires_grad)
