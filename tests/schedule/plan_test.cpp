@@ -101,6 +101,17 @@ TEST(Arena, PiecesThatAreLiveTogetherNeverOverlap) {
   }
 }
 
+TEST(Arena, VeryManyPiecesMayBeLiveTogether) {
+  constexpr int kPieces = 50'000;
+  std::vector<Lifetime> pieces(kPieces);
+  for (int piece = 0; piece < kPieces; ++piece) {
+    pieces[piece] = {64, piece, kPieces + piece};
+  }
+  const schedule::ArenaLayout layout = schedule::assign_offsets(pieces);
+  EXPECT_EQ(layout.lower_bound, 64 * kPieces);
+  EXPECT_EQ(layout.bytes, layout.lower_bound);
+}
+
 TEST(Arena, ATotalThatOverflowsThrows) {
   const std::vector<Lifetime> pieces(100, {graph::kMaxBytes, 0, 1});
   EXPECT_THAT([&] { schedule::assign_offsets(pieces); }, ThrowsError("temporaries"));
