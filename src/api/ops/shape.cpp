@@ -192,12 +192,11 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 
 Tensor roll(const Tensor& x, const Dim& shift, int axis) {
   const Dim extent = x.size(graph::normalize_axis("roll", axis, x.shape()));
-  if (extent == 0) {
+  if (extent == 0 || shift % extent == 0) {
     return x;
   }
-  const Dim wrapped = shift % extent;
-  const Dim rest = extent - wrapped;
-  return concat({api::strided(x, axis, rest, wrapped), api::strided(x, axis, 0, rest)}, axis);
+  // The shift is a start and not a size, so one that changes from call to call needs no new kernel.
+  return api::strided(concat({x, x}, axis), axis, extent - shift % extent, extent);
 }
 
 Tensor roll(const Tensor& x, const Dim& shift) {
