@@ -47,7 +47,8 @@ std::byte* copy_axis(const graph::Node& node, int axis, const std::byte* from, s
 graph::Node& peek(const Tensor& tensor) {
   graph::Node* node = detail::TensorAccess::node(tensor);
   if (node == nullptr) {
-    fail("the tensor is undefined: it was moved from or never assigned, so assign it a value first");
+    fail(
+        "the tensor is undefined: it was moved from or never assigned, so assign it a value first");
   }
   return *node;
 }
@@ -67,8 +68,7 @@ Tensor wrap(graph::NodeRef node) {
   if (node->references() == 1 && !node->origin) {  // an op may have returned its operand
     node->origin = current_origin();
   }
-  // A view may be far larger than what it shows, and the op that reads it will be flushed instead.
-  if (node->depth() > kDeepestPending && !node->is_traced() && !graph::is_view(node->op)) {
+  if (node->depth() > kDeepestPending && !node->is_traced() && runtime::is_worth_storing(*node)) {
     graph::Node* root = node.get();
     runtime::evaluate({&root, 1}, "eval", runtime::Keep::Computed);
   }

@@ -1,6 +1,8 @@
 #include "runtime/capture.h"
 
+#include <algorithm>
 #include <condition_variable>
+#include <set>
 
 #include "graph/alias.h"
 #include "graph/fail.h"
@@ -15,8 +17,14 @@ using graph::Node;
 using graph::NodeRef;
 using graph::Op;
 
+/// Between walks, a node's position is one of these two. The second remembers `Entry::was_held`.
 constexpr int kUnvisited = -1;
+constexpr int kOnceHeld = -2;
 constexpr size_t kUsualNodes = 32;
+/// More than a model has, and few enough that a kernel for each is soon compiled.
+constexpr size_t kMostValuesCompiledIn = 64;
+
+bool is_visited(const Node& node) { return node.visit.position >= 0; }
 
 std::condition_variable& claims_released() {
   static auto* const instance = new std::condition_variable;
@@ -54,7 +62,7 @@ void require_runnable(const Node& node) {
 bool is_kept(const Node& node, Keep keep) {
   if (keep == Keep::Computed) {
     const graph::OpKind kind = graph::info(node.op).kind;
-    return kind != graph::OpKind::Source && kind != graph::OpKind::View && !node.is_traced();
+    return kind != graph::OpKind::Source && is_worth_storing(node) && !node.is_traced();
   }
   return keep == Keep::Updates && (node.op == Op::Update || node.op == Op::Scatter);
 }
@@ -86,8 +94,20 @@ Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
     outputs_.clear();
     claims_released().wait(lock);
   }
+  if (keep == Keep::Updates) {
+    find_carried();
+  }
+  const size_t asked_for = outputs_.size();
   find_survivors(purpose, keep);
   if (purpose == Purpose::Evaluate) {
+    for (const Entry& entry : entries_) {
+      if (entry.role == Role::Operation && is_held(entry)) {
+        entry.node->visit.position = kOnceHeld;
+      }
+    }
+    for (Node* output : std::span(outputs_).first(asked_for)) {
+      output->visit.position = kUnvisited;
+    }
     for (Node* output : outputs_) {
       output->visit.claimed = true;
     }
@@ -110,6 +130,9 @@ Capture::Role Capture::role_of(const Node& node) {
   return node.op == Op::Buffer || !node.is_pending() ? Role::Input : Role::Operation;
 }
 
+/// Whether a handle, or a node outside the capture, refers to it. One reference is the entry's own.
+bool Capture::is_held(const Entry& entry) { return entry.node->references() > entry.uses + 1; }
+
 std::span<const int> Capture::operands_of(const Entry& entry) const {
   return std::span(operands_).subspan(entry.first_operand, entry.operand_count);
 }
@@ -118,7 +141,7 @@ std::span<const int> Capture::operands_of(const Entry& entry) const {
 bool Capture::try_walk(std::span<Node* const> roots, Purpose purpose) {
   const auto forget_positions = [](std::pmr::vector<Entry>* entries) {
     for (const Entry& entry : *entries) {
-      entry.node->visit.position = kUnvisited;
+      entry.node->visit.position = entry.was_held ? kOnceHeld : kUnvisited;
     }
   };
   const std::unique_ptr<std::pmr::vector<Entry>, decltype(forget_positions)> on_leaving(&entries_);
@@ -149,7 +172,7 @@ bool Capture::try_walk_from(Node* root) {
   StackMemory<kUsualNodes * sizeof(Descent)> memory;
   std::pmr::vector<Descent> path(&memory);
   path.reserve(kUsualNodes);
-  if (root->visit.position == kUnvisited) {
+  if (!is_visited(*root)) {
     path.push_back({root, 0});
   }
   while (!path.empty()) {
@@ -160,8 +183,7 @@ bool Capture::try_walk_from(Node* root) {
     if (next_operand == node->operands().size()) {
       add_entry(*node);
       path.pop_back();
-    } else if (Node* operand = node->operands()[next_operand++].get();
-               operand->visit.position == kUnvisited) {
+    } else if (Node* operand = node->operands()[next_operand++].get(); !is_visited(*operand)) {
       path.push_back({operand, 0});
     }
   }
@@ -173,6 +195,7 @@ void Capture::add_entry(Node& node) {
   const Role role = role_of(node);
   entries_.push_back({NodeRef::share(&node), role, static_cast<int>(operands_.size()),
                       static_cast<int>(node.operands().size())});
+  entries_.back().was_held = node.visit.position == kOnceHeld;
   node.visit.position = static_cast<int>(entries_.size()) - 1;
   for (const NodeRef& operand : node.operands()) {
     operands_.push_back(operand->visit.position);
@@ -189,16 +212,24 @@ void Capture::add_output(int position) {
   outputs_.push_back(entries_[position].node.get());
 }
 
+void Capture::find_carried() {
+  const auto is_carried = [&](int operand) { return entries_[operand].is_carried; };
+  for (Entry& entry : entries_) {
+    entry.is_carried =
+        (entry.was_held && !is_held(entry)) || std::ranges::any_of(operands_of(entry), is_carried);
+  }
+}
+
 void Capture::find_survivors(Purpose purpose, Keep keep) {
   for (int position = static_cast<int>(entries_.size()) - 1; position >= 0; --position) {
     Entry& entry = entries_[position];
     const Node& node = *entry.node;
-    entry.survives |= node.references() > entry.uses + 1;  // one reference is the entry's own
+    entry.survives |= is_held(entry);
     if (entry.role == Role::Input) {
       entry.donated = !entry.survives && purpose != Purpose::Trace && can_donate(node);
     } else if (!entry.survives || entry.is_output) {
       continue;
-    } else if (is_kept(node, keep)) {
+    } else if (is_kept(node, entry.is_carried ? Keep::Computed : keep)) {
       add_output(position);
     } else if (!node.is_traced()) {
       for (const int operand : operands_of(entry)) {
@@ -261,9 +292,23 @@ graph::Graph Capture::to_graph(std::span<const int> arguments) const {
 }
 
 std::vector<int> Capture::varying_constants() const {
+  // The start of a slice moves into a pointer, and so makes no new kernel.
+  std::set<const Node*> starts;
+  for (const Entry& entry : entries_) {
+    const bool has_start = entry.node->op == Op::Slice || entry.node->op == Op::Update;
+    for (const int operand : has_start ? operands_of(entry) : std::span<const int>()) {
+      starts.insert(entries_[operand].node.get());
+    }
+  }
+  std::set<graph::Bits> values;
   std::vector<int> places;
   for (int place = 0; place < std::ssize(constants_); ++place) {
-    if (constants_[place]->attributes.varying) {
+    const graph::Attributes& constant = constants_[place]->attributes;
+    const bool is_start = starts.contains(constants_[place]);
+    if (!constant.varying && !is_start && values.size() < kMostValuesCompiledIn) {
+      values.insert(constant.bits);
+    }
+    if (constant.varying || (!is_start && !values.contains(constant.bits))) {
       places.push_back(place);
     }
   }

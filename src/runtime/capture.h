@@ -13,11 +13,18 @@ namespace frit::runtime {
 /// Which of the nodes that would outlive an evaluation, still pending, become outputs of it too.
 enum class Keep : uint8_t {
   Nothing,
-  /// Updates and scatters, so that a cache that is appended to does not grow a chain.
+  /// Those that would otherwise grow a chain: updates and scatters, and the state of a loop such as
+  /// `x = step(x); sum(x).item<float>();`, which each pass would compute anew from the first `x`.
   Updates,
   /// All that take work to recompute, and that do not depend on a placeholder.
   Computed,
 };
+
+/// A view may be far larger than what it shows, so the op that reads it is stored instead. But a
+/// chain of concats may grow with no other op in it.
+inline bool is_worth_storing(const graph::Node& node) {
+  return !graph::is_view(node.op) || node.op == graph::Op::Concat;
+}
 
 /// The nodes under some roots, operands first. It holds them, and reads none of their mutable
 /// state once made, so a program can be found, built and run with no lock held.
@@ -48,7 +55,8 @@ class Capture {
   void add_to(Key& key) const;
   /// The constants at the ascending places `arguments` become 0-d inputs, after the other inputs.
   graph::Graph to_graph(std::span<const int> arguments) const;
-  /// The places of the constants that must always be arguments.
+  /// The places of the constants that are arguments from the start: those that always vary, and
+  /// those past the first few dozen values, lest kernels that differ in a number alone multiply.
   std::vector<int> varying_constants() const;
 
   /// Sets the cell of each claimed output: to its failure if it has one, and else to its buffer.
@@ -67,17 +75,23 @@ class Capture {
     /// How often it is an operand of another entry.
     int uses = 0;
     bool is_output = false;
+    /// Something else held it during an earlier evaluation that did not ask for it.
+    bool was_held = false;
+    /// It is, or is computed from, a node that was held and no longer is.
+    bool is_carried = false;
     /// Something can still reach it once the outputs have let go of their operands.
     bool survives = false;
     bool donated = false;
   };
 
   static Role role_of(const graph::Node& node);
+  static bool is_held(const Entry& entry);
   std::span<const int> operands_of(const Entry& entry) const;
   bool try_walk(std::span<graph::Node* const> roots, Purpose purpose);
   bool try_walk_from(graph::Node* root);
   void add_entry(graph::Node& node);
   void add_output(int position);
+  void find_carried();
   void find_survivors(Purpose purpose, Keep keep);
   void release_claims();
 

@@ -130,6 +130,35 @@ TEST(Caches, AScalarThatChangesStopsCausingCompiles) {
   EXPECT_EQ(stats().compile_seconds, before.compile_seconds);
 }
 
+TEST(Caches, ALoopWhoseStateIsNeverReadStopsCompiling) {
+  const std::vector<std::function<Tensor(const Tensor&, int)>> steps{
+      [](const Tensor& x, int /*pass*/) { return x + 1; },
+      [](const Tensor& x, int pass) { return roll(x + 1, pass + 1, 0); },
+      [](const Tensor& x, int /*pass*/) { return concat({slice(x, 0, 1), tensor({23.0F})}, 0); },
+  };
+  for (const auto& step : steps) {
+    Tensor x = owned_zeros({23});
+    Stats settled;
+    for (int pass = 0; pass < 12; ++pass) {
+      settled = pass == 6 ? stats() : settled;
+      x = step(x, pass);
+      EXPECT_EQ(sum(x).item<float>(), 23 * (pass + 1));
+    }
+    EXPECT_EQ(stats().compile_seconds, settled.compile_seconds);
+  }
+}
+
+TEST(Caches, ManyPartsThatDifferInAConstantShareAKernel) {
+  std::vector<float> values;
+  std::vector<Tensor> parts;
+  for (int part = 0; part < 1000; ++part) {
+    values.push_back(static_cast<float>(part));
+    parts.push_back(full({}, values.back()));
+  }
+  EXPECT_LT(kernels_compiled_by([&] { EXPECT_EQ(stack(parts, 0).to_vector<float>(), values); }),
+            70);
+}
+
 TEST(Caches, NewRandomNumbersNeedNoCompile) {
   const std::vector<float> first = rand({47}).to_vector<float>();
   EXPECT_EQ(kernels_compiled_by([&] { EXPECT_NE(rand({47}).to_vector<float>(), first); }), 0);
