@@ -55,6 +55,8 @@ def _eager_on_overlap(compiled: Callable[..., Any], module: fx.GraphModule) -> C
         source_of(last or module.graph.output_node()),
     )
     record_once = functools.cache(lambda: fallback.record([record]))
+    # Dynamo is switched off around whatever a backend returns, and once is enough.
+    compiled = internals.innermost_fn(compiled)
 
     def call(*arguments: Any) -> Any:
         try:

@@ -38,7 +38,7 @@ class CompiledGraph:
         mark_boxed(self)
 
     def __call__(self, arguments: list[Any]) -> Sequence[Any]:
-        sizes = self._symbols.read(arguments)
+        sizes = self._symbols.read(arguments) if self._symbols.exist else ()
         return (self._plans.get(sizes) or self._compile(sizes)).run(arguments)
 
     def _compile(self, sizes: tuple[Number, ...]) -> Plan:

@@ -8,6 +8,7 @@ from torch import fx
 from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.eval_frame import innermost_fn
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._ops import OpOverload
@@ -20,6 +21,7 @@ __all__ = [
     "empty_strided",
     "expression_of",
     "get_decompositions",
+    "innermost_fn",
     "is_plain",
     "mark_boxed",
     "may_share_elements",

@@ -14,6 +14,8 @@ from frit.internals import may_share_elements
 from frit.meta import Meta
 from frit.plan import Values, reader
 
+_address_of = torch.Tensor.data_ptr
+
 
 class OverlapError(Error):
     """Raised before the graph has had any effect."""
@@ -31,7 +33,7 @@ class CheckOverlap:
 
     def run(self, values: Values) -> None:
         tensors = self._read(values)
-        addresses = list(map(torch.Tensor.data_ptr, tensors))
+        addresses = [*map(_address_of, tensors)]
         if addresses == self._known_apart:
             return
         for a, b in self._intersecting(addresses):

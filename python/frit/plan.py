@@ -1,9 +1,9 @@
 """The steps that run one graph. They pass values through the slots of a list."""
 
 import dataclasses
-import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from itertools import starmap
 from typing import Any, Protocol
 
 import torch
@@ -53,7 +53,7 @@ class Launch:
         self._writes = slice(first, first + len(outputs))
 
     def run(self, values: Values) -> None:
-        values[self._writes] = outputs = list(itertools.starmap(empty_strided, self._layouts))
+        values[self._writes] = outputs = [*starmap(empty_strided, self._layouts)]
         self._program.run(self._read(values), outputs)
 
 

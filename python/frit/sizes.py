@@ -38,6 +38,7 @@ class Symbols:
             if expression.free_symbols and (node.users or expression not in offsets):
                 self._readers[expression] = operator.itemgetter(index)
         self._unread = dict.fromkeys(offsets - self._readers.keys(), 0)
+        self.exist = bool(self._readers)
 
     def _add_axes(self, index: int, numbers: Iterable[Any], read: Callable[..., Any]) -> None:
         def reader(axis: int) -> Callable[[Sequence[Any]], Any]:
