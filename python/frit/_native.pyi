@@ -541,12 +541,19 @@ class Program:
         outputs: Sequence[tuple[Tensor, Sequence[int]]],
         stores: Sequence[tuple[Tensor, Tensor]],
     ) -> None: ...
-    def run(self, inputs: Sequence[object], outputs: Sequence[object]) -> None:
-        """
-        Each has a `data_ptr()`, and the dtype, shape and strides that were compiled in.
-        """
 
-    def explain(self) -> str: ...
+class Launch:
+    def __init__(
+        self,
+        program: Program,
+        reads: Sequence[int],
+        allocate: object,
+        layouts: Sequence[object],
+        first_write: int,
+    ) -> None: ...
+    @property
+    def reads(self) -> list[int]: ...
+    def run(self, values: list[object]) -> None: ...
 
 class Stats:
     @property

@@ -22,7 +22,7 @@ from torch import fx
 from frit import fallback, nodes
 from frit.meta import Meta, Unsupported
 from frit.overlap import CheckOverlap
-from frit.plan import Call, Conform, Launch, Plan, Slot, Step, View
+from frit.plan import Call, Conform, Plan, Slot, Step, View, launch
 from frit.region import Region
 from frit.sizes import Sizes, is_number
 from frit.source import source_of
@@ -192,7 +192,7 @@ class _Compiler:
             self._slots.update({node: self._new_slot() for node in outputs})
             metas = [self._sizes.meta(node) for node in outputs]
             self._conform(self._region.inputs)
-            self._steps.append(Launch(program, list(self._region.inputs), metas, first))
+            self._steps.append(launch(program, list(self._region.inputs), metas, first))
         self._region = self._new_region()
 
     def _realize(self, node: fx.Node) -> int:

@@ -3,13 +3,12 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from itertools import starmap
 from typing import Any, Protocol
 
 import torch
 from torch import fx
 
-from frit._native import Error, Program
+from frit._native import Error, Launch, Program
 from frit.internals import empty_strided, is_plain, reinterpret
 from frit.meta import Meta, torch_dtype
 
@@ -40,21 +39,9 @@ def _layout(meta: Meta) -> tuple[tuple[int, ...], tuple[int, ...], torch.dtype]:
     return meta.shape, meta.strides, torch_dtype(meta.dtype)
 
 
-class Launch:
+def launch(program: Program, reads: Sequence[int], outputs: Sequence[Meta], first: int) -> Step:
     """Runs a program into new tensors, which go to the slots from `first` on."""
-
-    def __init__(
-        self, program: Program, reads: Sequence[int], outputs: Sequence[Meta], first: int
-    ) -> None:
-        self.reads = reads
-        self._program = program
-        self._read = reader(reads)
-        self._layouts = [_layout(each) for each in outputs]
-        self._writes = slice(first, first + len(outputs))
-
-    def run(self, values: Values) -> None:
-        values[self._writes] = outputs = [*starmap(empty_strided, self._layouts)]
-        self._program.run(self._read(values), outputs)
+    return Launch(program, reads, empty_strided, [_layout(each) for each in outputs], first)
 
 
 class View:

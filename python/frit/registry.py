@@ -59,7 +59,9 @@ def lowering(*ops: Any) -> Callable[[_Function], _Function]:
             if op in _lowerings:
                 raise ValueError(f"frit: {op} has two lowerings")
             if isinstance(op, OpOverload):
-                needed = {name for name, _, is_keyword_only in _parameters_of(op) if is_keyword_only}
+                needed = {
+                    name for name, _, is_keyword_only in _parameters_of(op) if is_keyword_only
+                }
                 if ignored := needed - keywords - _STORAGE_KEYWORDS:
                     raise ValueError(f"frit: the lowering of {op} ignores {sorted(ignored)}")
             _lowerings[op] = _Lowering(function, keywords)

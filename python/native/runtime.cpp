@@ -10,7 +10,6 @@ namespace {
 
 using namespace nb::literals;
 using Strided = std::vector<std::pair<Tensor, Strides>>;
-using Addresses = std::pmr::vector<void*>;
 
 void make_program(Program* program, const Strided& inputs, const Strided& outputs,
                   const std::vector<std::pair<Tensor, Tensor>>& stores) {
@@ -28,28 +27,47 @@ void make_program(Program* program, const Strided& inputs, const Strided& output
   new (program) Program(spec);
 }
 
-void read_addresses(const nb::sequence& tensors, Addresses& addresses) {
+void* address_of(nb::handle tensor) {
   static const nb::handle method = PyUnicode_InternFromString("data_ptr");
-  addresses.reserve(nb::len(tensors));
-  for (const nb::handle tensor : tensors) {
-    const nb::object address = tensor.attr(method)();
-    addresses.push_back(PyLong_AsVoidPtr(address.ptr()));
-    if (addresses.back() == nullptr && PyErr_Occurred() != nullptr) {
-      throw nb::python_error();
-    }
+  void* address = PyLong_AsVoidPtr(tensor.attr(method)().ptr());
+  if (address == nullptr && PyErr_Occurred() != nullptr) {
+    throw nb::python_error();
   }
+  return address;
 }
 
-void run_program(const Program& program, const nb::sequence& inputs, const nb::sequence& outputs) {
-  std::array<std::byte, 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
-  Addresses input_addresses(&memory);
-  Addresses output_addresses(&memory);
-  read_addresses(inputs, input_addresses);
-  read_addresses(outputs, output_addresses);
-  const nb::gil_scoped_release unlocked;
-  program.run(input_addresses, output_addresses);
-}
+/// A program whose inputs and outputs are the host's tensors, in the slots of a list. The caller
+/// vouches that the inputs have the dtypes, shapes and strides that were compiled in.
+struct Launch {
+  Program program;
+  std::vector<size_t> reads;
+  /// `allocate(*layout)` makes each output. They go to the slots from `first_write` on.
+  nb::object allocate;
+  std::vector<nb::tuple> layouts;
+  size_t first_write;
+
+  void run(nb::list values) const {
+    std::array<std::byte, 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+    std::pmr::vector<void*> addresses(&memory);
+    addresses.reserve(reads.size() + layouts.size());
+    for (const size_t slot : reads) {
+      addresses.push_back(address_of(values[slot]));
+    }
+    size_t slot = first_write;
+    for (const nb::tuple& layout : layouts) {
+      const nb::object output = nb::steal(PyObject_CallObject(allocate.ptr(), layout.ptr()));
+      if (!output.is_valid()) {
+        throw nb::python_error();
+      }
+      addresses.push_back(address_of(output));
+      values[slot++] = output;
+    }
+    const nb::gil_scoped_release unlocked;
+    const std::span<void* const> all(addresses);
+    program.run(all.first(reads.size()), all.subspan(reads.size()));
+  }
+};
 
 /// Calls `function` while a C++ guard lives, so that guards end in order and on their own thread.
 template <typename Guard, typename... Arguments>
@@ -92,12 +110,15 @@ void use_openmp(uintptr_t parallel, uintptr_t team_size, uintptr_t thread_number
 
 void bind_runtime(nb::module_& module) {
   nb::class_<Program>(module, "Program")
-      .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a)
-      .def("run", &run_program, "inputs"_a, "outputs"_a,
-           nb::sig("def run(self, inputs: collections.abc.Sequence[object], "
-                   "outputs: collections.abc.Sequence[object]) -> None"),
-           "Each has a `data_ptr()`, and the dtype, shape and strides that were compiled in.")
-      .def("explain", &Program::explain);
+      .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a);
+  nb::class_<Launch>(module, "Launch")
+      .def(nb::init<Program, std::vector<size_t>, nb::object, std::vector<nb::tuple>, size_t>(),
+           "program"_a, "reads"_a, "allocate"_a, "layouts"_a, "first_write"_a,
+           nb::sig("def __init__(self, program: Program, reads: collections.abc.Sequence[int], "
+                   "allocate: object, layouts: collections.abc.Sequence[object], "
+                   "first_write: int) -> None"))
+      .def_ro("reads", &Launch::reads)
+      .def("run", &Launch::run, "values"_a, nb::sig("def run(self, values: list[object]) -> None"));
   nb::class_<Stats>(module, "Stats")
       .def_ro("kernels_compiled", &Stats::kernels_compiled)
       .def_ro("kernels_launched", &Stats::kernels_launched)
