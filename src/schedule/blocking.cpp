@@ -72,6 +72,13 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, std::span<cons
   const int kept = std::countr_zero(stage.reduced);
   std::ranges::copy(block_lengths(lengths.subspan(kept), blocks.tile.depth),
                     blocks.lengths.begin() + kept);
+  // A short last tile would leave gaps between the terms, unless the axes outside it advance
+  // singly.
+  for (int axis = kept; axis < stage.rank(); ++axis) {
+    if (lengths[axis] < stage.extents[axis]) {
+      std::fill(blocks.lengths.begin() + kept, blocks.lengths.begin() + axis, 1);
+    }
+  }
   const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns) {
     Panel made{.strides = Strides(lengths.size())};
     made.pitch = spread_pitch(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);

@@ -18,5 +18,12 @@ TEST(Regression, ARowThatIsAllPaddingLoadsNothing) {
   EXPECT_THAT(api::wrap(greater), MatchesReference());
 }
 
+TEST(Regression, AContractionCutAlongItsInnerTermsHasNoGaps) {
+  // Few results and many terms, of which only the inner axis is long enough to share out.
+  const NodeRef left = slice(input({6, 4, 302}), 2, constant(0, DType::Int64), 301);
+  EXPECT_THAT(api::wrap(contract(left, input({4, 301, 64}), {{}, {}, {1, 2}, {0, 1}})),
+              MatchesReference());
+}
+
 }  // namespace
 }  // namespace frit::test
