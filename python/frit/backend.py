@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import fx
 
-from frit import fallback, internals, lowerings
+from frit import fallback, internals
 from frit.call import CompiledGraph
 from frit.decompositions import decompositions
 from frit.freezing import freeze
@@ -25,7 +25,6 @@ def backend(
     name: str | None = None,  # torch.compile passes on the name that the user gave the region.
 ) -> Callable[..., Any]:
     freezing = parse(mode, options).freezing
-    lowerings.load()
     mutated: list[int] = []
 
     def compile_forward(graph: fx.GraphModule, _: object, *, freezes: bool = False) -> Any:
@@ -37,7 +36,7 @@ def backend(
 
     compiled = internals.aot_autograd(
         fw_compiler=compile_forward,
-        bw_compiler=lambda graph, _: CompiledGraph(graph, inputs_are_guarded=False),
+        bw_compiler=lambda graph, _: CompiledGraph(graph, is_backward=True),
         inference_compiler=functools.partial(compile_forward, freezes=freezing),
         decompositions=decompositions(),
         partition_fn=partition,

@@ -23,16 +23,12 @@ class CompiledGraph:
         module: fx.GraphModule,
         *,
         mutated_inputs: Collection[int] = (),
-        inputs_are_guarded: bool = True,
+        is_backward: bool = False,
     ) -> None:
-        """Dynamo guards the layouts of a forward graph's inputs. Hooks may change a backward's."""
         self._compile_for = functools.partial(
-            compile_graph,
-            module,
-            mutated_inputs=mutated_inputs,
-            inputs_are_guarded=inputs_are_guarded,
+            compile_graph, module, mutated_inputs=mutated_inputs, is_backward=is_backward
         )
-        self._symbols = Symbols(module.graph.find_nodes(op="placeholder"))
+        self._symbols = Symbols(module.graph.find_nodes(op="placeholder"), is_backward)
         self._plans: dict[tuple[Number, ...], Plan] = {}
         self._lock = threading.Lock()
         mark_boxed(self)

@@ -29,10 +29,10 @@ from frit.source import source_of
 
 
 def compile_graph(
-    module: fx.GraphModule, sizes: Sizes, mutated_inputs: Collection[int], inputs_are_guarded: bool
+    module: fx.GraphModule, sizes: Sizes, mutated_inputs: Collection[int], is_backward: bool
 ) -> Plan:
     compiler = _Compiler(module, sizes)
-    compiler.check_inputs(mutated_inputs, inputs_are_guarded)
+    compiler.check_inputs(mutated_inputs, is_backward)
     return compiler.compile()
 
 
@@ -58,8 +58,9 @@ class _Compiler:
         self._fallbacks: list[fallback.Fallback] = []
         self._region = self._new_region()
 
-    def check_inputs(self, mutated: Collection[int], are_guarded: bool) -> None:
-        if not are_guarded:
+    def check_inputs(self, mutated: Collection[int], is_backward: bool) -> None:
+        # Dynamo guards the layouts of a forward graph's inputs. Hooks may change a backward's.
+        if is_backward:
             self._unchecked.update(self._slots.values())
         if mutated:
             metas = {slot: self._sizes.tensor(node) for node, slot in self._slots.items()}

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from frit.internals import expression_of
 from frit.meta import Meta, Unsupported, frit_dtype
@@ -22,7 +23,7 @@ def is_number(value: object) -> bool:
 class Symbols:
     """Where a call's arguments hold the value of each symbolic expression of the inputs."""
 
-    def __init__(self, inputs: Sequence[fx.Node]) -> None:
+    def __init__(self, inputs: Sequence[fx.Node], is_backward: bool) -> None:
         self._readers: dict[Any, Callable[[Sequence[Any]], Number]] = {}
         values = [node.meta.get("val") for node in inputs]
         for index, value in enumerate(values):
@@ -37,6 +38,11 @@ class Symbols:
             expression = expression_of(value)
             if expression.free_symbols and (node.users or expression not in offsets):
                 self._readers[expression] = operator.itemgetter(index)
+        if is_backward:
+            # What the forward graph found in its data may be new at every step.
+            self._readers = {
+                key: read for key, read in self._readers.items() if not free_unbacked_symbols(key)
+            }
         self._unread = dict.fromkeys(offsets - self._readers.keys(), 0)
         self.exist = bool(self._readers)
 

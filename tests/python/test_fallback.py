@@ -111,8 +111,11 @@ def test_sizes_and_numbers_that_depend_on_data() -> None:
         return chosen, chosen.sum() * x, x * (x > 1).sum().item()
 
     compiled = compile_whole(function)
-    for shift in (0, 1, -9):
+    check_call(compiled, function, leaf(20))
+    before = frit.stats().compile_seconds
+    for shift in (1, -9):
         check_call(compiled, function, (torch.randn(20) + shift).requires_grad_())
+    assert frit.stats().compile_seconds == before
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")
