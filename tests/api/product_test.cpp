@@ -225,6 +225,9 @@ TEST(Convolution, AndItsTransposeFollowTheirDefinitions) {
   check_convolutions({{1, 3, 5, 6}, {1, 3, 5, 4}, {3, 2}, {1, 1}, {1, 0}, {1, 2}}, 3, {0, 0});
   check_convolutions({{2, 4, 3, 3}, {2, 2, 3, 3}, {1, 1}, {1, 1}, {0, 0}}, 1, {0, 0});
   check_convolutions({{1, 2, 3, 4, 5}, {1, 3, 2, 3, 3}, {2, 2, 3}, {1, 2, 1}, {0, 1, 0}}, 1, {0});
+  // Strided windows that leave gaps, and that overlap too often to be added up as patches.
+  check_convolutions({{2, 3, 9, 7}, {2, 6, 3, 4}, {2, 1}, {3, 2}, {0, 0}}, 3, {1, 0});
+  check_convolutions({{1, 2, 40}, {1, 3, 4}, {35}, {2}, {1}}, 1, {1});
 }
 
 TEST(Convolution, TakesOneSample) {
@@ -308,6 +311,7 @@ TEST(Pooling, AndConvolutionRefuseMisuse) {
       {[&] { conv2d(x, weight, {}, 1, 0, 3); }, "the kernel spans 7 elements"},
       {[&] { conv2d(x, weight, {}, 1, 0, 1, 0); }, "does not split into 0 groups"},
       {[&] { conv_transpose2d(x, transpose(weight, 0, 1), {}, 2, 0, 2); }, "output padding 2"},
+      {[&] { conv_transpose2d(x, transpose(weight, 0, 1), {}, 2, 50); }, "would be empty"},
       {[&] { max_pool2d(x, 2, 2, 2); }, "at most half of the kernel"},
       {[&] { max_pool2d(ones({1, 0, 3}), 1); }, "an empty spatial axis"},
       {[&] { avg_pool2d(x.to(DType::Int32), 2); }, "must be floating"},

@@ -17,6 +17,9 @@ using api::SpatialOp;
 using MaybeTensor = std::optional<Tensor>;
 
 constexpr int kMaxSpatialRank = 3;
+/// Patches that overlap so often take as many times the memory of their sum. It admits a 7x7 kernel
+/// at stride 2.
+constexpr int kMostOverlaps = 16;
 
 /// Labels of axes. Each spatial axis has a position in the result, and a tap in the kernel.
 enum AxisLabel : int { Sample, Group, In, Out, Position, Tap = Position + kMaxSpatialRank };
@@ -62,34 +65,47 @@ api::Labelled split_groups(api::Labelled x, int label, int64_t groups) {
   return x;
 }
 
-/// Contracts the weight, whose first two axes have the given labels, with the windows of x.
-Tensor correlate(const Convolution& call, Labels weight_labels, const std::vector<Slide>& slides) {
-  const auto& [op, x, weight, bias, groups] = call;
-  const DType dtype = api::product_type(op.name, std::array{x, weight, bias.value_or(x)});
-  const int channel_axis = op.channel_axis(x);
-  const auto image_labels = [&, rank = op.rank](std::initializer_list<int> channels) {
-    Labels labels(channel_axis, Sample);
-    labels.insert(labels.end(), channels);
-    api::append_labels(labels, Position, rank);
-    return labels;
-  };
-  Labels window_labels = image_labels({In});
-  api::append_labels(window_labels, Tap, op.rank);
-  api::append_labels(weight_labels, Tap, op.rank);
-  const Labels result_labels = groups > 1 ? image_labels({Group, Out}) : image_labels({Out});
+/// The labels of an input or a result, with the given ones for its channels.
+Labels image_labels(const Convolution& call, std::initializer_list<int> channels) {
+  Labels labels(call.op.channel_axis(call.x), Sample);
+  labels.insert(labels.end(), channels);
+  api::append_labels(labels, Position, call.op.rank);
+  return labels;
+}
 
-  const Tensor windows = api::windows_of(op, api::widen(x, dtype), slides, 0);
-  const api::Labelled product = api::multiply(
-      split_groups({api::widen(weight, dtype), weight_labels}, weight_labels[0], groups),
-      split_groups({windows, window_labels}, In, groups), result_labels);
-  Tensor y = api::arrange(product, result_labels);
-  if (groups > 1) {
-    y = flatten(y, channel_axis, channel_axis + 1);
+DType product_type(const Convolution& call) {
+  return api::product_type(call.op.name,
+                           std::array{call.x, call.weight, call.bias.value_or(call.x)});
+}
+
+/// Contracts the weight, whose first two axes have the given labels, with a view of x. The result
+/// has the axes of an image, and then those of `extra`.
+Tensor apply_weight(const Convolution& call, Labels weight_labels, const api::Labelled& x,
+                    const Labels& extra = {}) {
+  api::append_labels(weight_labels, Tap, call.op.rank);
+  Labels labels = call.groups > 1 ? image_labels(call, {Group, Out}) : image_labels(call, {Out});
+  labels.insert(labels.end(), extra.begin(), extra.end());
+  const api::Labelled weight{api::widen(call.weight, product_type(call)), weight_labels};
+  const Tensor y = api::arrange(api::multiply(split_groups(weight, weight_labels[0], call.groups),
+                                              split_groups(x, In, call.groups), labels),
+                                labels);
+  const int channel_axis = call.op.channel_axis(call.x);
+  return call.groups > 1 ? flatten(y, channel_axis, channel_axis + 1) : y;
+}
+
+Tensor with_bias(const Convolution& call, Tensor y) {
+  if (call.bias) {
+    y += api::along_axis(call.op.name, "bias", *call.bias, y, call.op.channel_axis(call.x));
   }
-  if (bias) {
-    y += api::along_axis(op.name, "bias", *bias, y, channel_axis);
-  }
-  return y.to(dtype);
+  return y.to(product_type(call));
+}
+
+Tensor correlate(const Convolution& call, Labels weight_labels, const std::vector<Slide>& slides) {
+  Labels labels = image_labels(call, {In});
+  api::append_labels(labels, Tap, call.op.rank);
+  const Tensor windows =
+      api::windows_of(call.op, api::widen(call.x, product_type(call)), slides, 0);
+  return with_bias(call, apply_weight(call, std::move(weight_labels), {windows, labels}));
 }
 
 Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& padding,
@@ -100,25 +116,52 @@ Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& p
 }
 
 /// Spreads the input's elements a stride apart, and slides the mirrored kernel over them.
+Tensor correlate_spread(const Convolution& call, std::vector<Slide> slides) {
+  Tensor mirrored = call.weight;
+  int axis = 2;
+  for (Slide& slide : slides) {
+    slide.before = slide.reach() - slide.before;
+    slide.after = slide.reach() - slide.after;
+    slide.interior = std::exchange(slide.stride, 1) - 1;
+    mirrored = flip(mirrored, axis++);
+  }
+  return correlate({call.op, call.x, mirrored, call.bias, call.groups}, {In, Out}, slides);
+}
+
+/// Multiplies each element of the input by the whole kernel, and adds these patches up.
+Tensor add_patches(const Convolution& call, const std::vector<Slide>& slides) {
+  Labels taps;
+  api::append_labels(taps, Tap, call.op.rank);
+  const api::Labelled x{api::widen(call.x, product_type(call)), image_labels(call, {In})};
+  return with_bias(call, api::overlap_add(apply_weight(call, {In, Out}, x, taps), slides));
+}
+
 Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const Spatial& padding,
                            const Spatial& output_padding, const Spatial& dilation) {
   const SpatialOp& op = call.op;
   std::vector<Slide> slides = api::slides_of(op, kernel_of(call), stride, padding, dilation);
   require_channels(call, call.weight.size(0));
   const Shape extra = op.each_axis("output padding", output_padding, 0);
-  Tensor mirrored = call.weight;
+  bool is_strided = false;
+  Dim overlaps = 1;
   for (int axis = 0; axis < op.rank; ++axis) {
     Slide& slide = slides[axis];
     if (extra[axis] >= std::max(slide.stride, slide.dilation)) {
       fail("{}: the output padding {} must be less than the stride {} or the dilation {}", op.name,
            extra[axis], slide.stride, slide.dilation);
     }
-    slide.before = slide.reach() - slide.before;
-    slide.after = slide.before + extra[axis];
-    slide.interior = std::exchange(slide.stride, 1) - 1;
-    mirrored = flip(mirrored, axis + 2);
+    slide.after -= extra[axis];
+    const Dim covered = (call.x.size(axis - op.rank) - 1) * slide.stride + slide.reach() + 1;
+    if (covered <= slide.before + slide.after) {
+      fail("{}: the result would be empty: the padding {} crops all {} elements of spatial axis {}",
+           op.name, slide.before, covered + extra[axis], axis);
+    }
+    is_strided |= slide.stride > 1;
+    overlaps *= slide.overlaps();
   }
-  return correlate({op, call.x, mirrored, call.bias, call.groups}, {In, Out}, slides);
+  // A spread input is mostly zeros, and multiplying those is waste.
+  return is_strided && overlaps <= kMostOverlaps ? add_patches(call, slides)
+                                                 : correlate_spread(call, slides);
 }
 
 }  // namespace

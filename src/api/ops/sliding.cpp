@@ -1,11 +1,23 @@
 #include "api/ops/sliding.h"
 
 #include "api/handle.h"
+#include "frit/ops/elementwise.h"
+#include "frit/ops/indexing.h"
+#include "frit/ops/shape.h"
 #include "graph/build.h"
 #include "graph/fail.h"
 #include "graph/symbolic.h"
 
 namespace frit::api {
+namespace {
+
+Tensor pad_axis(const Tensor& x, int axis, const graph::Padding& edges) {
+  std::vector<graph::Padding> padding(x.ndim());
+  padding[axis] = edges;
+  return wrap(graph::pad(node_of(x), padding, graph::constant(0, x.dtype())));
+}
+
+}  // namespace
 
 int SpatialOp::channel_axis(const Tensor& x) const {
   if (x.ndim() != rank + 1 && x.ndim() != rank + 2) {
@@ -67,6 +79,30 @@ Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>
     windows = graph::window(windows, axis++, slide.size, slide.stride, slide.dilation);
   }
   return wrap(std::move(windows));
+}
+
+// Each window is cut into pieces of one stride. Piece n of window w then lands on piece w + n of
+// the result, so the sum has one shifted term for each n.
+Tensor overlap_add(Tensor windows, const std::vector<Slide>& slides) {
+  int axis = windows.ndim() - static_cast<int>(slides.size());
+  for (auto slide = slides.rbegin(); slide != slides.rend(); ++slide) {
+    const int within = axis--;
+    const int64_t pieces = slide->overlaps().value();
+    const Dim filler = pieces * slide->stride - slide->reach() - 1;
+    const Tensor whole =
+        pad_axis(moveaxis(windows, -1, within), within, {0, filler, slide->dilation - 1});
+    const auto shifted = [&](int64_t piece) {
+      return pad_axis(narrow(whole, within, piece * slide->stride, slide->stride), axis,
+                      {piece, pieces - 1 - piece});
+    };
+    Tensor total = shifted(0);
+    for (int64_t piece = 1; piece < pieces; ++piece) {
+      total += shifted(piece);
+    }
+    windows =
+        pad_axis(flatten(total, axis, within), axis, {-slide->before, -slide->after - filler});
+  }
+  return windows;
 }
 
 }  // namespace frit::api

@@ -33,6 +33,8 @@ struct Slide {
 
   /// The distance from a window's first element to its last.
   Dim reach() const { return (size - 1) * dilation; }
+  /// The most windows that span one element.
+  Dim overlaps() const { return reach() / stride + 1; }
 };
 
 /// Checks the usual settings, and gives their Slide for each spatial axis.
@@ -42,5 +44,9 @@ std::vector<Slide> slides_of(const SpatialOp& op, const Spatial& kernel, const S
 /// A view of x, [..., spatial...], as [..., window..., position in the window...].
 Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>& slides,
                   const Scalar& fill);
+
+/// The transpose of `windows_of`: lays windows where they belong, and adds what overlaps. The fill
+/// at the ends is cropped, and there is none between elements.
+Tensor overlap_add(Tensor windows, const std::vector<Slide>& slides);
 
 }  // namespace frit::api
