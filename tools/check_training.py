@@ -40,7 +40,8 @@ class NextTokenLogits(nn.Module):
 
 def gpt2() -> Task:
     """Learns to count in steps of seven."""
-    config = transformers.AutoConfig.for_model("gpt2", vocab_size=256, n_positions=64, n_embd=128)
+    config = transformers.AutoConfig.for_model("gpt2", n_positions=64, n_embd=128)
+    config.update({"vocab_size": 256, "bos_token_id": 0, "eos_token_id": 0})
     config.update({"n_layer": 4, "n_head": 4, "use_cache": False})
     config.update({"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0})
     model = NextTokenLogits(transformers.AutoModelForCausalLM.from_config(config))

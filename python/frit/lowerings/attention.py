@@ -47,7 +47,7 @@ def _attention(
     attn_mask: Tensor | None,
     scale: float | None,
 ) -> tuple[Tensor, Tensor]:
-    """Also returns the logsumexp of each query's scores, from which the backward op finds weights."""
+    """Also returns the logsumexp of each query's scores, which the backward op needs."""
     if dropout != 0:
         raise Unsupported("PyTorch does not define it with dropout")
     weights, total, shift = masked_exponentials(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from frit import _native as native
 from frit._native import DType, Tensor
@@ -214,7 +215,22 @@ def _batch_norm(
     )
 
 
-@lowering(aten.native_batch_norm_backward.default)
+# These two also return a workspace for their backward op, which is empty on the CPU.
+
+
+@lowering(aten._batch_norm_with_update_functional.default)
+def _batch_norm_with_update(*args: Any) -> tuple[Tensor, ...]:
+    x, weight, bias, mean, variance, momentum, eps = args
+    *results, mean, variance = _batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
+    return *results, native.zeros([0]), mean, variance
+
+
+@lowering(aten._batch_norm_no_update.default)
+def _batch_norm_no_update(*args: Any) -> tuple[Tensor, ...]:
+    return *_batch_norm_by_running_moments(*args), native.zeros([0])
+
+
+@lowering(aten.native_batch_norm_backward.default, aten.batch_norm_backward.default)
 def _batch_norm_backward(
     grad: Tensor,
     x: Tensor,
@@ -226,6 +242,7 @@ def _batch_norm_backward(
     training: bool,
     eps: float,
     output_mask: Sequence[bool],
+    workspace: Tensor | None = None,
 ) -> list[Tensor | None]:
     if not training:
         mean, inverse_deviation = running_mean, native.rsqrt(widened(running_variance) + eps)
