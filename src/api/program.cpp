@@ -3,14 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_map>
 
 #include "api/handle.h"
 #include "graph/build.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
-#include "runtime/pool.h"
 #include "runtime/run.h"
 #include "runtime/stack_memory.h"
 #include "runtime/trace.h"
@@ -162,9 +160,7 @@ struct Program::State {
           continue;
         }
         if (!is_target(input)) {
-          auto* copy = copies.emplace_back(runtime::allocate(extent.bytes())).get();
-          std::memcpy(copy, static_cast<std::byte*>(inputs[input]) + extent.begin, extent.bytes());
-          inputs[input] = static_cast<std::byte*>(copy) - extent.begin;
+          copies.push_back(runtime::move_to_copy(inputs[input], extent.begin, extent.end));
         } else if (inputs[input] == inputs[target]) {  // two that merely interleave are fine
           fail("Program::run: inputs {} and {} are both stored to, so they cannot share memory",
                target, input);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <map>
 #include <set>
 
 #include "graph/alias.h"
@@ -59,12 +60,19 @@ void require_runnable(const Node& node) {
   }
 }
 
+bool is_update(const Node& node) { return node.op == Op::Update || node.op == Op::Scatter; }
+
+int64_t bytes_reached(const Node& node) {
+  const graph::Reach reach = graph::reach_of(node.shape, node.buffer()->strides);
+  return (reach.end - reach.begin) * size_of(node.dtype);
+}
+
 bool is_kept(const Node& node, Keep keep) {
   if (keep == Keep::Computed) {
     const graph::OpKind kind = graph::info(node.op).kind;
     return kind != graph::OpKind::Source && is_worth_storing(node) && !node.is_traced();
   }
-  return keep == Keep::Updates && (node.op == Op::Update || node.op == Op::Scatter);
+  return keep == Keep::Updates && is_update(node);
 }
 
 void add_attributes(const graph::Attributes& attributes, Key& key) {
@@ -99,6 +107,9 @@ Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
   }
   const size_t asked_for = outputs_.size();
   find_survivors(purpose, keep);
+  if (purpose != Purpose::Trace) {
+    donate_past_views();
+  }
   if (purpose == Purpose::Evaluate) {
     for (const Entry& entry : entries_) {
       if (entry.role == Role::Operation && is_held(entry)) {
@@ -235,6 +246,46 @@ void Capture::find_survivors(Purpose purpose, Keep keep) {
       for (const int operand : operands_of(entry)) {
         entries_[operand].survives = true;
       }
+    }
+  }
+}
+
+/// In `x = slice_update(x, x[i] + 1, ...)` a view shares the memory of the base. If nothing else
+/// does, a copy of the view costs less than one of the base.
+void Capture::donate_past_views() {
+  const auto dying_storage = [](const Entry& entry) -> const void* {
+    const graph::Buffer* buffer = entry.role == Role::Input ? entry.node->buffer() : nullptr;
+    return buffer != nullptr && buffer->owned && !entry.survives ? buffer->storage.get() : nullptr;
+  };
+  std::pmr::map<const void*, Entry*> bases(&memory_);
+  for (const Entry& entry : entries_) {
+    if (entry.role == Role::Operation && is_update(*entry.node)) {
+      Entry& base = entries_[operands_of(entry)[0]];
+      if (!base.donated && dying_storage(base) != nullptr) {
+        bases.emplace(dying_storage(base), &base);
+      }
+    }
+  }
+  if (bases.empty()) {
+    return;
+  }
+  std::pmr::map<Entry*, std::pmr::vector<int>> views_of(&memory_);
+  int place = 0;
+  for (const Entry& entry : entries_) {
+    const auto base = bases.find(dying_storage(entry));
+    if (base != bases.end() && base->second != &entry) {
+      views_of[base->second].push_back(place);
+    }
+    place += entry.role == Role::Input ? 1 : 0;
+  }
+  for (const auto& [base, views] : views_of) {
+    int64_t bytes = 0;
+    for (const int view : views) {
+      bytes += bytes_reached(*inputs_[view]);
+    }
+    if (bytes < bytes_reached(*base->node) && can_donate(*base->node, std::ssize(views))) {
+      base->donated = true;
+      set_aside_.insert(set_aside_.end(), views.begin(), views.end());
     }
   }
 }

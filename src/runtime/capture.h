@@ -50,6 +50,8 @@ class Capture {
   std::span<graph::Node* const> inputs() const { return inputs_; }
   std::span<graph::Node* const> constants() const { return constants_; }
   std::span<graph::Node* const> outputs() const { return outputs_; }
+  /// The places of the inputs that lie in a donated input's memory, and must be read from a copy.
+  std::span<const int> set_aside() const { return set_aside_; }
 
   /// Everything that a program depends on, but for the values of constants.
   void add_to(Key& key) const;
@@ -93,6 +95,7 @@ class Capture {
   void add_output(int position);
   void find_carried();
   void find_survivors(Purpose purpose, Keep keep);
+  void donate_past_views();
   void release_claims();
 
   /// Enough for an expression of some tens of nodes.
@@ -103,6 +106,7 @@ class Capture {
   std::pmr::vector<graph::Node*> inputs_{&memory_};
   std::pmr::vector<graph::Node*> constants_{&memory_};
   std::pmr::vector<graph::Node*> outputs_{&memory_};
+  std::pmr::vector<int> set_aside_{&memory_};
   bool has_claims_ = false;
 };
 

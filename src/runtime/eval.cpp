@@ -1,6 +1,7 @@
 #include "runtime/eval.h"
 
 #include "graph/fail.h"
+#include "graph/shape.h"
 #include "runtime/program_cache.h"
 #include "runtime/run.h"
 
@@ -32,6 +33,13 @@ void compute(Capture& capture) {
   for (const Node* input : capture.inputs()) {
     buffers.push_back(input->buffer());
     addresses.push_back(buffers.back()->data);
+  }
+  std::vector<std::shared_ptr<void>> copies;
+  for (const int place : capture.set_aside()) {
+    const Node& view = *capture.inputs()[place];
+    const auto [begin, end] = graph::reach_of(view.shape, view.buffer()->strides);
+    const int64_t size = size_of(view.dtype);
+    copies.push_back(move_to_copy(addresses[place], begin * size, end * size));
   }
   for (const int place : cached->arguments) {
     addresses.push_back(&capture.constants()[place]->attributes.bits);

@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include <chrono>
+#include <cstring>
 
 #include "graph/fail.h"
 #include "graph/shape.h"
@@ -110,9 +111,16 @@ std::vector<BadIndex> run_into_buffers(const Program& program, std::span<void* c
   return run(program, inputs, addresses);
 }
 
-bool can_donate(const graph::Node& node) {
+std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end) {
+  std::shared_ptr<void> copy = allocate(end - begin);
+  std::memcpy(copy.get(), static_cast<std::byte*>(address) + begin, end - begin);
+  address = static_cast<std::byte*>(copy.get()) - begin;
+  return copy;
+}
+
+bool can_donate(const graph::Node& node, int64_t views) {
   const graph::Buffer* buffer = node.buffer();
-  if (buffer == nullptr || !buffer->owned || buffer->storage.use_count() != 1) {
+  if (buffer == nullptr || !buffer->owned || buffer->storage.use_count() != 1 + views) {
     return false;
   }
   // The count is read without ordering, and another thread may just have finished with a view.

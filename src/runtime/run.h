@@ -37,7 +37,11 @@ inline void throw_first(const std::vector<BadIndex>& bad_indices) {
   }
 }
 
-/// Whether a result may overwrite the buffer, given that nothing else will read the node.
-bool can_donate(const graph::Node& node);
+/// Copies the bytes from `begin` to `end` of an input, and points its address into the copy.
+std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end);
+
+/// Whether a result may overwrite the buffer, given that nothing else will read the node, nor that
+/// many views of it.
+bool can_donate(const graph::Node& node, int64_t views = 0);
 
 }  // namespace frit::runtime

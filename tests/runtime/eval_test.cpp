@@ -179,6 +179,21 @@ TEST(InPlace, AppendingToACacheKeepsItsMemoryAndStopsCompiling) {
   }
 }
 
+TEST(InPlace, AnUpdateMayReadViewsOfItsOwnBase) {
+  Tensor x = tensor({1, 2, 3, 4, 5, 6});
+  const void* memory = x.raw_data();
+  const Tensor doubled = slice(x, 0, 1, 2) * 2;
+  x = slice_update(x, flip(slice(x, 0, 0, 3), 0), 0, 1);
+  EXPECT_THAT(x, HasValues({1, 3, 2, 1, 5, 6}));
+  EXPECT_NE(x.raw_data(), memory);  // `doubled` can still read the old value
+  EXPECT_THAT(doubled, HasValues({4}));
+
+  memory = x.raw_data();
+  x = slice_update(x, flip(slice(x, 0, 0, 3), 0), 0, 1);
+  EXPECT_THAT(x, HasValues({1, 2, 3, 1, 5, 6}));
+  EXPECT_EQ(x.raw_data(), memory);
+}
+
 TEST(InPlace, WhateverCanStillReadTheOldValueKeepsIt) {
   const std::vector<std::function<Tensor(const Tensor&)>> readers{
       [](const Tensor& old) { return old; },
