@@ -46,7 +46,7 @@ struct Launch {
   std::vector<nb::tuple> layouts;
   size_t first_write;
 
-  void run(nb::list values) const {
+  void run(const nb::list& values) const {
     std::array<std::byte, 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
     std::pmr::vector<void*> addresses(&memory);
