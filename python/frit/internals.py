@@ -11,6 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
+from torch._inductor.inductor_prims import fma
 from torch._ops import OpOverload
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 
@@ -20,6 +21,7 @@ __all__ = [
     "core_decompositions",
     "empty_strided",
     "expression_of",
+    "fma",
     "get_decompositions",
     "innermost_fn",
     "is_plain",

@@ -84,9 +84,10 @@ def test_twenty_adam_steps_and_then_inference_follow_eager(
 
 
 OPTIMIZERS = {
-    "AdamW": {"amsgrad": True, "maximize": True},
-    "SGD": {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1},
-    "RMSprop": {"centered": True, "momentum": 0.5},
+    "Adam": {"foreach": False},
+    "AdamW": {"foreach": True, "amsgrad": True, "maximize": True},
+    "SGD": {"foreach": True, "momentum": 0.9, "nesterov": True, "weight_decay": 0.1},
+    "RMSprop": {"foreach": True, "centered": True, "momentum": 0.5},
 }
 
 
@@ -95,7 +96,7 @@ def test_optimizer(name: str) -> None:
     ours = [torch.randn(5, 7, requires_grad=True), torch.randn(33, requires_grad=True)]
     theirs = copy.deepcopy(ours)
     compiled, eager = (
-        getattr(torch.optim, name)(each, lr=0.01, foreach=True, **OPTIMIZERS[name]).step
+        getattr(torch.optim, name)(each, lr=0.01, **OPTIMIZERS[name]).step
         for each in (ours, theirs)
     )
     compiled = torch.compile(compiled, backend="frit")

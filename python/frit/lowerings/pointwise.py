@@ -8,6 +8,7 @@ import torch
 
 from frit import _native as native
 from frit._native import DType, Tensor
+from frit.internals import fma
 from frit.lowerings.operands import Number, Operand, converted, widened, wrapped
 from frit.meta import frit_dtype
 from frit.registry import Meta, aten, lowering, prims
@@ -114,6 +115,13 @@ _register_scaling(native.sub, aten.rsub, swapped=True)
 @lowering(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
 def div(a: Operand, b: Operand, *, rounding_mode: str | None = None, out: Meta) -> Tensor:
     return _apply(_QUOTIENTS[rounding_mode], a, b, out=out)
+
+
+@lowering(fma)
+def multiply_add(a: Operand, b: Operand, c: Operand, *, out: Meta) -> Tensor:
+    """Dynamo writes `addcmul_` and its kin with this, in optimizers above all."""
+    wide = widened(converted(0, out.dtype)).dtype
+    return converted(a, wide) * converted(b, wide) + converted(c, wide)
 
 
 @lowering(aten.round.decimals)
