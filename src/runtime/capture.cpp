@@ -112,7 +112,7 @@ Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
   }
   if (purpose == Purpose::Evaluate) {
     for (const Entry& entry : entries_) {
-      if (entry.role == Role::Operation && is_held(entry)) {
+      if (entry.role == Role::Operation && is_held(entry) && !is_update(*entry.node)) {
         entry.node->visit.position = kOnceHeld;
       }
     }

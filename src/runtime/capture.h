@@ -77,7 +77,8 @@ class Capture {
     /// How often it is an operand of another entry.
     int uses = 0;
     bool is_output = false;
-    /// Something else held it during an earlier evaluation that did not ask for it.
+    /// Something else held it during an earlier evaluation that did not ask for it. An update never
+    /// counts, as it is always kept, and a cache is no reason to store what is computed from it.
     bool was_held = false;
     /// It is, or is computed from, a node that was held and no longer is.
     bool is_carried = false;
