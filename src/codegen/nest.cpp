@@ -152,10 +152,15 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
   });
 }
 
-void Nest::prefetch(std::span<const Point> points, const Rows& rows) const {
+bool Nest::reads_far() const {
+  return std::ranges::any_of(streams_,
+                             [&](const Location& each) { return each.is_far(frame_.target()); });
+}
+
+void Nest::prefetch(std::span<const Point> points, const Rows& rows, size_t row) const {
   for (const Location& location : streams_) {
     const int64_t ahead = prefetch_distance(location, rows, frame_.target());
-    if (ahead != 0) {
+    if (ahead != 0 && (row == 0 || schedule::has(location.address.axes(), rows.axis))) {
       prefetch_run(location, points[0].first_offset(location),
                    std::ssize(points) * stage_.loops.lanes, ahead);
     }

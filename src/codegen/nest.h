@@ -51,8 +51,9 @@ class Nest {
   void evaluate(std::span<Point> points) const;
   const Location& location_of(int load) const { return locations_[load]; }
 
-  /// For neighbouring points.
-  void prefetch(std::span<const Point> points, const Rows& rows) const;
+  /// For neighbouring points, in the given one of the rows that are walked at once.
+  void prefetch(std::span<const Point> points, const Rows& rows, size_t row = 0) const;
+  bool reads_far() const;
 
  private:
   void join_loops(const Region& region, const Location& destination);

@@ -21,6 +21,7 @@ class Point {
 
   int lanes() const { return stage_->loops.lanes; }
   bool is_full() const { return !count_; }
+  Value position(int axis) const { return at_[axis]; }
   void move(int axis, Value position) { at_[axis] = position; }
   /// Promises that none of these is negative in any lane. The set must outlive the point.
   void assume(const std::set<Index>& conditions) { assumed_ = &conditions; }

@@ -25,8 +25,10 @@ int64_t prefetch_distance(const Location& location, const Rows& rows,
   const int64_t row_bytes = rows.length * location.element_bytes;
   const bool is_in_memory = location.slot_bytes > kSharedCacheRatio * target.l2_bytes;
   const bool short_rows = pitch > rows.length && row_bytes <= kShortRow;
-  const bool several_rows =
-      pitch > 0 && rows.at_once > 1 && rows.at_once * row_bytes <= target.l2_bytes / 2;
+  const bool several_rows = pitch > 0 && rows.at_once > 1;
+  if (location.is_far(target) && several_rows && row_bytes > 4 * kShortRow) {
+    return kStreamAhead / 2;
+  }
   if (location.is_far(target) && (short_rows || several_rows)) {
     return std::max(schedule::ceil_divide(kShortRow, row_bytes), rows.at_once) * pitch *
            location.element_bytes;

@@ -7,6 +7,7 @@
 #include "codegen/nest.h"
 #include "codegen/stages.h"
 #include "schedule/blocking.h"
+#include "schedule/loops.h"
 
 namespace frit::codegen {
 namespace {
@@ -52,8 +53,13 @@ class Reduction {
   }
 
   void emit(Value is_first) {
-    nest_.walk(outer_,
-               [&] { along_lanes_ ? reduce_along_lanes(is_first) : reduce_each_lane(is_first); });
+    if (!along_lanes_) {
+      nest_.walk(outer_, [&] { reduce_each_lane(is_first); });
+    } else if (stage_.loops.jammed_axis == kAbsent) {
+      nest_.walk(outer_, [&] { reduce_along_lanes({nest_.here()}, nest_.unroll(), is_first); });
+    } else {
+      nest_.walk(LoopList(outer_).first(outer_.size() - 1), [&] { reduce_jammed(is_first); });
+    }
   }
 
  private:
@@ -95,19 +101,45 @@ class Reduction {
     return total;
   }
 
-  void finish(const Point& point, Value result, Value is_first) {
-    if (!is_first.constant()) {
-      result = select(is_first, result,
-                      combine(stage_.combiner, dtype_, point.load(destination_, dtype_), result));
+  /// Every result is loaded before any is stored, as two of the points may be the same.
+  void finish(std::span<const Point> points, std::vector<Value> results, Value is_first) {
+    for (size_t n = 0; n < points.size() && !is_first.constant(); ++n) {
+      const Value before = points[n].load(destination_, dtype_);
+      results[n] =
+          select(is_first, results[n], combine(stage_.combiner, dtype_, before, results[n]));
     }
-    point.store(destination_, result);
+    for (size_t n = 0; n < points.size(); ++n) {
+      points[n].store(destination_, results[n]);
+    }
   }
 
-  /// The lanes hold parts of one result.
-  void reduce_along_lanes(Value is_first) {
+  /// Memory is fastest when each of several rows gives one cache line in turn.
+  int vectors_in_a_line() const {
+    return static_cast<int>(
+        std::clamp<int64_t>(schedule::kAlignment / (stage_.loops.lanes * size_of(dtype_)), 1, 2));
+  }
+
+  /// Past the end of the axis, the last row is worked on again.
+  void reduce_jammed(Value is_first) {
+    const auto& [axis, interval] = outer_.back();
+    const int64_t count = std::min<int64_t>(schedule::kJammedRows, interval.most);
+    builder_.loop(builder_.index(0), interval.length, count, [&](Value offset) {
+      std::vector<Point> rows(count, nest_.here());
+      for (int n = 0; n < count; ++n) {
+        const Value row =
+            interval.granule % count == 0 ? offset + n : min(offset + n, interval.length - 1);
+        rows[n].move(axis, interval.begin + row);
+      }
+      const bool is_few = stage_.extents[axis] < schedule::kJammedRows;
+      reduce_along_lanes(rows, is_few ? 2 : vectors_in_a_line(), is_first);
+    });
+  }
+
+  /// The lanes hold parts of one result, for each of `rows`.
+  void reduce_along_lanes(const std::vector<Point>& rows, int unroll, Value is_first) {
     const int lanes = stage_.loops.lanes;
-    const int unroll = static_cast<int>(std::min<int64_t>(
-        nest_.unroll(), schedule::ceil_divide(reduced_.back().interval.most, lanes)));
+    unroll = static_cast<int>(
+        std::min<int64_t>(unroll, schedule::ceil_divide(reduced_.back().interval.most, lanes)));
     const int64_t width = int64_t{lanes} * unroll;
     const int64_t run = std::min(width, reduced_.back().interval.most);
     std::vector<int64_t> blocks = blocks_of(reduced_, kLongestRun * run);
@@ -116,18 +148,33 @@ class Reduction {
     const DType wide = cascades && dtype_ == DType::Float32 && stage_.combiner == graph::Op::Add
                            ? DType::Float64
                            : dtype_;
-    const Value total = builder_.variable(convert(identity_, wide));
+    std::vector<Value> totals(rows.size());
+    std::ranges::generate(totals, [&] { return builder_.variable(convert(identity_, wide)); });
+    const int jammed = stage_.loops.jammed_axis;
     walk_blocks(reduced_, blocks, builder_, [&](LoopList block, Value /*is_first*/) {
-      const std::vector<Value> variables = accumulators(unroll);
-      nest_.walk_vectors(block, unroll, [&](std::span<Point> points) {
-        nest_.prefetch(points, {});
-        accumulate(points, variables);
+      std::vector<std::vector<Value>> variables(rows.size());
+      std::ranges::generate(variables, [&] { return accumulators(unroll); });
+      nest_.walk_vectors(block, unroll, [&](std::span<Point> vectors) {
+        for (size_t row = 0; row < rows.size(); ++row) {
+          std::vector<Point> points(vectors.begin(), vectors.end());
+          for (size_t n = 0; n < points.size() && jammed != kAbsent; ++n) {
+            points[n].move(jammed, rows[row].position(jammed));
+          }
+          nest_.prefetch(points, {jammed, reduced_.back().interval.most, std::ssize(rows)}, row);
+          accumulate(points, variables[row]);
+        }
       });
-      const Value part = convert(combine_lanes(variables), wide);
-      builder_.assign(total,
-                      cascades ? combine(stage_.combiner, wide, builder_.read(total), part) : part);
+      for (size_t row = 0; row < rows.size(); ++row) {
+        const Value part = convert(combine_lanes(variables[row]), wide);
+        builder_.assign(
+            totals[row],
+            cascades ? combine(stage_.combiner, wide, builder_.read(totals[row]), part) : part);
+      }
     });
-    finish(nest_.here(), convert(builder_.read(total), dtype_), is_first);
+    for (Value& total : totals) {
+      total = convert(builder_.read(total), dtype_);
+    }
+    finish(rows, totals, is_first);
   }
 
   /// Each lane has a result of its own, to which it adds a few rows at a time.
@@ -139,19 +186,22 @@ class Reduction {
                                        static_cast<double>(stage_.loops.lanes * nest_.unroll())) {
       limit = std::max(kLongestRun, root);
     }
+    const bool streams = limit <= 2 * kRowsAtOnce && nest_.reads_far();
+    const int unroll = streams ? std::min(nest_.unroll(), vectors_in_a_line()) : nest_.unroll();
     walk_blocks(reduced_, blocks_of(reduced_, limit), builder_, [&](LoopList block, Value starts) {
       const Rows rows_ahead{block.back().axis, inner_.back().interval.most,
                             block.back().interval.most};
-      nest_.walk_vectors(inner_, nest_.unroll(), [&](std::span<Point> results) {
+      nest_.walk_vectors(inner_, unroll, [&](std::span<Point> results) {
         const std::vector<Value> variables = accumulators(results.size());
         nest_.walk(block, [&] {
           std::vector<Point> points = nest_.moved(results, block);
           nest_.prefetch(points, rows_ahead);
           accumulate(points, variables);
         });
-        for (size_t n = 0; n < results.size(); ++n) {
-          finish(results[n], builder_.read(variables[n]), is_first & starts);
-        }
+        std::vector<Value> sums;
+        std::ranges::transform(variables, std::back_inserter(sums),
+                               [&](Value each) { return builder_.read(each); });
+        finish(results, sums, is_first & starts);
       });
     });
   }

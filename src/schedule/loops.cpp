@@ -144,6 +144,7 @@ class Chooser {
     Loops loops{.order = std::move(order), .vector_axis = axis, .interleaved_axis = interleaved};
     loops.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(run, 1, lanes_)));
     find_transposed_axis(loops);
+    loops.jammed_axis = reduces ? find_jammed_axis(loops) : kAbsent;
     if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
       loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
     }
@@ -163,6 +164,22 @@ class Chooser {
     loops.cost_per_point = (cost * std::ceil(length / loops.lanes) + kLoopEntryCost) / length +
                            (reduces ? kHorizontalCost / stage_.points(stage_.reduced) : 0);
     return loops;
+  }
+
+  /// The innermost kept axis, if the body is mostly loads and one of them is the same all along it.
+  int find_jammed_axis(const Loops& loops) const {
+    constexpr int kMostArithmetic = 4;
+    constexpr int kLeastVectors = 8;
+    const int kept = static_cast<int>(loops.order.size()) - std::popcount(stage_.reduced);
+    if (kept <= 0 || stage_.body.arithmetic_cost() > kMostArithmetic ||
+        stage_.points(stage_.reduced) < kLeastVectors * loops.lanes) {
+      return kAbsent;
+    }
+    const int axis = loops.order[kept - 1];
+    const auto is_shared = [&](const auto& load) {
+      return has(load.first->axes, loops.vector_axis) && !has(load.first->axes, axis);
+    };
+    return std::ranges::any_of(loads_, is_shared) ? axis : kAbsent;
   }
 
   void find_transposed_axis(Loops& loops) const {

@@ -11,6 +11,8 @@ namespace frit::schedule {
 
 /// A transposing load fetches this many neighbours for each lane.
 inline constexpr int kTransposedRun = 4;
+/// So many positions of a jammed axis are worked on at once.
+inline constexpr int kJammedRows = 4;
 
 /// All the axes, from the slowest to the fastest in the largest thing that the stage reads.
 std::vector<int> order_of_reads(const Pipeline& pipeline, const Stage& stage);

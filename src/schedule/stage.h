@@ -89,6 +89,8 @@ struct Loops {
   int transposed_axis = kAbsent;
   /// A tiny axis along which the destination is contiguous. Its vectors are stored interleaved.
   int interleaved_axis = kAbsent;
+  /// A reduction works on several positions of this axis at once, since they share an operand.
+  int jammed_axis = kAbsent;
   /// For a Contract, the cost of packing one element of each operand.
   std::array<double, 2> packing_costs = {};
   /// Rough time for one point, where adding two vectors takes 1.

@@ -8,6 +8,7 @@
 #include "schedule/arena.h"
 #include "schedule/blocking.h"
 #include "schedule/cost.h"
+#include "schedule/loops.h"
 #include "schedule/plan.h"
 
 namespace frit::schedule {
@@ -42,6 +43,7 @@ void find_granules(const Pipeline& pipeline, Cluster& cluster, const Target& tar
       const int64_t line = kAlignment / size_of(pipeline.values[stage.value].dtype);
       keep_whole(stage.loops.vector_axis, std::max<int64_t>(stage.loops.lanes, line));
       keep_whole(stage.loops.transposed_axis, line);
+      keep_whole(stage.loops.jammed_axis, kJammedRows);
     }
   }
 }
