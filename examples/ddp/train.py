@@ -43,8 +43,9 @@ def gradient_error(model: nn.Module, x: Tensor, target: Tensor) -> float:
     """The worst relative distance of a gradient from eager's on the batch of all the ranks."""
     reference = copy.deepcopy(model)
     expected = torch.autograd.grad(reference(x, target), list(reference.parameters()))
-    pairs = zip(model.parameters(), expected, strict=True)
-    return float(torch.stack([(p.grad - want).norm() / want.norm() for p, want in pairs]).max())
+    averaged = [each.grad for each in model.parameters() if each.grad is not None]
+    pairs = zip(averaged, expected, strict=True)
+    return float(torch.stack([(got - want).norm() / want.norm() for got, want in pairs]).max())
 
 
 def main() -> None:
