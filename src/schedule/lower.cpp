@@ -1,13 +1,9 @@
 #include "schedule/lower.h"
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
 
-#include "graph/fail.h"
 #include "graph/shape.h"
-#include "schedule/inlining.h"
-#include "schedule/views.h"
+#include "schedule/lowering.h"
 
 namespace frit::schedule {
 namespace {
@@ -21,15 +17,6 @@ constexpr int kMostStepsInAStage = 256;
 constexpr int kLargestIndex = 64;
 /// With so few rows a contraction is bound by reading its other operand, and packing that is waste.
 constexpr double kFewRows = 4;
-
-/// One place where an instruction is read.
-struct Use {
-  int stage = kAbsent;
-  Coordinates coordinates;
-  std::vector<Index> guard = {};
-
-  friend bool operator==(const Use&, const Use&) = default;
-};
 
 /// The axes that stages and values keep: those with several elements, and that of a scan or sort.
 std::vector<int> kept_axes(const Instruction& instruction) {
@@ -51,498 +38,284 @@ List select(const List& list, const std::vector<int>& positions) {
   return selected;
 }
 
-class Lowering {
- public:
-  Lowering(const graph::Graph& graph, bool fuse)
-      : graph_(graph),
-        fuse_(fuse),
-        costs_(recomputation_costs(graph)),
-        uses_(graph.size()),
-        value_of_(graph.size(), kAbsent),
-        check_of_(graph.size()) {}
+}  // namespace
 
-  Pipeline run() && {
-    for (int output = 0; output < std::ssize(graph_.outputs); ++output) {
-      request_output(output);
-    }
-    for (int id = graph_.size() - 1; id >= 0; --id) {
-      visit(id);
-    }
-    for (int stage = static_cast<int>(pipeline_.stages.size()) - 1; stage >= 0; --stage) {
-      gather_body(pipeline_.stages[stage]);
-      pipeline_.order.push_back(stage);
-    }
-    return std::move(pipeline_);
+Pipeline Lowering::run() && {
+  for (int output = 0; output < std::ssize(graph_.outputs); ++output) {
+    request_output(output);
   }
-
- private:
-  // Steps live in one pool until the end. A use reserves its step, and the instruction fills it in.
-
-  int step(Expr expr) {
-    pool_.push_back(std::move(expr));
-    return static_cast<int>(pool_.size()) - 1;
+  for (int id = graph_.size() - 1; id >= 0; --id) {
+    visit(id);
   }
-
-  static Expr apply(Op op, DType dtype, std::vector<int> operands) {
-    return {.kind = Kind::Apply, .dtype = dtype, .op = op, .operands = std::move(operands)};
+  for (int stage = static_cast<int>(pipeline_.stages.size()) - 1; stage >= 0; --stage) {
+    gather_body(pipeline_.stages[stage]);
+    pipeline_.order.push_back(stage);
   }
+  return std::move(pipeline_);
+}
 
-  /// Stands for another step, and is gone once bodies are gathered.
-  static Expr same_as(int other) { return apply(Op::Detach, DType::Bool, {other}); }
+int Lowering::step(Expr expr) {
+  pool_.push_back(std::move(expr));
+  return static_cast<int>(pool_.size()) - 1;
+}
 
-  int use(int id, Use where) {
-    size_t hash = static_cast<size_t>(id) * 1000003 + where.stage;
-    for (const Index& coordinate : where.coordinates) {
-      hash = hash * 1000003 + coordinate.hash();
+Expr Lowering::apply(Op op, DType dtype, std::vector<int> operands) {
+  return {.kind = Kind::Apply, .dtype = dtype, .op = op, .operands = std::move(operands)};
+}
+
+Expr Lowering::same_as(int other) { return apply(Op::Detach, DType::Bool, {other}); }
+
+int Lowering::use(int id, Use where) {
+  size_t hash = static_cast<size_t>(id) * 1000003 + where.stage;
+  for (const Index& coordinate : where.coordinates) {
+    hash = hash * 1000003 + coordinate.hash();
+  }
+  for (auto [known, end] = use_by_hash_.equal_range(hash); known != end; ++known) {
+    if (const auto [user, place] = known->second; user == id && uses_[id][place].first == where) {
+      return uses_[id][place].second;
     }
-    for (auto [known, end] = use_by_hash_.equal_range(hash); known != end; ++known) {
-      if (const auto [user, place] = known->second; user == id && uses_[id][place].first == where) {
-        return uses_[id][place].second;
+  }
+  ++steps_in_stage_[where.stage];
+  use_by_hash_.emplace(hash, std::pair(id, uses_[id].size()));
+  uses_[id].emplace_back(std::move(where), step({}));
+  return uses_[id].back().second;
+}
+
+int Lowering::use_broadcast(int id, const Use& where) {
+  return use(
+      id, {where.stage, broadcast_coordinates(where.coordinates, graph_[id].shape), where.guard});
+}
+
+void Lowering::gather_body(Stage& stage) const {
+  stage.gather_body(pool_, [](const Expr& copy) {
+    return copy.kind == Kind::Apply && copy.op == Op::Detach ? copy.operands[0] : kAbsent;
+  });
+  std::ranges::reverse(stage.instructions);
+}
+
+void Lowering::visit(int id) {
+  const Instruction& instruction = graph_[id];
+  if (instruction.op == Op::Store) {
+    lower_store(id);
+    return;
+  }
+  if (uses_[id].empty() && value_of_[id] == kAbsent) {
+    return;
+  }
+  const bool inlined = value_of_[id] == kAbsent && should_inline(id);
+  if (!inlined) {
+    lower_to_stage(id);
+  }
+  for (const auto& [where, reserved] : uses_[id]) {
+    Expr expr = inlined ? expand(id, where) : load(id, where);
+    pool_[reserved] = std::move(expr);
+  }
+}
+
+bool Lowering::should_inline(int id) const {
+  const Instruction& instruction = graph_[id];
+  const graph::OpKind kind = graph::info(instruction.op).kind;
+  if (kind == graph::OpKind::Source || !can_inline(graph_, instruction)) {
+    return kind == graph::OpKind::Source;
+  }
+  const bool renames = kind == graph::OpKind::View && instruction.op != Op::Concat;
+  double total = 0;
+  for (const auto& [where, reserved] : uses_[id]) {
+    AxisSet axes = 0;
+    int size = 0;
+    for (const std::vector<Index>* list : {&where.coordinates, &where.guard}) {
+      for (const Index& index : *list) {
+        axes |= index.axes();
+        size += index.size();
       }
     }
-    ++steps_in_stage_[where.stage];
-    use_by_hash_.emplace(hash, std::pair(id, uses_[id].size()));
-    uses_[id].emplace_back(std::move(where), step({}));
-    return uses_[id].back().second;
+    // A window or a broadcast is far larger than what it shows, so it is never the one to store.
+    const bool inflates = instruction.op == Op::Expand || instruction.op == Op::Window;
+    const int leeway = inflates ? 2 : 1;
+    if (steps_in_stage_[where.stage] > kMostStepsInAStage * leeway ||
+        size > kLargestIndex * leeway) {
+      return false;
+    }
+    const Stage& stage = pipeline_.stages[where.stage];
+    total += evaluations(stage, (axes & kAnyLoaded) != 0 && stage.kind != Stage::Kind::Contract
+                                    ? bit(stage.rank()) - 1
+                                    : axes & ~kAnyLoaded);
   }
+  const auto elements = static_cast<double>(instruction.shape.numel().value());
+  return renames || (fuse_ && inlining_pays(costs_[id], total, elements));
+}
 
-  int use_broadcast(int id, const Use& where) {
-    return use(
-        id, {where.stage, broadcast_coordinates(where.coordinates, graph_[id].shape), where.guard});
-  }
-
-  void gather_body(Stage& stage) const {
-    stage.gather_body(pool_, [](const Expr& copy) {
-      return copy.kind == Kind::Apply && copy.op == Op::Detach ? copy.operands[0] : kAbsent;
-    });
-    std::ranges::reverse(stage.instructions);
-  }
-
-  // Choosing a home.
-
-  void visit(int id) {
+int Lowering::input_value(int id) {
+  if (!value_of_input_.contains(id)) {
     const Instruction& instruction = graph_[id];
-    if (instruction.op == Op::Store) {
-      lower_store(id);
-      return;
-    }
-    if (uses_[id].empty() && value_of_[id] == kAbsent) {
-      return;
-    }
-    const bool inlined = value_of_[id] == kAbsent && should_inline(id);
-    if (!inlined) {
-      lower_to_stage(id);
-    }
-    for (const auto& [where, reserved] : uses_[id]) {
-      Expr expr = inlined ? expand(id, where) : load(id, where);
-      pool_[reserved] = std::move(expr);
-    }
+    const auto input = static_cast<int>(instruction.attributes.bits);
+    const graph::Reach reach = graph::reach_of(instruction.shape, graph_.inputs[input].strides);
+    const Shape flat{reach.end - reach.begin};
+    value_of_input_[id] = pipeline_.add_value({.dtype = instruction.dtype,
+                                               .shape = flat,
+                                               .layout = Layout::strided(flat, {1}),
+                                               .instruction = id,
+                                               .input = input});
   }
+  return value_of_input_[id];
+}
 
-  bool should_inline(int id) const {
-    const Instruction& instruction = graph_[id];
-    const graph::OpKind kind = graph::info(instruction.op).kind;
-    if (kind == graph::OpKind::Source || !can_inline(graph_, instruction)) {
-      return kind == graph::OpKind::Source;
-    }
-    const bool renames = kind == graph::OpKind::View && instruction.op != Op::Concat;
-    double total = 0;
-    for (const auto& [where, reserved] : uses_[id]) {
-      AxisSet axes = 0;
-      int size = 0;
-      for (const std::vector<Index>* list : {&where.coordinates, &where.guard}) {
-        for (const Index& index : *list) {
-          axes |= index.axes();
-          size += index.size();
-        }
+int Lowering::new_value(int id, const Strides* strides) {
+  const Instruction& instruction = graph_[id];
+  const std::vector<int> kept = kept_axes(instruction);
+  ValueInfo value{.dtype = instruction.dtype,
+                  .shape = select(instruction.shape, kept),
+                  .instruction = id,
+                  .pinned = instruction.op == Op::Contiguous};
+  if (strides != nullptr) {
+    value.layout = Layout::strided(value.shape, select(*strides, kept));
+  }
+  return pipeline_.add_value(std::move(value));
+}
+
+int Lowering::new_stage(Stage::Kind kind, int value) {
+  steps_in_stage_.push_back(0);
+  return pipeline_.add_stage({.kind = kind, .value = value});
+}
+
+Coordinates Lowering::add_axes(int stage, const Shape& extents, AxisSet* added) {
+  Shape& all = pipeline_.stages[stage].extents;
+  Coordinates coordinates;
+  for (const Dim& extent : extents) {
+    coordinates.push_back(Index::axis(all.rank(), extent));
+    if (extent != 1) {
+      if (added != nullptr) {
+        *added |= bit(all.rank());
       }
-      // A window or a broadcast is far larger than what it shows, so it is never the one to store.
-      const bool inflates = instruction.op == Op::Expand || instruction.op == Op::Window;
-      const int leeway = inflates ? 2 : 1;
-      if (steps_in_stage_[where.stage] > kMostStepsInAStage * leeway ||
-          size > kLargestIndex * leeway) {
-        return false;
-      }
-      const Stage& stage = pipeline_.stages[where.stage];
-      total += evaluations(stage, (axes & kAnyLoaded) != 0 && stage.kind != Stage::Kind::Contract
-                                      ? bit(stage.rank()) - 1
-                                      : axes & ~kAnyLoaded);
-    }
-    const auto elements = static_cast<double>(instruction.shape.numel().value());
-    return renames || (fuse_ && inlining_pays(costs_[id], total, elements));
-  }
-
-  // Instructions as expressions.
-
-  Expr load(int id, const Use& where) const {
-    return {.kind = Kind::Load,
-            .dtype = graph_[id].dtype,
-            .value = value_of_[id],
-            .index = select(where.coordinates, kept_axes(graph_[id])),
-            .guard = where.guard};
-  }
-
-  Expr expand(int id, const Use& where) {
-    const Instruction& instruction = graph_[id];
-    if (instruction.op == Op::Constant) {
-      return {.dtype = instruction.dtype, .bits = instruction.attributes.bits};
-    }
-    if (instruction.op == Op::Buffer) {
-      const Strides& strides = graph_.inputs[instruction.attributes.bits].strides;
-      return {.kind = Kind::Load,
-              .dtype = instruction.dtype,
-              .value = input_value(id),
-              .index = {Layout::strided(instruction.shape, strides).address(where.coordinates)},
-              .guard = where.guard};
-    }
-    note(where.stage, id);
-    switch (instruction.op) {
-      case Op::Iota:
-        return {.kind = Kind::Position, .index = where.coordinates};
-      case Op::Gather:
-        return same_as(
-            use(instruction.operands[0], {where.stage, indices(id, 1, where), where.guard}));
-      case Op::Reduce:
-      case Op::Contract:
-        return unroll(id, where);
-      default:
-        break;
-    }
-    if (!graph::is_elementwise(instruction.op)) {
-      return same_as(expand_view(id, where));
-    }
-    Expr expr = apply(instruction.op, instruction.dtype, {});
-    for (const int operand : instruction.operands) {
-      expr.operands.push_back(use_broadcast(operand, where));
-    }
-    return expr;
-  }
-
-  void note(int stage, int id) {
-    std::vector<int>& instructions = pipeline_.stages[stage].instructions;
-    if (instructions.empty() || instructions.back() != id) {
-      instructions.push_back(id);
+      all.push_back(extent);
     }
   }
+  return coordinates;
+}
 
-  int expand_view(int id, const Use& where) {
-    const Instruction& view = graph_[id];
-    const std::vector<int>& x = view.operands;
-    // Padding selects on results, so that exp(pad(x)) is 1 in the border.
-    int result = view.op == Op::Pad ? use_broadcast(x[1], where) : kAbsent;
-    Index start = view.op == Op::Slice ? run_start(id, 0, view.shape, where) : Index();
-    for (const int part : std::span(x).first(view.op == Op::Concat ? x.size() : 1)) {
-      Source source = view_source(view, graph_[part].shape, where.coordinates, start);
-      if (view.op == Op::Concat) {
-        start = start + graph_[part].shape[view.attributes.axes[0]];
-      }
-      if (!source.reachable) {
-        continue;
-      }
-      Use inner{where.stage, std::move(source.coordinates), where.guard};
-      std::ranges::copy(source.conditions, std::back_inserter(inner.guard));
-      std::ranges::sort(inner.guard);
-      inner.guard.erase(std::unique(inner.guard.begin(), inner.guard.end()), inner.guard.end());
-      const int inside = use(part, std::move(inner));
-      if (result == kAbsent || source.conditions.empty()) {
-        result = inside;
-      } else {
-        const int holds =
-            step({.kind = Kind::Holds, .dtype = DType::Bool, .guard = source.conditions});
-        result = step(apply(Op::Select, view.dtype, {holds, inside, result}));
-      }
-    }
-    // No part can be reached only where an outer guard rules the whole view out.
-    return result != kAbsent ? result : step({.dtype = view.dtype});
+void Lowering::copy_into(int value, int id) {
+  const int stage = new_stage(Stage::Kind::Map, value);
+  const int result = use(id, {stage, add_axes(stage, graph_[id].shape)});
+  pipeline_.stages[stage].results = {result};
+}
+
+void Lowering::request_output(int output) {
+  const auto& [id, strides] = graph_.outputs[output];
+  const Instruction& instruction = graph_[id];
+  const bool is_empty = instruction.shape.numel() == 0;
+  const bool is_copy =
+      value_of_[id] != kAbsent || graph::info(instruction.op).kind == graph::OpKind::Source;
+  const int value = new_value(id, &strides);
+  pipeline_.values[value].output = output;
+  if (!is_empty && is_copy) {
+    drop_unit_axes(pipeline_.values[value]);
+    copy_into(value, id);
+  } else if (!is_empty) {
+    value_of_[id] = value;
   }
+}
 
-  /// The terms of a reduction, at `where` for the kept axes and `reduced` for the others.
-  std::vector<int> terms(int id, const Use& where, const Coordinates& reduced) {
-    const Instruction& instruction = graph_[id];
-    const std::vector<int>& axes = instruction.attributes.axes;
-    Use lhs = where;
-    if (instruction.op == Op::Reduce) {
-      for (size_t n = 0; n < axes.size(); ++n) {
-        lhs.coordinates.insert(lhs.coordinates.begin() + axes[n], reduced[n]);
-      }
-      return {use(instruction.operands[0], std::move(lhs))};
-    }
-    const int batch_and_left = graph_[instruction.operands[0]].shape.rank() - axes[1];
-    Use rhs = where;
-    lhs.coordinates.resize(batch_and_left);
-    lhs.coordinates.insert(lhs.coordinates.end(), reduced.begin(), reduced.end());
-    Coordinates& right = rhs.coordinates;
-    right.insert(right.erase(right.begin() + axes[0], right.begin() + batch_and_left),
-                 reduced.begin(), reduced.end());
-    return {use(instruction.operands[0], std::move(lhs)),
-            use(instruction.operands[1], std::move(rhs))};
+void Lowering::drop_unit_axes(ValueInfo& value) {
+  std::erase(value.shape, 1);
+  if (value.layout) {
+    std::erase_if(value.layout->axes, [](const auto& digits) { return digits[0].extent == 1; });
   }
+}
 
-  Expr unroll(int id, const Use& where) {
-    const Instruction& instruction = graph_[id];
-    const Op combiner = instruction.attributes.combiner;
-    const DType dtype = instruction.dtype;
-    const Shape extents = reduced_extents(graph_, instruction);
-    int total = step({.dtype = dtype, .bits = graph::identity_of(combiner, dtype)});
-    for (int64_t position = 0; position < extents.numel(); ++position) {
-      const std::vector<int> x = terms(id, where, unflatten(Index(position), extents));
-      const int term = x.size() == 1 ? x[0] : step(apply(Op::Mul, dtype, x));
-      total = step(apply(combiner, dtype, {term, total}));
-    }
-    return same_as(total);
+void Lowering::lower_store(int id) {
+  const std::vector<int>& x = graph_[id].operands;
+  if (graph_[id].shape.numel() != 0) {
+    const int value = new_value(id, &graph_.inputs[graph_[x[0]].attributes.bits].strides);
+    const int destination = input_value(x[0]);
+    pipeline_.values[value].stored_to = destination;
+    copy_into(value, x[1]);
   }
+}
 
-  // Indices that come from tensors.
-
-  /// The value of an index tensor as an expression of the axes, if it is a view of an iota.
-  std::optional<Index> affine_value(int id, Coordinates coordinates) const {
-    while (true) {
-      const Instruction& instruction = graph_[id];
-      if (instruction.op == Op::Iota) {
-        return coordinates[0];
-      }
-      if (instruction.op == Op::Constant) {
-        return Index(
-            graph::from_bits(instruction.attributes.bits, instruction.dtype).to<int64_t>());
-      }
-      if (instruction.op != Op::Reshape && instruction.op != Op::Expand &&
-          instruction.op != Op::Permute) {
-        return std::nullopt;
-      }
-      id = instruction.operands[0];
-      coordinates = view_source(instruction, graph_[id].shape, coordinates, {}).coordinates;
-    }
+void Lowering::lower_to_stage(int id) {
+  const Instruction& instruction = graph_[id];
+  if (value_of_[id] == kAbsent) {
+    const Strides strides = graph::row_major_strides(instruction.shape);
+    value_of_[id] = new_value(id, instruction.op == Op::Contiguous ? &strides : nullptr);
   }
-
-  /// Operand `operand` of `id` as the first of positions that run over `span` of an axis.
-  Index checked_index(int id, size_t operand, const Dim& extent, const Dim& span,
-                      const Use& where) {
-    const int tensor = graph_[id].operands[operand];
-    const Range valid{span < 0 ? -span : Dim(0), extent - 1 - (span > 0 ? span : Dim(0))};
-    const std::optional<Index> known =
-        affine_value(tensor, broadcast_coordinates(where.coordinates, graph_[tensor].shape));
-    if (known && known->range().low >= valid.low && known->range().high <= valid.high) {
-      return *known;
-    }
-    const auto [check, is_new] = check_of_[id].emplace(operand, pipeline_.checks.size());
-    if (is_new) {
-      pipeline_.checks.push_back({id, extent, span});
-    }
-    const int checked = step({.kind = Kind::Check,
-                              .operands = {use_broadcast(tensor, where)},
-                              .value = check->second,
-                              .guard = where.guard,
-                              .valid = valid,
-                              .wrap_negative = graph_[id].attributes.wrap_negative});
-    // Where the source is a constant or a broadcast, no load depends on the check.
-    pipeline_.stages[where.stage].checks.push_back(checked);
-    return Index::variable(kFirstLoaded + checked, valid);
-  }
-
-  /// The start of the `n`th run of a Slice or an Update, whose region has the shape `region`.
-  Index run_start(int id, size_t n, const Shape& region, const Use& where) {
-    const Instruction& instruction = graph_[id];
-    const int axis = instruction.attributes.axes[n];
-    return checked_index(id, (instruction.op == Op::Slice ? 1 : 2) + n,
-                         graph_[instruction.operands[0]].shape[axis],
-                         (region[axis] - 1) * instruction.attributes.steps[n], where);
-  }
-
-  Coordinates indices(int id, size_t first_operand, const Use& where) {
-    Coordinates coordinates;
-    for (const Dim& extent : graph_[graph_[id].operands[0]].shape) {
-      coordinates.push_back(
-          checked_index(id, first_operand + coordinates.size(), extent, 0, where));
-    }
-    return coordinates;
-  }
-
-  // Instructions as stages.
-
-  int input_value(int id) {
-    if (!value_of_input_.contains(id)) {
-      const Instruction& instruction = graph_[id];
-      const auto input = static_cast<int>(instruction.attributes.bits);
-      const graph::Reach reach = graph::reach_of(instruction.shape, graph_.inputs[input].strides);
-      const Shape flat{reach.end - reach.begin};
-      value_of_input_[id] = pipeline_.add_value({.dtype = instruction.dtype,
-                                                 .shape = flat,
-                                                 .layout = Layout::strided(flat, {1}),
-                                                 .instruction = id,
-                                                 .input = input});
-    }
-    return value_of_input_[id];
-  }
-
-  int new_value(int id, const Strides* strides = nullptr) {
-    const Instruction& instruction = graph_[id];
-    const std::vector<int> kept = kept_axes(instruction);
-    ValueInfo value{.dtype = instruction.dtype,
-                    .shape = select(instruction.shape, kept),
-                    .instruction = id,
-                    .pinned = instruction.op == Op::Contiguous};
-    if (strides != nullptr) {
-      value.layout = Layout::strided(value.shape, select(*strides, kept));
-    }
-    return pipeline_.add_value(std::move(value));
-  }
-
-  int new_stage(Stage::Kind kind, int value) {
-    steps_in_stage_.push_back(0);
-    return pipeline_.add_stage({.kind = kind, .value = value});
-  }
-
-  /// Gives a stage an axis for each extent but those of one, and returns their coordinates.
-  Coordinates add_axes(int stage, const Shape& extents, AxisSet* added = nullptr) {
-    Shape& all = pipeline_.stages[stage].extents;
-    Coordinates coordinates;
-    for (const Dim& extent : extents) {
-      coordinates.push_back(Index::axis(all.rank(), extent));
-      if (extent != 1) {
-        if (added != nullptr) {
-          *added |= bit(all.rank());
-        }
-        all.push_back(extent);
-      }
-    }
-    return coordinates;
-  }
-
-  /// A Map that copies instruction `id` into `value`.
-  void copy_into(int value, int id) {
-    const int stage = new_stage(Stage::Kind::Map, value);
-    const int result = use(id, {stage, add_axes(stage, graph_[id].shape)});
+  const int stage = new_stage(Stage::Kind::Map, value_of_[id]);
+  pipeline_.stages[stage].combiner = instruction.attributes.combiner;
+  note(stage, id);
+  if (instruction.op == Op::Scatter || instruction.op == Op::Update) {
+    lower_scatter(id, stage);
+  } else if (instruction.op == Op::Scan || instruction.op == Op::Sort) {
+    lower_ordered(id, stage);
+  } else if (!can_inline(graph_, instruction) &&
+             (instruction.op == Op::Reduce || instruction.op == Op::Contract)) {
+    lower_reduction(id, stage);
+  } else {
+    const int result = step(expand(id, {stage, add_axes(stage, instruction.shape)}));
     pipeline_.stages[stage].results = {result};
   }
+}
 
-  void request_output(int output) {
-    const auto& [id, strides] = graph_.outputs[output];
-    const Instruction& instruction = graph_[id];
-    const bool is_empty = instruction.shape.numel() == 0;
-    const bool is_copy =
-        value_of_[id] != kAbsent || graph::info(instruction.op).kind == graph::OpKind::Source;
-    const int value = new_value(id, &strides);
-    pipeline_.values[value].output = output;
-    if (!is_empty && is_copy) {
-      drop_unit_axes(pipeline_.values[value]);
-      copy_into(value, id);
-    } else if (!is_empty) {
-      value_of_[id] = value;
+void Lowering::lower_reduction(int id, int stage_id) {
+  const Instruction& instruction = graph_[id];
+  Stage& stage = pipeline_.stages[stage_id];
+  const Use where{stage_id, add_axes(stage_id, instruction.shape)};
+  const Shape extents = reduced_extents(graph_, instruction);
+  stage.results = terms(id, where, add_axes(stage_id, extents, &stage.reduced));
+  stage.kind = Stage::Kind::Reduce;
+  if (instruction.op == Op::Contract) {
+    const int first_column = graph_[instruction.operands[0]].shape.rank() - extents.rank();
+    for (int axis = instruction.attributes.axes[0]; axis < instruction.shape.rank(); ++axis) {
+      (axis < first_column ? stage.rows : stage.columns) |= where.coordinates[axis].axes();
+    }
+    if (std::min(stage.points(stage.rows), stage.points(stage.columns)) > kFewRows &&
+        instruction.dtype != DType::Bool) {
+      stage.kind = Stage::Kind::Contract;
     }
   }
+}
 
-  /// A copy of a scan or a sort is a plain Map, which keeps no axis of one element.
-  static void drop_unit_axes(ValueInfo& value) {
-    std::erase(value.shape, 1);
-    if (value.layout) {
-      std::erase_if(value.layout->axes, [](const auto& digits) { return digits[0].extent == 1; });
-    }
+void Lowering::lower_ordered(int id, int stage_id) {
+  const Instruction& instruction = graph_[id];
+  const Shape& shape = graph_[instruction.operands[0]].shape;
+  const std::vector<int> kept = kept_axes(instruction);
+  Stage& stage = pipeline_.stages[stage_id];
+  stage.kind = instruction.op == Op::Scan ? Stage::Kind::Scan : Stage::Kind::Sort;
+  stage.extents = select(shape, kept);
+  Coordinates coordinates(shape.size());
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    coordinates[kept[axis]] = stage.position(axis);
+    stage.axis = kept[axis] == instruction.attributes.axes[0] ? axis : stage.axis;
   }
+  stage.results = {use(instruction.operands[0], {stage_id, coordinates})};
+}
 
-  void lower_store(int id) {
-    const std::vector<int>& x = graph_[id].operands;
-    if (graph_[id].shape.numel() != 0) {
-      const int value = new_value(id, &graph_.inputs[graph_[x[0]].attributes.bits].strides);
-      const int destination = input_value(x[0]);
-      pipeline_.values[value].stored_to = destination;
-      copy_into(value, x[1]);
-    }
+void Lowering::lower_scatter(int id, int stage_id) {
+  const Instruction& instruction = graph_[id];
+  const std::vector<int>& x = instruction.operands;
+  const Shape& region = graph_[x[1]].shape;
+  const Use where{stage_id, add_axes(stage_id, region)};
+  Coordinates write = instruction.op == Op::Scatter ? indices(id, 2, where) : where.coordinates;
+  for (size_t n = 0; n < instruction.attributes.axes.size(); ++n) {
+    Index& coordinate = write[instruction.attributes.axes[n]];
+    coordinate = run_start(id, n, region, where) + coordinate * instruction.attributes.steps[n];
   }
-
-  void lower_to_stage(int id) {
-    const Instruction& instruction = graph_[id];
-    if (value_of_[id] == kAbsent) {
-      const Strides strides = graph::row_major_strides(instruction.shape);
-      value_of_[id] = new_value(id, instruction.op == Op::Contiguous ? &strides : nullptr);
-    }
-    const int stage = new_stage(Stage::Kind::Map, value_of_[id]);
-    pipeline_.stages[stage].combiner = instruction.attributes.combiner;
-    note(stage, id);
-    if (instruction.op == Op::Scatter || instruction.op == Op::Update) {
-      lower_scatter(id, stage);
-    } else if (instruction.op == Op::Scan || instruction.op == Op::Sort) {
-      lower_ordered(id, stage);
-    } else if (!can_inline(graph_, instruction) &&
-               (instruction.op == Op::Reduce || instruction.op == Op::Contract)) {
-      lower_reduction(id, stage);
-    } else {
-      const int result = step(expand(id, {stage, add_axes(stage, instruction.shape)}));
-      pipeline_.stages[stage].results = {result};
-    }
+  Stage& stage = pipeline_.stages[stage_id];
+  stage.kind = Stage::Kind::Scatter;
+  stage.write = select(write, kept_axes(instruction));
+  stage.results = {use(x[1], where)};
+  if (graph_[x[0]].op != Op::Empty) {
+    const int base = new_value(id);
+    pipeline_.values[value_of_[id]].replaces = base;
+    copy_into(base, x[0]);
   }
+}
 
-  void lower_reduction(int id, int stage_id) {
-    const Instruction& instruction = graph_[id];
-    Stage& stage = pipeline_.stages[stage_id];
-    const Use where{stage_id, add_axes(stage_id, instruction.shape)};
-    const Shape extents = reduced_extents(graph_, instruction);
-    stage.results = terms(id, where, add_axes(stage_id, extents, &stage.reduced));
-    stage.kind = Stage::Kind::Reduce;
-    if (instruction.op == Op::Contract) {
-      const int first_column = graph_[instruction.operands[0]].shape.rank() - extents.rank();
-      for (int axis = instruction.attributes.axes[0]; axis < instruction.shape.rank(); ++axis) {
-        (axis < first_column ? stage.rows : stage.columns) |= where.coordinates[axis].axes();
-      }
-      if (std::min(stage.points(stage.rows), stage.points(stage.columns)) > kFewRows &&
-          instruction.dtype != DType::Bool) {
-        stage.kind = Stage::Kind::Contract;
-      }
-    }
-  }
-
-  void lower_ordered(int id, int stage_id) {
-    const Instruction& instruction = graph_[id];
-    const Shape& shape = graph_[instruction.operands[0]].shape;
-    const std::vector<int> kept = kept_axes(instruction);
-    Stage& stage = pipeline_.stages[stage_id];
-    stage.kind = instruction.op == Op::Scan ? Stage::Kind::Scan : Stage::Kind::Sort;
-    stage.extents = select(shape, kept);
-    Coordinates coordinates(shape.size());
-    for (int axis = 0; axis < stage.rank(); ++axis) {
-      coordinates[kept[axis]] = stage.position(axis);
-      stage.axis = kept[axis] == instruction.attributes.axes[0] ? axis : stage.axis;
-    }
-    stage.results = {use(instruction.operands[0], {stage_id, coordinates})};
-  }
-
-  /// The scatter overwrites a copy of its base. Where it can, run_in_place drops that copy.
-  void lower_scatter(int id, int stage_id) {
-    const Instruction& instruction = graph_[id];
-    const std::vector<int>& x = instruction.operands;
-    const Shape& region = graph_[x[1]].shape;
-    const Use where{stage_id, add_axes(stage_id, region)};
-    Coordinates write = instruction.op == Op::Scatter ? indices(id, 2, where) : where.coordinates;
-    for (size_t n = 0; n < instruction.attributes.axes.size(); ++n) {
-      Index& coordinate = write[instruction.attributes.axes[n]];
-      coordinate = run_start(id, n, region, where) + coordinate * instruction.attributes.steps[n];
-    }
-    Stage& stage = pipeline_.stages[stage_id];
-    stage.kind = Stage::Kind::Scatter;
-    stage.write = select(write, kept_axes(instruction));
-    stage.results = {use(x[1], where)};
-    if (graph_[x[0]].op != Op::Empty) {
-      const int base = new_value(id);
-      pipeline_.values[value_of_[id]].replaces = base;
-      copy_into(base, x[0]);
-    }
-  }
-
-  const graph::Graph& graph_;
-  const bool fuse_;
-  const std::vector<double> costs_;
-  Pipeline pipeline_;
-  std::vector<Expr> pool_;
-  /// For each instruction, its uses and the steps that they reserved.
-  std::vector<std::vector<std::pair<Use, int>>> uses_;
-  std::unordered_multimap<size_t, std::pair<int, size_t>> use_by_hash_;
-  std::vector<int> steps_in_stage_;
-  std::vector<int> value_of_;
-  std::unordered_map<int, int> value_of_input_;
-  /// For each instruction, the check of each operand that has one.
-  std::vector<std::map<size_t, int>> check_of_;
-};
-
-}  // namespace
+Expr Lowering::load(int id, const Use& where) const {
+  return {.kind = Kind::Load,
+          .dtype = graph_[id].dtype,
+          .value = value_of_[id],
+          .index = select(where.coordinates, kept_axes(graph_[id])),
+          .guard = where.guard};
+}
 
 Pipeline lower(const graph::Graph& graph, bool fuse) { return Lowering(graph, fuse).run(); }
 
