@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from frit import lowerings
 from frit.internals import core_decompositions, get_decompositions
 from frit.registry import aten, has_lowering
@@ -19,6 +21,15 @@ _UNSOUND = [
     aten._scaled_dot_product_flash_attention_for_cpu.default,
 ]
 
+_SCATTERS = [aten.slice_scatter.default, aten.select_scatter.default, aten.diagonal_scatter.default]
+
+
+def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Torch 2.11 traces a scatter into an expanded tensor as expanded, which no result can be."""
+    if not any(isinstance(stride, int) and stride == 0 for stride in x.stride()):
+        return NotImplemented
+    return op(x.clone(memory_format=torch.contiguous_format), *args, **kwargs)
+
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
@@ -26,4 +37,5 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     lowerings.load()
     rules = core_decompositions()
     rules |= get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
-    return {op: rule for op, rule in rules.items() if not has_lowering(op) and op not in _UNSOUND}
+    rules = {op: rule for op, rule in rules.items() if not has_lowering(op) and op not in _UNSOUND}
+    return rules | {op: functools.partial(_scatter_into_copy, op) for op in _SCATTERS}

@@ -112,6 +112,7 @@ _register_scaling(native.sub, aten.sub)
 _register_scaling(native.sub, aten.rsub, swapped=True)
 
 
+@lowering(aten.true_divide.Tensor)
 @lowering(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
 def div(a: Operand, b: Operand, *, rounding_mode: str | None = None, out: Meta) -> Tensor:
     return _apply(_QUOTIENTS[rounding_mode], a, b, out=out)
