@@ -12,8 +12,9 @@ from frit.registry import aten, has_lowering
 
 # PyTorch has rules for these too, which its table for core ATen leaves out.
 _BEYOND_CORE = """
-    dist grid_sampler_2d narrow_copy tril_indices triu_indices
-    upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d
+    _batch_norm_no_update _batch_norm_with_update_functional batch_norm_backward dist
+    grid_sampler_2d narrow_copy tril_indices triu_indices upsample_bicubic2d upsample_bilinear2d
+    upsample_trilinear3d
 """
 
 _UNSOUND = [

@@ -3,10 +3,12 @@
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.lowerings.operands import Number, Operand, converted, positions
-from frit.registry import Meta, aten, lowering, prims
+from frit.registry import Meta, Unsupported, aten, lowering, prims
 
 
 def _filled(value: Operand, out: Meta) -> Tensor:
+    if out.may_overlap_itself():
+        raise Unsupported("its strides make its elements overlap")
     return native.expand(converted(value, out.dtype), out.shape)
 
 
