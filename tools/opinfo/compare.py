@@ -57,7 +57,9 @@ def is_as_accurate(got: Any, want: Any, exact: Any) -> bool:
 
 def is_random(job: Job, sample: Any) -> bool:
     """Whether eager's result depends on the seed. frit draws other numbers from the same seed."""
-    return difference(observe(job, [sample]), observe(job, [sample], seed=SEED + 1)) is not None
+    seeds = range(SEED + 1, SEED + 20)  # Two draws of a few bits often agree by chance.
+    usual = observe(job, [sample])
+    return any(difference(observe(job, [sample], seed=seed), usual) for seed in seeds)
 
 
 def differ_only_in_ties(sample: Any, got: Observation, want: Observation) -> bool:

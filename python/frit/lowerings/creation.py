@@ -76,6 +76,18 @@ def linspace(start: Number, stop: Number, count: int, *, out: Meta) -> Tensor:
     return native.linspace(start, stop, count, out.dtype)
 
 
+@lowering(aten.logspace.default)
+def logspace(start: Number, stop: Number, count: int, base: float, *, out: Meta) -> Tensor:
+    if count <= 1:
+        return native.pow(base, native.full(out.shape, start, DType.Float64))
+    # Eager rounds the exponents at the ends to the dtype, and counts each half from its own end.
+    first, last = (converted(end, out.dtype).to(DType.Float64) for end in (start, stop))
+    step, position = (last - first) / (count - 1), native.arange(count)
+    from_first = position < count // 2
+    steps = native.where(from_first, position, position - (count - 1)).to(DType.Float64)
+    return native.pow(base, native.where(from_first, first, last) + steps * step)
+
+
 @lowering(aten.tril.default)
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     return native.tril(x, diagonal)
