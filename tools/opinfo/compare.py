@@ -72,7 +72,7 @@ def differ_only_in_ties(sample: Any, got: Observation, want: Observation) -> boo
 
 
 def outline(seen: Observation) -> Observation:
-    return tree_map_only(torch.Tensor, torch.zeros_like, seen)
+    return dict(tree_map_only(torch.Tensor, torch.zeros_like, seen))
 
 
 def compare(job: Job, sample: Any, got: Observation, want: Observation) -> Comparison:
