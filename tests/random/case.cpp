@@ -80,6 +80,15 @@ std::vector<Estimates> expected_values(const Case& test) {
   return reference_values(test.roots(), bindings);
 }
 
+bool is_valid(const Case& test) {
+  try {
+    expected_values(test);
+    return true;
+  } catch (const IndexError&) {
+    return false;
+  }
+}
+
 std::string to_string(const Case& test) {
   constexpr std::array kRoutes{"one eval", "an eval for each result", "compile", "a Program",
                                "a small machine"};

@@ -46,6 +46,8 @@ struct Case {
 };
 
 std::vector<Estimates> expected_values(const Case& test);
+/// Whether every index is in range.
+bool is_valid(const Case& test);
 std::string to_string(const Case& test);
 
 HostArray array_of(const graph::Node& like, Striding striding);

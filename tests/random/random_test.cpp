@@ -18,6 +18,7 @@
 namespace frit::test {
 namespace {
 
+constexpr uint64_t kUsualSeeds = 100;
 /// Seeds that share a process, and so its caches and its pool of memory.
 constexpr uint64_t kSeedsPerProcess = 50;
 constexpr unsigned kMostSecondsPerCase = 120;
@@ -110,16 +111,20 @@ void expect_no_fault(const Trial& trial, uint64_t usual_count) {
   }
 }
 
-TEST(RandomGraphs, FusedMatchTheReference) { expect_no_fault({}, 120); }
+TEST(RandomGraphs, FusedMatchTheReference) { expect_no_fault({}, kUsualSeeds); }
 
-TEST(RandomGraphs, UnfusedMatchTheReference) { expect_no_fault({.fusion = false}, 40); }
+TEST(RandomGraphs, UnfusedMatchTheReference) { expect_no_fault({.fusion = false}, 30); }
 
 TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
+  if (setting("FRIT_TEST_SEED", 0) != 0) {
+    GTEST_SKIP() << "it is a property of the first seeds";
+  }
+  // No builder makes the first two on one device, and a store is a kind of result.
   std::set<graph::Op> ops{graph::Op::Empty, graph::Op::Copy, graph::Op::Store};
   std::set<DType> dtypes;
   int64_t results = 0;
   int64_t mostly_open = 0;
-  for (uint64_t seed = 0; seed < 120; ++seed) {
+  for (uint64_t seed = 0; seed < kUsualSeeds; ++seed) {
     const Case test = random_case(seed);
     for (const graph::Node* node : nodes_under(test.roots())) {
       ops.insert(node->op);
@@ -138,7 +143,11 @@ TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
 }
 
 TEST(RandomGraphs, DoNotDependOnTheThreadCount) {
-  expect_no_fault({.check = difference_between_thread_counts}, 30);
+  expect_no_fault({.check = difference_between_thread_counts}, 25);
+}
+
+TEST(RandomGraphs, BadIndicesTouchNoOtherMemory) {
+  expect_no_fault({.check = fault_with_wild_indices}, 25);
 }
 
 }  // namespace

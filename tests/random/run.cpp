@@ -157,4 +157,27 @@ std::string difference_between_thread_counts(const Case& test) {
   return difference(alone, run(test, std::max(test.threads.value_or(5), 2)));
 }
 
+std::string fault_with_wild_indices(const Case& test) {
+  Case wild = test;
+  bool has_integers = false;
+  for (Case::Input& input : wild.inputs) {
+    const Node& old = *input.memory;
+    if (is_integer(old.dtype)) {
+      has_integers = true;
+      const InputOptions options{
+          .low = -300, .high = 300, .special_share = 0.3, .seed = old.shape.numel()};
+      input.memory = input_from(random_array(old.shape, old.dtype, options)).memory;
+    }
+  }
+  if (!has_integers) {
+    return "";
+  }
+  try {
+    run(wild, wild.threads);
+  } catch (const IndexError& error) {
+    return is_valid(wild) ? fmt::format("valid indices give \"{}\"\n", error.what()) : "";
+  }
+  return "";
+}
+
 }  // namespace frit::test

@@ -12,5 +12,8 @@ using Check = std::string (*)(const Case& test);
 std::string difference_from_reference(const Case& test);
 /// The results on one thread and on several must be the same to the bit.
 std::string difference_between_thread_counts(const Case& test);
+/// Fills the integer inputs with wild values. frit must stay within its memory, and may raise
+/// IndexError only where the reference does. It need not, for an element that no result depends on.
+std::string fault_with_wild_indices(const Case& test);
 
 }  // namespace frit::test

@@ -105,16 +105,6 @@ std::vector<Edit> edits_of(const Case& test) {
   return edits;
 }
 
-/// Skipping a node can put an index out of range, which is rightly an error.
-bool is_valid(const Case& test) {
-  try {
-    expected_values(test);
-    return true;
-  } catch (const IndexError&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 Case shrink(Case test, const std::function<bool(const Case&)>& fails) {
@@ -124,6 +114,7 @@ Case shrink(Case test, const std::function<bool(const Case&)>& fails) {
       Case edited = test;
       const bool applies = edits[next](edited);
       edited.drop_unused_inputs();
+      // Skipping a node can put an index out of range, which is rightly an error.
       if (applies && fails(edited) && is_valid(edited)) {
         test = std::move(edited);
         edits = edits_of(test);

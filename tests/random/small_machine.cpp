@@ -47,7 +47,9 @@ void execute(const codegen::Executable& executable, const schedule::Target& targ
     }
     run_tasks(executable.launches[place], code[place].function, arguments);
   }
-  expect(report.failed == 0, "no valid index is reported");
+  if (report.failed != 0) {
+    throw IndexError(fmt::format("a kernel reports the index {}", report.index));
+  }
 }
 
 /// The second cache holds from a sixteenth of the largest value to all of it.
