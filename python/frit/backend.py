@@ -6,14 +6,14 @@ from typing import Any
 
 from torch import fx
 
-from frit import fallback, internals
+from frit import internals
 from frit.call import CompiledGraph
 from frit.decompositions import decompositions
 from frit.freezing import freeze
 from frit.options import parse
-from frit.overlap import OverlapError
 from frit.partition import partition
-from frit.source import source_of
+from frit.retrace import Traced, following_overlaps
+from frit.rewrites import rewrite
 
 
 def backend(
@@ -25,44 +25,32 @@ def backend(
     name: str | None = None,  # torch.compile passes on the name that the user gave the region.
 ) -> Callable[..., Any]:
     freezing = parse(mode, options).freezing
+    rewrite(module)
+    traced = _trace(module, example_inputs, freezing)
+    if not traced.mutates:
+        return traced.function
+    return following_overlaps(traced, module, functools.partial(_trace, module, freezing=False))
+
+
+def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Traced:
     mutated: list[int] = []
+    merges = False
 
     def compile_forward(graph: fx.GraphModule, _: object, *, freezes: bool = False) -> Any:
+        nonlocal merges
+        merges = internals.traced_input_count() < len(inputs)
         mutated.extend(internals.mutated_inputs(graph))
         compile_rest = functools.partial(CompiledGraph, mutated_inputs=mutated)
         if freezes:
             return freeze(graph, set(internals.static_inputs(graph)) - set(mutated), compile_rest)
         return compile_rest(graph)
 
-    compiled = internals.aot_autograd(
+    function = internals.aot_autograd(
         fw_compiler=compile_forward,
         bw_compiler=lambda graph, _: CompiledGraph(graph, is_backward=True),
         inference_compiler=functools.partial(compile_forward, freezes=freezing),
         decompositions=decompositions(),
         partition_fn=partition,
         keep_inference_input_mutations=True,
-    )(module, example_inputs)
-    return _eager_on_overlap(compiled, module) if mutated else compiled
-
-
-def _eager_on_overlap(compiled: Callable[..., Any], module: fx.GraphModule) -> Callable[..., Any]:
-    """Only the program as the user wrote it has the order of its reads and writes."""
-    last = next((node for node in reversed(module.graph.nodes) if "stack_trace" in node.meta), None)
-    record = fallback.Fallback(
-        "a whole graph",
-        "an input that it mutates shares memory with another input",
-        source_of(last or module.graph.output_node()),
-    )
-    record_once = functools.cache(lambda: fallback.record([record]))
-    # Dynamo is switched off around whatever a backend returns, and once is enough.
-    compiled = internals.innermost_fn(compiled)
-
-    def call(*arguments: Any) -> Any:
-        try:
-            return compiled(*arguments)
-        except OverlapError:
-            fallback.check_allowed(record)
-        record_once()
-        return module(*arguments)
-
-    return call
+    )(module, inputs)
+    return Traced(function, bool(mutated), merges)

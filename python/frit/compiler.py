@@ -122,6 +122,10 @@ class _Compiler:
             self._numbers.get(condition) for condition in node.all_input_nodes
         ):
             return
+        if node.target is torch.ops.aten._assert_async.msg:
+            # frit computes the condition, and PyTorch only raises.
+            self._call_after_operands(node)
+            return
         if self._is_free(node):
             self._call(node)
             return
@@ -149,6 +153,9 @@ class _Compiler:
         record = fallback.Fallback(nodes.name_of(node), reason, source_of(node))
         fallback.check_allowed(record)
         self._fallbacks.append(record)
+        self._call_after_operands(node)
+
+    def _call_after_operands(self, node: fx.Node) -> None:
         if nodes.is_mutation(node) or self._pending_roots(node.all_input_nodes):
             self._launch(self._live_nodes())
         self._call(node)

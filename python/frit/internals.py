@@ -1,6 +1,7 @@
 """Every private name of PyTorch that the backend relies on."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -10,14 +11,16 @@ from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._guards import TracingContext
+from torch._guards import TracingContext, tracing
 from torch._inductor.inductor_prims import fma
 from torch._ops import OpOverload
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 __all__ = [
     "OpOverload",
     "aot_autograd",
+    "base_of",
     "core_decompositions",
     "empty_strided",
     "expression_of",
@@ -25,6 +28,7 @@ __all__ = [
     "get_decompositions",
     "innermost_fn",
     "is_plain",
+    "is_written",
     "mark_boxed",
     "may_share_elements",
     "min_cut_rematerialization_partition",
@@ -34,6 +38,8 @@ __all__ = [
     "run_with_rng_state",
     "schema_of",
     "static_inputs",
+    "traced_input_count",
+    "tracing_fixed_sizes",
 ]
 
 _guards: Any = torch._C._dynamo.guards
@@ -58,6 +64,26 @@ def expression_of(number: torch.SymInt | torch.SymFloat | torch.SymBool) -> Any:
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether its values are in CPU memory. Autograd also makes lazy zeros and lazy negations."""
     return tensor.is_cpu and not tensor._is_zerotensor() and not tensor.is_neg()
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor._base
+
+
+def is_written(example: torch.Tensor) -> bool:
+    """Whether its storage may have been written by the time that Dynamo finished tracing."""
+    return example.is_inference() or example._version > 0
+
+
+def tracing_fixed_sizes() -> AbstractContextManager[object]:
+    """Lets AOTAutograd trace real tensors, outside Dynamo."""
+    return tracing(TracingContext(FakeTensorMode(allow_non_fake_inputs=True)))
+
+
+def traced_input_count() -> int:
+    """How many inputs AOTAutograd has left, having merged those that overlap."""
+    traced: Any = TracingContext.get().fw_metadata
+    return len(traced.input_info)
 
 
 def mark_boxed(function: Any) -> None:

@@ -208,3 +208,10 @@ def test_a_new_process_needs_no_compiler_and_runs_on_pytorchs_threads(tmp_path: 
     timings = [line for line in finished.stderr.splitlines() if "GB/s" in line]
     assert ["3 threads" in timings[0], "1 threads" in timings[1]] == [True, True]
     assert "first_use.py:" in finished.stderr
+
+
+def test_an_assertion_on_a_tensor_needs_no_fallback() -> None:
+    compiled = compile_whole(lambda x: torch.nn.functional.one_hot(x - 1, 3) * 2)
+    assert compiled(torch.tensor([3, 1])).tolist() == [[0, 0, 2], [2, 0, 0]]
+    with pytest.raises(RuntimeError, match="(?i)class values"):
+        compiled(torch.tensor([4, 1]))

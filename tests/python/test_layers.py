@@ -169,3 +169,19 @@ def test_attention_returns_the_logsumexp_of_its_scores() -> None:
     mask = torch.randn(5, 7)
     mask[3] = -math.inf
     check(fn, torch.randn(1, 2, 5, 8), torch.randn(1, 2, 7, 8), mask)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_antialiased_resizing(mode: str) -> None:
+    def function(x: Tensor) -> tuple[Tensor, ...]:
+        return (
+            F.interpolate(x, (3, 13), mode=mode, antialias=True),
+            F.interpolate(x, (7, 4), mode=mode, antialias=True, align_corners=True),
+            F.interpolate(x, scale_factor=(0.6, 0.15), mode=mode, antialias=True),
+        )
+
+    check(function, leaf(2, 2, 7, 9))
+
+
+def test_linear_resizing_copies_an_axis_that_keeps_its_size() -> None:
+    check(lambda x: F.interpolate(x, scale_factor=1.2, mode="bilinear"), leaf(1, 2, 4, 9))

@@ -118,18 +118,39 @@ def test_inputs_that_only_interleave_need_no_fallback() -> None:
     check(_add_then_read, base[:, :3], base[:, 3:])
 
 
-def test_inputs_that_overlap_only_later_give_eagers_answer(monkeypatch: pytest.MonkeyPatch) -> None:
+@pytest.mark.parametrize("first_distance", [3, 12])
+def test_inputs_may_overlap_differently_in_each_call(first_distance: int) -> None:
     compiled = compile_whole(_add_then_read)
-    check_call(compiled, _add_then_read, torch.randn(8), torch.randn(8))
+    base = torch.randn(40)
+    for distance, length in ((first_distance, 8), (-2, 8), (5, 8), (12, 8), (1, 6)):
+        check_call(compiled, _add_then_read, base[4:][:length], base[4 + distance :][:length])
+
+
+def test_overlapping_storages_run_in_pytorch(monkeypatch: pytest.MonkeyPatch) -> None:
+    compiled = compile_whole(_add_then_read)
     base = torch.zeros(12)
+    a, b = base[:8], torch.from_dlpack(base[4:])
     with pytest.raises(frit.FallbackError, match="shares memory with another input"):
-        compiled(base[:8], base[4:])
+        compiled(a, b)
     assert not base.any()
 
     monkeypatch.delenv("FRIT_FALLBACK")
-    base = torch.randn(12)
     with pytest.warns(frit.FallbackWarning, match="a whole graph"):
-        check_call(compiled, _add_then_read, base[:8], base[4:])
+        assert compiled(a, b).tolist() == [1] * 4 + [0] * 4
+
+
+def test_a_write_through_windows_keeps_what_lies_between_them() -> None:
+    def function(x: Tensor, buffer: Tensor) -> Tensor:
+        buffer.unfold(1, 2, 3).add_(1)
+        y = x.sin()
+        y[1:].unfold(1, 2, 2).mul_(3)
+        return y
+
+    check(function, leaf(4, 5), torch.randn(4, 11)[1:])
+
+
+def test_bytes_viewed_as_a_mask() -> None:
+    check(lambda x: ~(x & 1).view(torch.bool), torch.arange(9, dtype=torch.uint8))
 
 
 def test_a_hook_may_change_the_strides_of_saved_tensors() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.lowerings.operands import converted, positions, with_axis
-from frit.registry import Meta, Unsupported, aten, lowering, prims
+from frit.registry import Meta, aten, lowering, prims
 
 
 @lowering(
@@ -35,7 +35,7 @@ def reshape(x: Tensor, *_: object, out: Meta) -> Tensor:
 @lowering(aten.view.dtype, aten.view_copy.dtype)
 def reinterpret(x: Tensor, _: object, *, out: Meta) -> Tensor:
     if out.dtype == DType.Bool and x.dtype != DType.Bool:
-        raise Unsupported("other bytes than 0 and 1 cannot be viewed as bool")
+        return native.bitcast(x, DType.UInt8).to(DType.Bool)
     return native.bitcast(x, out.dtype)
 
 
