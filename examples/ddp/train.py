@@ -48,6 +48,11 @@ def gradient_error(model: nn.Module, x: Tensor, target: Tensor) -> float:
     return float(torch.stack([(got - want).norm() / want.norm() for got, want in pairs]).max())
 
 
+def say(line: str) -> None:
+    """In one write, so that the lines of different ranks do not mix."""
+    print(line + "\n", end="", flush=True)
+
+
 def main() -> None:
     dist.init_process_group("gloo")
     rank, ranks = dist.get_rank(), dist.get_world_size()
@@ -64,11 +69,11 @@ def main() -> None:
         loss = compiled(x.chunk(ranks)[rank], target.chunk(ranks)[rank])
         loss.backward()
         error = gradient_error(model, x, target)
-        print(f"rank {rank}, step {step}: loss {loss.item():.4f}, gradient error {error:.1e}")
+        say(f"rank {rank}, step {step}: loss {loss.item():.4f}, gradient error {error:.1e}")
         if not error < TOLERANCE:
             raise SystemExit("the gradients differ from eager's")
         optimizer.step()
-    print(f"rank {rank}: frit launched {frit.stats().kernels_launched} kernels")
+    say(f"rank {rank}: frit launched {frit.stats().kernels_launched} kernels")
     dist.destroy_process_group()
 
 
