@@ -1,5 +1,7 @@
 #include "api/ops/sliding.h"
 
+#include <ranges>
+
 #include "api/handle.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
@@ -85,22 +87,21 @@ Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>
 // the result, so the sum has one shifted term for each n.
 Tensor overlap_add(Tensor windows, const std::vector<Slide>& slides) {
   int axis = windows.ndim() - static_cast<int>(slides.size());
-  for (auto slide = slides.rbegin(); slide != slides.rend(); ++slide) {
+  for (const Slide& slide : std::views::reverse(slides)) {
     const int within = axis--;
-    const int64_t pieces = slide->overlaps().value();
-    const Dim filler = pieces * slide->stride - slide->reach() - 1;
+    const int64_t pieces = slide.overlaps().value();
+    const Dim filler = pieces * slide.stride - slide.reach() - 1;
     const Tensor whole =
-        pad_axis(moveaxis(windows, -1, within), within, {0, filler, slide->dilation - 1});
+        pad_axis(moveaxis(windows, -1, within), within, {0, filler, slide.dilation - 1});
     const auto shifted = [&](int64_t piece) {
-      return pad_axis(narrow(whole, within, piece * slide->stride, slide->stride), axis,
+      return pad_axis(narrow(whole, within, piece * slide.stride, slide.stride), axis,
                       {piece, pieces - 1 - piece});
     };
     Tensor total = shifted(0);
     for (int64_t piece = 1; piece < pieces; ++piece) {
       total += shifted(piece);
     }
-    windows =
-        pad_axis(flatten(total, axis, within), axis, {-slide->before, -slide->after - filler});
+    windows = pad_axis(flatten(total, axis, within), axis, {-slide.before, -slide.after - filler});
   }
   return windows;
 }
