@@ -1,7 +1,7 @@
 """Every private name of PyTorch that the backend relies on."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch._decomp import _core_aten_decompositions_post_autograd as core_decomp
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
+from torch._functorch import config as functorch_config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
 from torch._inductor.inductor_prims import fma
@@ -75,9 +76,13 @@ def is_written(example: torch.Tensor) -> bool:
     return example.is_inference() or example._version > 0
 
 
-def tracing_fixed_sizes() -> AbstractContextManager[object]:
+@contextmanager
+def tracing_fixed_sizes() -> Iterator[None]:
     """Lets AOTAutograd trace real tensors, outside Dynamo."""
-    return tracing(TracingContext(FakeTensorMode(allow_non_fake_inputs=True)))
+    context = TracingContext(FakeTensorMode(allow_non_fake_inputs=True))
+    # It would replay a result's views on the merged input, in place of the one that was viewed.
+    with tracing(context), functorch_config.patch(view_replay_for_aliased_outputs=False):
+        yield
 
 
 def traced_input_count() -> int:

@@ -12,7 +12,25 @@ def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.Grap
     graphs = internals.min_cut_rematerialization_partition(joint, *args, **kwargs)
     for module in graphs:
         _describe_replayed_draws(module.graph)
+    _save_old_values(graphs[0], kwargs["num_fwd_outputs"])
     return graphs
+
+
+def _save_old_values(forward: fx.GraphModule, result_count: int) -> None:
+    """The partitioner may save an input to recompute from, though the forward graph writes it."""
+    graph = forward.graph
+    written = {nodes.first_operand(node) for node in graph.nodes if nodes.is_store(node)}
+    output = graph.output_node()
+    values: Any = output.args[0]
+    values = list(values)
+    # Inputs are written last, wherever the graph has its stores.
+    for index, node in enumerate(values[result_count:], result_count):
+        if nodes.root_of(node) in written:
+            with graph.inserting_before(output):
+                values[index] = graph.call_function(torch.ops.aten.clone.default, (node,))
+            values[index].meta = node.meta | {"val": node.meta["val"].clone()}
+    output.args = (tuple(values),)
+    forward.recompile()
 
 
 def _describe_replayed_draws(graph: fx.Graph) -> None:

@@ -55,6 +55,16 @@ def test_a_buffer_is_mutated_during_training() -> None:
     check(function, leaf(4, 6), torch.rand(6))
 
 
+def test_gradients_use_what_a_buffer_held_before_its_update() -> None:
+    def function(x: Tensor, scale: Tensor, rows: Tensor) -> Tensor:
+        y = x * (scale + 1) * rows.t()[1:].clone()
+        scale.mul_(2)
+        rows.neg_()
+        return y * scale
+
+    check(function, leaf(4, 6), torch.rand(6), torch.rand(6, 5))
+
+
 def test_equal_results_own_their_storage_and_views_stay_views() -> None:
     def function(x: Tensor) -> tuple[Tensor, ...]:
         y = x * 3
@@ -124,6 +134,14 @@ def test_inputs_may_overlap_differently_in_each_call(first_distance: int) -> Non
     base = torch.randn(40)
     for distance, length in ((first_distance, 8), (-2, 8), (5, 8), (12, 8), (1, 6)):
         check_call(compiled, _add_then_read, base[4:][:length], base[4 + distance :][:length])
+
+
+def test_a_view_of_an_input_that_overlaps_another_is_returned() -> None:
+    compiled = compile_whole(lambda a, b, w: (_add_then_read(a, b) * w, a[1:]))
+    base = torch.arange(12.0)
+    _, view = compiled(base[2:10], base[4:], leaf(8))
+    assert view.tolist() == list(range(4, 11))
+    assert view.data_ptr() == base[3].data_ptr()
 
 
 def test_overlapping_storages_run_in_pytorch(monkeypatch: pytest.MonkeyPatch) -> None:
