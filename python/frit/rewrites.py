@@ -39,7 +39,8 @@ def _unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     if count * step > x.shape[axis]:  # It refuses to write through this, if x is a view too.
         return x.as_strided(windows.shape, windows.stride())
     blocks = x.narrow(axis, 0, count * step).unflatten(axis, (count, step))
-    return blocks.narrow(axis + 1, 0, size).movedim(axis + 1, -1)
+    blocks = blocks.narrow(axis + 1, 0, size)
+    return torch.movedim(blocks, axis + 1, -1)
 
 
 def _interpolate(
