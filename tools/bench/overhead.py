@@ -47,7 +47,7 @@ def graph_breaks() -> Workload:
 
 def one_turn(function: Callable[[Tensor], object], x: Tensor) -> float:
     start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < SECONDS_PER_TURN:
+    while (elapsed := time.perf_counter() - start) < SECONDS_PER_TURN or not calls:
         result = function(x)
         if x.requires_grad and isinstance(result, Tensor):
             result.backward()
