@@ -39,7 +39,8 @@ struct Program {
   int64_t arena_lower_bound = 0;
 };
 
-/// Schedules the graph and compiles its kernels. `explanation`, if given, gets what `explain` gives.
+/// Schedules the graph and compiles its kernels. `explanation`, if given, gets what `explain`
+/// gives.
 Program build_program(const graph::Graph& graph, const Options& options,
                       std::string* explanation = nullptr);
 

@@ -60,10 +60,10 @@ Entry program_for(const Capture& capture) {
   std::vector<int> arguments =
       known ? changed_constants(*known, capture) : capture.varying_constants();
   if (is_debugging(Topic::Cache)) {
-    log(!known              ? "cache: program miss"
-        : arguments.empty() ? "cache: program hit"
-                            : fmt::format("cache: program miss: {} constants become arguments",
-                                          arguments.size()));
+    log(!known ? "cache: program miss"
+        : arguments.empty()
+            ? "cache: program hit"
+            : fmt::format("cache: program miss: {} constants become arguments", arguments.size()));
   }
   if (known) {
     if (arguments.empty()) {

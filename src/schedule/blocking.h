@@ -1,4 +1,5 @@
-/// How loops over reduced axes are cut into blocks, and how a contraction uses registers and caches.
+/// How loops over reduced axes are cut into blocks, and how a contraction uses registers and
+/// caches.
 #pragma once
 
 #include <cstdint>

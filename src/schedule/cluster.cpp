@@ -13,8 +13,8 @@ int64_t Cluster::tasks() const {
 }
 
 int Cluster::accumulated_axis() const {
-  const auto found =
-      std::ranges::find_if(axes, [](const TileAxis& axis) { return axis.reduces && axis.is_cut(); });
+  const auto found = std::ranges::find_if(
+      axes, [](const TileAxis& axis) { return axis.reduces && axis.is_cut(); });
   return found == axes.end() ? kAbsent : static_cast<int>(found - axes.begin());
 }
 

@@ -15,7 +15,8 @@ Cluster single_cluster(const Dataflow& flow, int stage, const Target& target);
 std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target);
 
 /// Tries producers with their consumers, and stages that read the same data, most bytes first. The
-/// clusters are in an order in which they can run, before and after. Returns the merges that it refused.
+/// clusters are in an order in which they can run, before and after. Returns the merges that it
+/// refused.
 std::vector<Refusal> merge_clusters(const Dataflow& flow, const Target& target,
                                     std::vector<Cluster>& clusters);
 

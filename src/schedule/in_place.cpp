@@ -1,8 +1,8 @@
 #include "schedule/in_place.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "graph/shape.h"
 
@@ -97,8 +97,8 @@ class InPlace {
     position_ = pipeline_.positions();
     rewrite_order([&](int stage) { return overwrite_base(stage); });
     rewrite_order([&](int stage) { return separate_store(stage); });
-    std::ranges::stable_partition(pipeline_.order,
-                                  [&](int stage) { return written_by(stage).stored_to == kAbsent; });
+    std::ranges::stable_partition(
+        pipeline_.order, [&](int stage) { return written_by(stage).stored_to == kAbsent; });
     for (const int stage : pipeline_.order) {
       aim_store(stage);
     }
@@ -175,7 +175,8 @@ class InPlace {
       return std::nullopt;
     }
     const Layout layout = Layout::strided(copy.extents, strides);
-    return layout.address(copy.destination()) == load.index[0] ? std::optional(layout) : std::nullopt;
+    return layout.address(copy.destination()) == load.index[0] ? std::optional(layout)
+                                                               : std::nullopt;
   }
 
   /// Whether the scatter's value can lie where its base does. If so, gives it the base's layout.
@@ -209,7 +210,8 @@ class InPlace {
     // What the scatter reads of its base is read beforehand, which its indices cannot be.
     const bool reads_base = stage.loads(base);
     if (replaced_by_.contains(base) || pipeline_.values[base].output != kAbsent ||
-        position_[readers_[base].back()] > position_[id] || (reads_base && indices_read(stage, base)) ||
+        position_[readers_[base].back()] > position_[id] ||
+        (reads_base && indices_read(stage, base)) ||
         !adopt_layout(written_by(id), pipeline_.stages[copy], *load)) {
       return kAbsent;
     }

@@ -50,9 +50,10 @@ class Planner {
 
   void touch_slots(const Member& member, int place) {
     for (const Dependency& access : flow_.dependencies[member.stage]) {
-      const bool in_slot = access.writes ? member.home != Home::Tile
-                                         : access.reads() && (values_[access.value].input != kAbsent ||
-                                                              plan_.slot_of[access.value] != kAbsent);
+      const bool in_slot = access.writes
+                               ? member.home != Home::Tile
+                               : access.reads() && (values_[access.value].input != kAbsent ||
+                                                    plan_.slot_of[access.value] != kAbsent);
       if (in_slot) {
         Slot& slot = plan_.slots[slot_for(access.value, place)];
         slot.last = place;

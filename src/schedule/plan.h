@@ -50,8 +50,8 @@ struct BufferPlan {
   int64_t lower_bound = 0;
 };
 
-/// An output also takes over the memory of a donated input, where it is written in step with the last
-/// reads of that input.
+/// An output also takes over the memory of a donated input, where it is written in step with the
+/// last reads of that input.
 BufferPlan plan_buffers(const Dataflow& flow, std::span<const Cluster> clusters,
                         const graph::Graph& graph);
 

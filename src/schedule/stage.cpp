@@ -36,7 +36,8 @@ std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
   bool loaded = false;
   if ((index.axes() & kAnyLoaded) != 0) {
     index.for_each_atom([&](const Atom& atom) {
-      loaded |= atom.variable >= kFirstLoaded && has(exprs[atom.variable - kFirstLoaded].axes, axis);
+      loaded |=
+          atom.variable >= kFirstLoaded && has(exprs[atom.variable - kFirstLoaded].axes, axis);
     });
   }
   const std::optional<Dim> stride = index.stride(axis);

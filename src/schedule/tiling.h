@@ -6,8 +6,8 @@
 
 namespace frit::schedule {
 
-/// Searches for the tile sizes with the least estimated time. Of the axes that members reduce over, it
-/// cuts at most one.
+/// Searches for the tile sizes with the least estimated time. Of the axes that members reduce over,
+/// it cuts at most one.
 void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target);
 
 /// Searches again for another number of threads, leaving the order of every sum as it is.

@@ -35,7 +35,8 @@ Coordinates reshape_source(const Shape& to, const Shape& from, const Coordinates
     Dim covered = 1;
     Index position;
     while (covered != group.numel()) {
-      if (axis == from.rank() || (next < to.rank() && graph::provably_at_most(covered, group.numel()))) {
+      if (axis == from.rank() ||
+          (next < to.rank() && graph::provably_at_most(covered, group.numel()))) {
         position = position * to[next] + (to[next] == 1 ? Index() : coordinates[next]);
         covered *= to[next++];
       } else {
