@@ -10,11 +10,13 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
-frit_add_layer(graph fmt::fmt-header-only)
+frit_add_layer(graph fmt::fmt)
 frit_add_layer(schedule frit_graph)
 frit_add_layer(codegen frit_schedule PRIVATE frit_llvm)
-frit_add_layer(runtime frit_codegen PRIVATE frit_llvm TBB::tbb ${SLEEF_LIBRARY})
+frit_add_layer(runtime frit_codegen PRIVATE
+  frit_llvm TBB::tbb ${SLEEF_LIBRARY} nlohmann_json::nlohmann_json)
 frit_add_layer(api frit_graph frit_runtime PRIVATE nlohmann_json::nlohmann_json)
+include(cmake/Viewer.cmake)
 
 # LLVM is linked in and hidden: a second visible copy, such as Triton's, would crash the process.
 add_library(frit SHARED)
@@ -25,6 +27,7 @@ target_include_directories(frit PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_options(frit PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+  LINKER:--wrap=__cxa_atexit # see src/runtime/exit.cpp
   LINKER:--gc-sections LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 set_target_properties(frit PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -32,10 +35,14 @@ set_target_properties(frit PROPERTIES
 if(FRIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(tools/fuzz EXCLUDE_FROM_ALL)
+  add_subdirectory(tools/gpu)
+  add_subdirectory(tools/stress EXCLUDE_FROM_ALL)
 endif()
 if(FRIT_BUILD_EXAMPLES)
   add_subdirectory(examples/demo)
   add_subdirectory(examples/gpt2)
+  add_subdirectory(examples/train)
 endif()
 if(FRIT_BUILD_BENCHMARKS)
   add_subdirectory(tools/bench)

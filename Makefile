@@ -1,9 +1,10 @@
 # A thin front to CMake and Ninja, which build in build/.
 
-.PHONY: all demo test bench lint format clean packages python
+.PHONY: all demo test bench wheel gpu-kernels gpu-bundle lint format clean packages python
 .NOTPARALLEL:
 
-PYTHON := PYTHONPATH=$(CURDIR)/build/python build/venv/bin/python
+PYTHON := PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tools build/venv/bin/python
+WHEEL_TOOLS := PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH"
 
 all: build/build.ninja
 	cmake --build build
@@ -19,11 +20,24 @@ test: build/with-python all
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(shell nproc)
 	$(PYTHON) -m pytest
 
-bench: python
+bench: python build/with-peers
 	cmake --build build --target frit_bench
-	build/bin/frit_bench
-	$(PYTHON) tools/bench/compare.py $(WORKLOADS)
-	$(PYTHON) tools/bench/overhead.py
+	$(if $(WORKLOADS),,build/bin/frit_bench)
+	$(if $(WORKLOADS),,$(PYTHON) tools/bench/overhead.py)
+	$(subst PYTHONPATH=,PYTHONPATH=$(CURDIR)/build/peers:,$(PYTHON)) -m bench.peers $(WORKLOADS)
+
+# auditwheel copies in the libraries that a Linux system may lack, under names of their own.
+wheel: build/wheel/with-tools
+	rm -rf build/wheel/plain build/dist
+	$(WHEEL_TOOLS) pip wheel --disable-pip-version-check --no-deps --no-build-isolation \
+	  --config-settings build-dir=build/wheel/cmake --wheel-dir build/wheel/plain .
+	$(WHEEL_TOOLS) auditwheel repair --wheel-dir build/dist build/wheel/plain/*.whl
+
+gpu-kernels: build/with-python all
+	$(PYTHON) -m gpu.check_kernels build
+
+gpu-bundle: build/with-python all
+	$(PYTHON) -m gpu.pack build
 
 lint: build/with-python
 	cmake --build build --target build.ninja
@@ -45,4 +59,16 @@ build/build.ninja: | packages
 build/with-python: tools/make_venv.sh tests/python/requirements.txt | build/build.ninja
 	tools/make_venv.sh build/venv
 	cmake -B build -DFRIT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python
+	touch $@
+
+build/wheel/with-tools: tools/wheel_requirements.txt | packages
+	python3 -m venv --clear build/wheel/venv
+	$(WHEEL_TOOLS) pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+# JAX and ONNX Runtime go in a folder of their own, which only the benchmarks look in.
+build/with-peers: tools/bench/requirements.txt | build/with-python
+	rm -rf build/peers
+	build/venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	  --no-deps --target build/peers --requirement $<
 	touch $@

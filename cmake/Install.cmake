@@ -17,7 +17,9 @@ install(FILES LICENSE TYPE DOC)
 
 if(FRIT_BUILD_TESTS)
   add_test(NAME Package.BuildsAndRunsTheReadmeExample
-    COMMAND ${PROJECT_SOURCE_DIR}/tests/package/run.sh ${PROJECT_BINARY_DIR})
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/package/run.sh install ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.BuildsAndRunsTheReadmeExample PROPERTIES
     ENVIRONMENT "CMAKE=${CMAKE_COMMAND};CMAKE_GENERATOR=${CMAKE_GENERATOR};CXX=${CMAKE_CXX_COMPILER}")
+  add_test(NAME Package.ExportsOnlyThePublicApi
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/package/exports.sh $<TARGET_FILE:frit>)
 endif()

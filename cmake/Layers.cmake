@@ -1,3 +1,9 @@
+# The headers that most files include, parsed once. Each file still includes what it uses.
+set(FRIT_COMMON_HEADERS
+  <fmt/format.h> <fmt/ranges.h> <algorithm> <array> <atomic> <bit> <chrono> <cmath> <functional>
+  <map> <memory> <memory_resource> <mutex> <numeric> <optional> <ranges> <set> <span> <string>
+  <unordered_map> <vector>)
+
 # frit_add_layer(NAME what-it-may-include... [PRIVATE libraries...]) builds src/NAME as frit_NAME.
 #
 # A layer's include folder holds nothing but a link to its sources. So "graph/node.h" is found only
@@ -11,5 +17,10 @@ function(frit_add_layer name)
   add_library(frit_${name} OBJECT ${sources})
   target_include_directories(frit_${name} PUBLIC ${headers} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(frit_${name} PUBLIC ${ARGN})
+  if(FRIT_LAYERS)
+    target_precompile_headers(frit_${name} REUSE_FROM frit_graph)
+  else()
+    target_precompile_headers(frit_${name} PRIVATE ${FRIT_COMMON_HEADERS})
+  endif()
   set(FRIT_LAYERS ${FRIT_LAYERS} frit_${name} PARENT_SCOPE)
 endfunction()

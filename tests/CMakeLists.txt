@@ -6,6 +6,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(frit_test_support OBJECT ${support_sources})
 target_include_directories(frit_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(frit_test_support PUBLIC ${FRIT_LAYERS} GTest::gmock)
+target_precompile_headers(frit_test_support REUSE_FROM frit_graph)
 
 # frit_add_test(NAME FOLDER [VARIABLE=value...]) runs a folder's tests as two processes. A process
 # for each test would compile the kernels that they share over and over.
@@ -17,22 +18,69 @@ function(frit_add_test name folder)
   endforeach()
 endfunction()
 
-foreach(folder graph schedule codegen runtime api random)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+foreach(folder graph schedule codegen runtime api random cuda)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_test ${sources})
     # GoogleTest's macros take several times as long to compile with optimization.
     target_compile_options(${folder}_test PRIVATE -O0)
     target_link_libraries(${folder}_test PRIVATE frit_test_support ${FRIT_LAYERS} GTest::gmock_main)
-    frit_add_test(${folder} ${folder})
   endif()
 endforeach()
 
+target_link_libraries(runtime_test PRIVATE nlohmann_json::nlohmann_json)
+
+target_precompile_headers(graph_test PRIVATE ${FRIT_COMMON_HEADERS} <gmock/gmock.h>)
+foreach(folder schedule codegen runtime api random cuda)
+  target_precompile_headers(${folder}_test REUSE_FROM graph_test)
+endforeach()
+
+foreach(folder graph schedule codegen runtime api random)
+  frit_add_test(${folder} ${folder})
+endforeach()
+
+# What happens at exit depends on how the shared library is linked.
+add_executable(exit_test exit_test.cpp)
+target_link_libraries(exit_test PRIVATE frit::frit)
+foreach(case plain forked busy)
+  add_test(NAME exit.${case} COMMAND exit_test ${case})
+endforeach()
+
+find_path(CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_HEADERS)
+  add_library(frit_abi_check OBJECT toolkit/abi_check.cpp)
+  target_include_directories(frit_abi_check SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_link_libraries(frit_abi_check PRIVATE frit_runtime)
+endif()
+
 # Each variant starts from a seed of its own, so that together they cover more graphs.
 if(TARGET random_test)
+  frit_add_test(random.checked random FRIT_CHECK=1 FRIT_TEST_SEED=50000)
   frit_add_test(random.three_threads random FRIT_THREADS=3 FRIT_TEST_SEED=10000)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     frit_add_test(random.x86-64-v2 random FRIT_CPU=x86-64-v2 FRIT_TEST_SEED=20000)
     frit_add_test(random.x86-64 random FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
   endif()
+endif()
+
+add_subdirectory(cuda/simulator)
+
+# frit_add_gpu_test(NAME FOLDER FILTER [VARIABLE=value...]) runs tests on the simulator. Without
+# FRIT_CUDA_PATH the same command runs them on a real GPU.
+function(frit_add_gpu_test name folder filter)
+  frit_add_test(${name} ${folder}
+    GTEST_FILTER=${filter} FRIT_DEVICE=cuda FRIT_CUDA_PATH=${PROJECT_BINARY_DIR}/simulator ${ARGN})
+  set_tests_properties(${name}.0 ${name}.1 PROPERTIES LABELS cuda)
+  add_dependencies(${folder}_test frit_simulator)
+endfunction()
+
+frit_add_gpu_test(cuda cuda *)
+frit_add_gpu_test(cuda.api api Table/*)
+frit_add_gpu_test(cuda.random random *MatchTheReference:*BadIndices* FRIT_TEST_SEED=40000)
+
+if(FRIT_BUILD_EXAMPLES)
+  target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/gpt2)
+  target_sources(cuda_test PRIVATE $<FILTER:$<TARGET_OBJECTS:gpt2_parts>,INCLUDE,model.cpp|decoder.cpp>)
+else()
+  set_source_files_properties(cuda/gpt2_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()

@@ -29,8 +29,8 @@ PROMPTS = [
     "In a hole in the garden lived a family of careful mice. " * 12,
 ]
 TARGET_RATIO = 1.5
-# The example's speed leaves out its first two tokens, which read the prompt and compile.
-WARMUP_TOKENS = 2
+# The example's speed leaves out its first four tokens, which read the prompt and compile.
+WARMUP_TOKENS = 4
 
 
 class Transformers:

@@ -18,6 +18,7 @@ if(FRIT_BUILD_TESTS)
   target_compile_definitions(gpt2_test PRIVATE GPT2_PROGRAM="$<TARGET_FILE:gpt2>")
   add_dependencies(gpt2_test gpt2)
   add_test(NAME gpt2 COMMAND gpt2_test --gtest_brief=1)
+  set_tests_properties(gpt2 PROPERTIES ENVIRONMENT FRIT_CACHE_DIR=)
 endif()
 
 # CLI11 and GoogleTest take several times as long to compile with optimization.

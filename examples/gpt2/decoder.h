@@ -1,18 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <tuple>
 #include <vector>
 
-#include <frit/compile.h>
+#include <frit/tensor.h>
 
 #include "model.h"
 #include "vocabulary.h"
 
 namespace gpt2 {
 
-/// Greedy decoding. The cache has a fixed size and the position is a tensor, so every step has the
-/// same shapes: one program is compiled for the prompt, and one for all later tokens.
+/// Greedy decoding. Each step attends over one more key than the last. frit compiles the first few
+/// for their own lengths, and then one program that takes the length as an argument.
 class Decoder {
  public:
   /// Has room for `count` calls of `next`. The model must outlive it.
@@ -22,11 +20,11 @@ class Decoder {
   Token next();
 
  private:
-  /// The tokens that the model has yet to read, the position of the first, and the cache.
-  using State = std::tuple<frit::Tensor, frit::Tensor, Cache>;
-
-  frit::Compiled<std::function<State(State)>> step_;
-  State state_;
+  const Model& model_;
+  Cache cache_;
+  /// The tokens that the model has yet to read, and the position of the first.
+  frit::Tensor unread_;
+  int64_t position_ = 0;
 };
 
 }  // namespace gpt2

@@ -42,8 +42,8 @@ std::vector<Progress> continue_text(gpt2::Decoder& decoder, const gpt2::Tokenize
 }
 
 void print_speed(const std::vector<Progress>& progress) {
-  // The first token compiles the prompt's program, and the second the one that all others replay.
-  constexpr size_t kCompilingTokens = 2;
+  // The first token compiles the prompt's program, and the fourth the one for all later lengths.
+  constexpr size_t kCompilingTokens = 4;
   const Progress& last = progress.back();
   if (progress.size() > kCompilingTokens) {
     const Progress& warm = progress[kCompilingTokens - 1];

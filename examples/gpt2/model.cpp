@@ -62,7 +62,7 @@ Cache Model::empty_cache(int64_t capacity) const {
   return cache;
 }
 
-Tensor Model::read(const Tensor& tokens, const Tensor& position, Cache& cache) const {
+Tensor Model::read(const Tensor& tokens, int64_t position, Cache& cache) const {
   Tensor x = embedding(tokens, weight("wte.weight")) +
              narrow(weight("wpe.weight"), 0, position, tokens.size(0));
   for (int layer = 0; layer < config_.layers; ++layer) {
@@ -91,7 +91,7 @@ Tensor Model::project(const std::string& name, const Tensor& x) const {
   return matmul(x, weight(name + ".weight")) + weight(name + ".bias");
 }
 
-Tensor Model::attend(const std::string& name, const Tensor& x, const Tensor& position,
+Tensor Model::attend(const std::string& name, const Tensor& x, int64_t position,
                      Cache::value_type& cache) const {
   const frit::Label label(name);
   const frit::Dim count = x.size(0);
@@ -102,9 +102,11 @@ Tensor Model::attend(const std::string& name, const Tensor& x, const Tensor& pos
   keys = slice_update(keys, parts[1], 1, position);
   values = slice_update(values, parts[2], 1, position);
 
-  // A query sees the keys up to its own, which also hides the part of the cache not yet written.
-  const Tensor mask = frit::arange(keys.size(1)) <= unsqueeze(frit::arange(count) + position, 1);
-  const Tensor heads = scaled_dot_product_attention(parts[0], keys, values, mask);
+  // A query sees the keys up to its own.
+  const frit::Dim filled = position + count;
+  const Tensor mask = frit::arange(filled) <= unsqueeze(frit::arange(position, filled), 1);
+  const Tensor heads = scaled_dot_product_attention(parts[0], narrow(keys, 1, 0, filled),
+                                                    narrow(values, 1, 0, filled), mask);
   return project(name + ".c_proj", reshape(transpose(heads, 0, 1), {count, -1}));
 }
 

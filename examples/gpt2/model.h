@@ -31,15 +31,15 @@ class Model {
   int64_t context_length() const;
   Cache empty_cache(int64_t capacity) const;
 
-  /// Reads `tokens`, the first of which stands at the 0-d `position`, into the cache. Returns the
+  /// Reads `tokens`, the first of which stands at `position`, into the cache. Returns the
   /// logits of the token that follows, as one row.
-  frit::Tensor read(const frit::Tensor& tokens, const frit::Tensor& position, Cache& cache) const;
+  frit::Tensor read(const frit::Tensor& tokens, int64_t position, Cache& cache) const;
 
  private:
   const frit::Tensor& weight(const std::string& name) const;
   frit::Tensor normalize(const std::string& name, const frit::Tensor& x) const;
   frit::Tensor project(const std::string& name, const frit::Tensor& x) const;
-  frit::Tensor attend(const std::string& name, const frit::Tensor& x, const frit::Tensor& position,
+  frit::Tensor attend(const std::string& name, const frit::Tensor& x, int64_t position,
                       Cache::value_type& cache) const;
   frit::Tensor feed_forward(const std::string& name, const frit::Tensor& x) const;
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -11,6 +14,19 @@
 #include "frit/tensor.h"
 
 namespace FRIT_API frit {
+
+/// An axis whose size may change from call to call without another trace or compile.
+struct DynamicAxis {
+  /// The argument's position. If it holds several tensors, the axis is dynamic in each.
+  int argument = 0;
+  /// A negative axis counts from the last.
+  int axis = 0;
+  /// Axes of one name have one size in each call.
+  std::string name;
+  /// The range of the size, which each call checks and which ops may rely on.
+  int64_t low = 0;
+  int64_t high = INT64_MAX;
+};
 
 namespace detail {
 
@@ -75,9 +91,11 @@ T unflatten(Flattened flat) {
 class TraceCache {
  public:
   using Function = std::function<Flattened(Flattened)>;
-  TraceCache();
-  /// `signature` tells apart calls whose C++ argument types differ.
-  Flattened call(const void* signature, Flattened arguments, const Function& function) const;
+  explicit TraceCache(std::vector<DynamicAxis> dynamic_axes);
+  /// `signature` tells apart calls whose C++ argument types differ. For each of those arguments,
+  /// `ends` counts the tensors up to its last.
+  Flattened call(const void* signature, Flattened arguments, std::span<const size_t> ends,
+                 const Function& function) const;
 
  private:
   struct State;
@@ -90,8 +108,9 @@ class TraceCache {
 template <typename Function>
 class Compiled {
  public:
-  explicit Compiled(Function function)
-      : function_(std::make_shared<Function>(std::move(function))) {}
+  explicit Compiled(Function function, std::vector<DynamicAxis> dynamic_axes = {})
+      : function_(std::make_shared<Function>(std::move(function))),
+        traces_(std::move(dynamic_axes)) {}
 
   template <typename... Arguments>
   auto operator()(Arguments&&... arguments) const {
@@ -113,14 +132,16 @@ class Compiled {
     using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Values...>>;
     detail::Flattened flat;
     flat.tensors.reserve(sizeof...(Arguments));
-    (detail::flatten(std::forward<Arguments>(arguments), flat), ...);
+    const std::array<size_t, sizeof...(Arguments)> ends{
+        (detail::flatten(std::forward<Arguments>(arguments), flat), flat.tensors.size())...};
     const auto traced = [this](detail::Flattened inputs) {
       detail::Flattened outputs;
       auto values = detail::unflatten<std::tuple<Values...>>(std::move(inputs));
       detail::flatten(std::apply(*function_, std::move(values)), outputs);
       return outputs;
     };
-    return detail::unflatten<Result>(traces_.call(&signature<Values...>, std::move(flat), traced));
+    return detail::unflatten<Result>(
+        traces_.call(&signature<Values...>, std::move(flat), ends, traced));
   }
 
   std::shared_ptr<Function> function_;
@@ -132,9 +153,12 @@ class Compiled {
 /// Results come back evaluated. Captured tensors keep the values that they had when traced, and
 /// random numbers are drawn anew at each call. An argument passed with `std::move` lends its memory
 /// to a result, if nothing else can read it.
+///
+/// The size of a dynamic axis is a symbol in the trace, which then serves all its values but 0:
+/// `compile(f, {{0, 0, "batch"}, {1, 0, "batch"}})`.
 template <typename Function>
-Compiled<Function> compile(Function function) {
-  return Compiled<Function>(std::move(function));
+Compiled<Function> compile(Function function, std::vector<DynamicAxis> dynamic_axes = {}) {
+  return Compiled<Function>(std::move(function), std::move(dynamic_axes));
 }
 
 }  // namespace frit

@@ -10,10 +10,13 @@ namespace FRIT_API frit {
 
 enum class DeviceKind : uint8_t { Cpu, Cuda };
 
-/// Where a tensor lives. Only the CPU runs kernels; evaluating on another device throws.
+/// Where a tensor lives, and where the kernels that compute it run.
 struct Device {
   DeviceKind kind = DeviceKind::Cpu;
   int ordinal = 0;
+
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int ordinal = 0) { return {DeviceKind::Cuda, ordinal}; }
 
   friend bool operator==(const Device&, const Device&) = default;
 };
@@ -21,5 +24,15 @@ struct Device {
 /// "cpu" or "cuda:0".
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& stream, Device device);
+
+/// Where new tensors go, unless they are 0-d: the CPU, or what FRIT_DEVICE names.
+Device default_device();
+void set_default_device(Device device);
+
+/// Zero where the driver or a GPU is missing. Using a CUDA device there throws, and says which.
+int cuda_device_count();
+
+/// Waits for the kernels that have been launched on the device. Reading a tensor waits by itself.
+void synchronize(Device device = default_device());
 
 }  // namespace frit

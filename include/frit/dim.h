@@ -17,9 +17,9 @@ namespace detail {
 struct SymbolicTerms;
 }
 
-/// The extent of an axis: a constant, or a polynomial in size symbols. It converts to and from
-/// integers. Arithmetic throws frit::Error on overflow, and division rounds down. An operation
-/// whose answer depends on the value of a symbol throws too.
+/// The extent of an axis: a constant, or an expression in size symbols. It converts to and from
+/// integers. Arithmetic throws frit::Error on overflow, and division rounds down. A conversion or
+/// an ordering whose answer depends on the value of a symbol throws too.
 class Dim {
  public:
   Dim() = default;
@@ -37,7 +37,7 @@ class Dim {
   Dim& operator%=(const Dim& other);
   Dim operator-() const { return Dim() -= *this; }
 
-  /// Whether the two are equal for every value of their symbols.
+  /// Whether the two are the same expression. Two that are not may still be equal in a run.
   bool equals(const Dim& other) const {
     return constant_ == other.constant_ && (terms_ == other.terms_ || has_terms_of(other));
   }
@@ -56,7 +56,16 @@ namespace detail {
 template <typename A, typename B>
 concept DimOperands = (std::same_as<A, Dim> && (std::same_as<B, Dim> || std::integral<B>)) ||
                       (std::integral<A> && std::same_as<B, Dim>);
-}
+Dim least(const Dim& a, const Dim& b);
+Dim greatest(const Dim& a, const Dim& b);
+}  // namespace detail
+
+/// A size that has no value until a program runs, and then one from `low` to `high`. Symbols with
+/// the same name and range are the same.
+Dim size_symbol(const std::string& name, int64_t low = 0, int64_t high = INT64_MAX);
+
+/// True if a <= b for every value of the symbols. False means only that this was not proved.
+bool provably_at_most(const Dim& a, const Dim& b);
 
 template <typename A, typename B>
   requires detail::DimOperands<A, B>
@@ -82,6 +91,16 @@ template <typename A, typename B>
   requires detail::DimOperands<A, B>
 Dim operator%(const A& a, const B& b) {
   return Dim(a) %= b;
+}
+template <typename A, typename B>
+  requires detail::DimOperands<A, B>
+Dim min(const A& a, const B& b) {
+  return detail::least(a, b);
+}
+template <typename A, typename B>
+  requires detail::DimOperands<A, B>
+Dim max(const A& a, const B& b) {
+  return detail::greatest(a, b);
 }
 template <typename B>
   requires detail::DimOperands<Dim, B>
@@ -111,6 +130,8 @@ class Shape : public std::vector<Dim> {
 
 /// The distance, in elements, from one index of each axis to the next.
 using Strides = std::vector<int64_t>;
+/// The same, where they may hold size symbols. Strides convert to it.
+using SymbolicStrides = Shape;
 
 std::string to_string(const Dim& dim);
 /// Such as "[2, 3]".

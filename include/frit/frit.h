@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frit/compile.h"
+#include "frit/grad.h"
 #include "frit/io.h"
 #include "frit/ops/activation.h"
 #include "frit/ops/attention.h"
@@ -17,6 +18,7 @@
 #include "frit/ops/reduction.h"
 #include "frit/ops/shape.h"
 #include "frit/ops/sort.h"
+#include "frit/optimizers.h"
 #include "frit/program.h"
 #include "frit/runtime.h"
 #include "frit/tensor.h"

@@ -18,7 +18,11 @@ void save_npy(const std::string& path, const Tensor& tensor);
 
 /// The tensors of a .safetensors file, by name. The file is mapped, not copied, so no other program
 /// may overwrite or shorten it while they live. frit never writes to it.
+///
+/// A path that ends in .json is an index, such as model.safetensors.index.json, and gives the
+/// tensors that it lists from the shards beside it.
 std::map<std::string, Tensor> load_safetensors(const std::string& path);
+/// Of an index, its own "metadata", with JSON text for each value that is not a string.
 std::map<std::string, std::string> load_safetensors_metadata(const std::string& path);
 void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
                       const std::map<std::string, std::string>& metadata = {});

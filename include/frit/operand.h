@@ -6,7 +6,7 @@
 
 namespace FRIT_API frit {
 
-/// A parameter that takes a tensor or a C++ number. It only refers to a tensor, so do not keep one.
+/// A parameter that takes a tensor or a `Scalar`. It only refers to a tensor, so do not keep one.
 class Operand {
  public:
   Operand(const Tensor& tensor) : tensor_(&tensor) {}

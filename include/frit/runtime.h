@@ -49,7 +49,8 @@ using ParallelFor = std::function<void(int count, const std::function<void(int)>
 /// Runs kernels on a host program's own threads. An empty function goes back to TBB.
 void set_parallel_for(ParallelFor parallel_for);
 
-/// Gives the memory that is kept for later tensors and arenas back to the system.
+/// Gives back to the system the memory that is kept for later tensors and arenas, and the kernels
+/// that no `Program` or compiled function holds. `eval` then has to load or compile those again.
 void release_cached_memory();
 
 /// Names the ops that this thread builds while it lives, in kernel names, dumps and errors.

@@ -55,6 +55,7 @@ class Tensor {
   Tensor to(Device device) const;
   /// One position of the first axis. A negative index counts from the end.
   Tensor operator[](int64_t index) const;
+  Tensor operator[](const Dim& index) const;
 
   // Reading evaluates. T must be the tensor's own element type.
 
@@ -87,7 +88,7 @@ class Tensor {
   }
 
   /// The first element, in place; `strides()` locates the others. The pointer is good for as long
-  /// as this handle keeps its value.
+  /// as this handle keeps its value, and is an address on the tensor's device.
   template <Element T>
   const T* data() const {
     prepare_read(dtype_of<T>(), "data");

@@ -24,12 +24,29 @@ _UNSOUND = [
 
 _SCATTERS = [aten.slice_scatter.default, aten.select_scatter.default, aten.diagonal_scatter.default]
 
+_INDEXING = [aten.index.Tensor, aten.index_put.default]
+
+_BATCH_NORM = aten._native_batch_norm_legit_functional.default
+
+
+def _split_batch_norm(rule: Any, x: torch.Tensor, *args: Any) -> Any:
+    """The backward pass can then recompute the result from the moments, and need not save it."""
+    *_, training, _, _ = args
+    return rule(x, *args) if training and x.dtype.itemsize >= 4 else NotImplemented
+
 
 def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     """Torch 2.11 traces a scatter into an expanded tensor as expanded, which no result can be."""
     if not any(isinstance(stride, int) and stride == 0 for stride in x.stride()):
         return NotImplemented
     return op(x.clone(memory_format=torch.contiguous_format), *args, **kwargs)
+
+
+def _move_indices(op: Any, x: torch.Tensor, indices: Any, *args: Any, **kwargs: Any) -> Any:
+    """A tensor on a GPU may be indexed by tensors on the CPU."""
+    if all(each is None or each.device == x.device for each in indices):
+        return NotImplemented
+    return op(x, [None if each is None else each.to(x.device) for each in indices], *args, **kwargs)
 
 
 @functools.cache
@@ -39,4 +56,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     rules = core_decompositions()
     rules |= get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
     rules = {op: rule for op, rule in rules.items() if not has_lowering(op) and op not in _UNSOUND}
+    rules |= {op: functools.partial(_move_indices, op) for op in _INDEXING}
+    rules[_BATCH_NORM] = functools.partial(
+        _split_batch_norm, get_decompositions([_BATCH_NORM])[_BATCH_NORM]
+    )
     return rules | {op: functools.partial(_scatter_into_copy, op) for op in _SCATTERS}

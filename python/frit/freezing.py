@@ -3,10 +3,12 @@
     f(x, mean, var):                          fold(var):  return rsqrt(var + eps)
       return (x - mean) * rsqrt(var + eps)    f(x, mean, var, scale):  return (x - mean) * scale
 
-Dynamo reuses a graph for every instance of a model, so the results are kept for each set of
-parameters, for as long as those live.
+The rest of the graph takes those results and the parameters as constants, so its programs also pack
+weights once. Dynamo reuses a graph for every instance of a model, so all this is kept for each set
+of parameters, for as long as those live.
 """
 
+import functools
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -28,21 +30,23 @@ def freeze(
 ) -> Callable[[list[Any]], Sequence[Any]]:
     """Rewrites `module` to take the folded values as further inputs."""
     inputs = module.graph.find_nodes(op="placeholder")
-    fixed = _fixed_nodes(module.graph, [inputs[index] for index in frozen_inputs])
-    folded = _worth_folding(fixed)
-    if not folded:
+    positions = [index for index in sorted(frozen_inputs) if _has_fixed_shape(inputs[index])]
+    if not positions:
         return compile_rest(module)
-    fold, parameters = _extract(module, folded)
-    _replace_with_inputs(module, fixed, folded)
-    positions = [inputs.index(node) for node in parameters]
-    return _FrozenGraph(CompiledGraph(fold), positions, compile_rest(module))
+    parameters = [inputs[index] for index in positions]
+    fixed = _fixed_nodes(module.graph, parameters)
+    folded = _worth_folding(fixed)
+    fold = CompiledGraph(_extract(module, parameters, folded))
+    for node in (*parameters, *_replace_with_inputs(module, fixed, folded)):
+        nodes.mark_frozen(node)
+    return _FrozenGraph(fold, positions, functools.partial(compile_rest, module))
 
 
 def _fixed_nodes(graph: fx.Graph, parameters: Collection[fx.Node]) -> dict[fx.Node, bool]:
     """The nodes that are the same in each call, and whether they depend on a parameter."""
     # The caller owns the results and may write to them, so each call needs its own.
     returned = {nodes.root_of(node) for node in graph.output_node().all_input_nodes}
-    fixed = {node: True for node in parameters if _has_fixed_shape(node)}
+    fixed = dict.fromkeys(parameters, True)
     for node in graph.nodes:
         is_pure = nodes.is_getitem(node) or (
             has_lowering(node.target) and not nodes.is_random(node)
@@ -68,10 +72,10 @@ def _worth_folding(fixed: dict[fx.Node, bool]) -> list[fx.Node]:
 
 
 def _extract(
-    module: fx.GraphModule, results: Sequence[fx.Node]
-) -> tuple[fx.GraphModule, list[fx.Node]]:
-    """The graph that computes `results`, and the nodes that are its inputs."""
-    needed = set(results)
+    module: fx.GraphModule, parameters: Sequence[fx.Node], results: Sequence[fx.Node]
+) -> fx.GraphModule:
+    """The graph that computes `results` from `parameters`."""
+    needed = {*parameters, *results}
     for node in reversed(module.graph.nodes):
         if node in needed:
             needed.update(node.all_input_nodes)
@@ -80,39 +84,48 @@ def _extract(
     for node in filter(needed.__contains__, module.graph.nodes):
         copies[node] = graph.node_copy(node, copies.__getitem__)
     graph.output(tuple(copies[node] for node in results))
-    return fx.GraphModule(module, graph), [node for node in copies if node.op == "placeholder"]
+    return fx.GraphModule(module, graph)
 
 
 def _replace_with_inputs(
     module: fx.GraphModule, fixed: Collection[fx.Node], folded: Sequence[fx.Node]
-) -> None:
+) -> list[fx.Node]:
     graph = module.graph
+    replacements = []
     for node in folded:
         with graph.inserting_after(graph.find_nodes(op="placeholder")[-1]):
             replacement = graph.placeholder(f"folded_{node.name}")
         replacement.meta["val"] = node.meta["val"]
         node.replace_all_uses_with(replacement)
+        replacements.append(replacement)
     for node in reversed(graph.nodes):
         if node in fixed and node.op != "placeholder" and not node.users:
             graph.erase_node(node)
+    return replacements
 
 
 class _FrozenGraph:
-    def __init__(self, fold: CompiledGraph, positions: Sequence[int], rest: CompiledGraph) -> None:
+    def __init__(
+        self,
+        fold: CompiledGraph,
+        positions: Sequence[int],
+        compile_rest: Callable[[], CompiledGraph],
+    ) -> None:
         self._fold = fold
         self._read_parameters = reader(positions)
-        self._rest = rest
-        self._folded: dict[tuple[int, ...], tuple[Sequence[Any], list[Any]]] = {}
+        self._compile_rest = compile_rest
+        self._known: dict[tuple[int, ...], tuple[Sequence[Any], CompiledGraph, list[Any]]] = {}
         mark_boxed(self)
 
     def __call__(self, arguments: list[Any]) -> Sequence[Any]:
         parameters = self._read_parameters(arguments)
         key = tuple(map(id, parameters))
-        if key not in self._folded:
+        if key not in self._known:
             # An id may be reused as soon as its object dies.
             watchers = [
-                weakref.ref(each, lambda _: self._folded.pop(key, None)) for each in parameters
+                weakref.ref(each, lambda _: self._known.pop(key, None)) for each in parameters
             ]
-            self._folded[key] = (self._fold(list(parameters)), watchers)
-        arguments.extend(self._folded[key][0])
-        return self._rest(arguments)
+            self._known[key] = (self._fold(list(parameters)), self._compile_rest(), watchers)
+        folded, rest, _ = self._known[key]
+        arguments.extend(folded)
+        return rest(arguments)

@@ -1,6 +1,7 @@
 """Every private name of PyTorch that the backend relies on."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,13 +18,20 @@ from torch._inductor.inductor_prims import fma
 from torch._ops import OpOverload
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.printers import PythonPrinter
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 __all__ = [
     "OpOverload",
     "aot_autograd",
     "base_of",
+    "bounds",
     "core_decompositions",
-    "empty_strided",
+    "current_stream",
+    "empty_strided_cpu",
+    "evaluate",
     "expression_of",
     "fma",
     "get_decompositions",
@@ -34,6 +42,9 @@ __all__ = [
     "may_share_elements",
     "min_cut_rematerialization_partition",
     "mutated_inputs",
+    "python_code",
+    "range_of",
+    "partitioning_for_frit",
     "reinterpret",
     "run_and_save_rng_state",
     "run_with_rng_state",
@@ -48,7 +59,7 @@ _guards: Any = torch._C._dynamo.guards
 # These skip the dispatcher, and so take a third of the time of their public counterparts.
 
 #: (shape, strides, dtype) -> a new CPU tensor
-empty_strided: Callable[..., torch.Tensor] = _guards._empty_strided_cpu
+empty_strided_cpu: Callable[..., torch.Tensor] = _guards._empty_strided_cpu
 #: (base, shape, strides, offset from the base's first element) -> a tensor on the same storage
 reinterpret: Callable[..., torch.Tensor] = _guards._reinterpret_tensor
 
@@ -62,9 +73,54 @@ def expression_of(number: torch.SymInt | torch.SymFloat | torch.SymBool) -> Any:
     return number.node.expr
 
 
+def range_of(number: Any) -> tuple[float, float]:
+    """The least and the greatest value that Dynamo's guards allow an integer."""
+    return _ends(number.node.shape_env.bound_sympy(number.node.expr))
+
+
+def bounds(expression: Any, ranges: Mapping[Any, tuple[float, float]]) -> tuple[float, float]:
+    """The same for an integer expression in symbols of the given ranges."""
+    infinities = {-math.inf: -int_oo, math.inf: int_oo}
+    known: Any = {
+        symbol: ValueRanges(*(infinities.get(end, end) for end in ends))
+        for symbol, ends in ranges.items()
+    }
+    return _ends(bound_sympy(expression, known))
+
+
+def _ends(values: Any) -> tuple[float, float]:
+    low, high = values.lower, values.upper
+    return int(low) if low.is_Integer else -math.inf, int(high) if high.is_Integer else math.inf
+
+
+def python_code(expression: Any) -> str:
+    """As Dynamo writes it in a guard."""
+    return str(PythonPrinter().doprint(expression))
+
+
+def evaluate(code: str, **names: Any) -> Any:
+    """With the names that `python_code` may use."""
+    return eval(code, SYMPY_INTERP | names)
+
+
+def current_stream(ordinal: int) -> int:
+    """The cudaStream_t on which this thread's PyTorch ops run."""
+    return torch._C._cuda_getCurrentRawStream(ordinal)
+
+
+def partitioning_for_frit() -> Any:
+    """Makes the partitioner replay a GPU's draws as it does the CPU's, without generators.
+
+    It may also recompute the operand of a product, which frit does as it packs that operand.
+    """
+    return functorch_config.patch(
+        graphsafe_rng_functionalization=False, ban_recompute_materialized_backward=False
+    )
+
+
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its values are in CPU memory. Autograd also makes lazy zeros and lazy negations."""
-    return tensor.is_cpu and not tensor._is_zerotensor() and not tensor.is_neg()
+    """Whether its values are in memory. Autograd also makes lazy zeros and lazy negations."""
+    return not tensor._is_zerotensor() and not tensor.is_neg()
 
 
 def base_of(tensor: torch.Tensor) -> torch.Tensor | None:

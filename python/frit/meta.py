@@ -1,10 +1,11 @@
 """What is known of a tensor before it exists."""
 
 import dataclasses
+from typing import NoReturn
 
 import torch
 
-from frit._native import DType
+from frit._native import DType, Error, Tensor, provably_equal
 
 _DTYPES = {
     torch.bool: DType.Bool,
@@ -35,6 +36,20 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     return _TORCH_DTYPES[dtype]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Varying:
+    """A float or a bool that changes between calls. Kernels read it as a 0-d tensor."""
+
+    dtype: DType
+    tensor: Tensor | None = None
+
+    def __bool__(self) -> NoReturn:
+        raise Error("frit: the number is known only at run time")
+
+    def __eq__(self, _: object) -> bool:
+        return bool(self)
+
+
 @dataclasses.dataclass(frozen=True)
 class Meta:
     """A tensor as eager PyTorch would lay it out. Strides and the offset count elements."""
@@ -44,20 +59,34 @@ class Meta:
     strides: tuple[int, ...]
     offset: int
 
-    def span(self) -> int:
-        """How many elements lie from its first to its last, both included."""
-        if 0 in self.shape:
-            return 0
-        return 1 + sum(
-            (size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)
-        )
+    def dense_order(self) -> list[int] | None:
+        """Its axes, outermost first, if its elements provably fill a block of memory once."""
+        units = [axis for axis, size in enumerate(self.shape) if provably_equal(size, 1)]
+        left = [axis for axis in range(len(self.shape)) if axis not in units]
+        order: list[int] = []
+        reach = 1
+        while left:
+            axis = next((each for each in left if provably_equal(self.strides[each], reach)), None)
+            if axis is None:
+                return None
+            left.remove(axis)
+            order.insert(0, axis)
+            reach *= self.shape[axis]
+        return units + order
+
+    def is_known_to_overlap_itself(self) -> bool:
+        """False where that depends on the values of symbols."""
+        try:
+            return self.may_overlap_itself()
+        except Error:
+            return False
 
     def may_overlap_itself(self) -> bool:
-        if 0 in self.shape:
+        if self.dense_order() is not None or 0 in self.shape:
             return False
         reach = 1
         for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
-            if size > 1 and stride < reach:
+            if stride < reach and size > 1:
                 return True
             reach += stride * (size - 1)
         return False

@@ -19,6 +19,16 @@ def map_arguments(node: fx.Node, convert: Callable[[fx.Node], Any]) -> Any:
     return fx.map_arg((node.args, node.kwargs), convert)
 
 
+def map_operands(node: fx.Node, convert: Callable[[fx.Node], Any]) -> Any:
+    """The same, with None for a tensor that only lends its shape or dtype, as to `zeros_like`."""
+    label = label_of(node)
+    if isinstance(node.target, OpOverload) and (
+        label.endswith("_like") or label.startswith("new_")
+    ):
+        return fx.map_arg(((None, *node.args[1:]), node.kwargs), convert)
+    return map_arguments(node, convert)
+
+
 def is_getitem(node: fx.Node) -> bool:
     return node.target is operator.getitem
 
@@ -40,6 +50,20 @@ def root_of(node: fx.Node) -> fx.Node:
 def is_store(node: fx.Node) -> bool:
     """Whether it is how a functional graph gives an input its new value."""
     return node.target is torch.ops.aten.copy_.default and first_operand(node).op == "placeholder"
+
+
+def mark_frozen(node: fx.Node) -> None:
+    node.meta["frit_frozen"] = True
+
+
+def is_frozen(node: fx.Node) -> bool:
+    """Whether it is an input that holds the same values in every call."""
+    return "frit_frozen" in node.meta
+
+
+def is_copy(node: fx.Node) -> bool:
+    """Whether it is one of the ops that move data between devices."""
+    return node.target in (torch.ops.aten._to_copy.default, torch.ops.aten.copy.default)
 
 
 def is_mutation(node: fx.Node) -> bool:

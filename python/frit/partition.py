@@ -5,11 +5,14 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit import internals, nodes
+from frit import devices, internals, nodes
+from frit.recompute import recompute_huge_scores
 
 
 def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.GraphModule, ...]:
-    graphs = internals.min_cut_rematerialization_partition(joint, *args, **kwargs)
+    recompute_huge_scores(joint.graph)
+    with internals.partitioning_for_frit():
+        graphs = internals.min_cut_rematerialization_partition(joint, *args, **kwargs)
     for module in graphs:
         _describe_replayed_draws(module.graph)
     _save_old_values(graphs[0], kwargs["num_fwd_outputs"])
@@ -42,15 +45,17 @@ def _describe_replayed_draws(graph: fx.Graph) -> None:
         if node.target is internals.run_and_save_rng_state:
             parts = {user.args[1]: user for user in node.users}
             state, result = parts[0], parts[1]
-            node.meta = result.meta | {"val": (_fix_size(state), result.meta["val"])}
+            node.meta = result.meta | {"val": (_fix_state(state, result), result.meta["val"])}
         elif node.target is internals.run_with_rng_state:
-            fake_mode = _fix_size(nodes.first_operand(node)).fake_mode
+            state = nodes.first_operand(node)
             (_, op, *args), kwargs = nodes.map_arguments(node, lambda each: each.meta["val"])
-            with fake_mode:
+            with state.meta["val"].fake_mode:
                 node.meta["val"] = op(*args, **kwargs)
+            _fix_state(state, node)
 
 
-def _fix_size(state: fx.Node) -> Any:
+def _fix_state(state: fx.Node, draw: fx.Node) -> Any:
+    """frit's kernels write and read it, so it lies where they run."""
     shape = torch.get_rng_state().shape
-    state.meta["val"] = state.meta["val"].new_empty(shape)
+    state.meta["val"] = state.meta["val"].new_empty(shape, device=devices.of(draw))
     return state.meta["val"]

@@ -1,16 +1,17 @@
 """The steps that run one graph. They pass values through the slots of a list."""
 
+import collections
 import dataclasses
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import fx
 
+from frit import devices
 from frit._native import Error, Launch, Program
-from frit.internals import empty_strided, is_plain, reinterpret
-from frit.meta import Meta, torch_dtype
+from frit.internals import is_plain, reinterpret
 
 Values = list[Any]
 
@@ -35,26 +36,35 @@ def reader(slots: Sequence[int]) -> Callable[[Values], Sequence[Any]]:
     return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
-def _layout(meta: Meta) -> tuple[tuple[int, ...], tuple[int, ...], torch.dtype]:
-    return meta.shape, meta.strides, torch_dtype(meta.dtype)
+def launch(
+    program: Program,
+    device: torch.device,
+    *,
+    reads: Sequence[int],
+    sizes: int,
+    layouts: Sequence[int],
+    first: int,
+) -> Step:
+    """Runs a program into new tensors, which go to the slots from `first` on.
 
-
-def launch(program: Program, reads: Sequence[int], outputs: Sequence[Meta], first: int) -> Step:
-    """Runs a program into new tensors, which go to the slots from `first` on."""
-    return Launch(program, reads, empty_strided, [_layout(each) for each in outputs], first)
+    The slot `sizes` has the values of its symbols, and each of `layouts` the shape, strides and
+    dtype of an output.
+    """
+    allocate, gpu = devices.allocator(device), devices.gpu(device)
+    return Launch(program, reads, sizes, allocate, layouts, first, gpu)
 
 
 class View:
-    """Another look at the storage of a tensor, with the same dtype."""
+    """Another look at the storage of a tensor. A slot has its shape, strides and added offset."""
 
-    def __init__(self, base: int, base_meta: Meta, meta: Meta, result: int) -> None:
+    def __init__(self, base: int, geometry: int, result: int) -> None:
         self.reads = [base]
         self._base = base
-        self._layout = (meta.shape, meta.strides, meta.offset - base_meta.offset)
+        self._geometry = geometry
         self._result = result
 
     def run(self, values: Values) -> None:
-        values[self._result] = reinterpret(values[self._base], *self._layout)
+        values[self._result] = reinterpret(values[self._base], *values[self._geometry])
 
 
 class Call:
@@ -78,30 +88,36 @@ class Call:
 class Conform:
     """Gives tensors that nothing has vouched for the layouts that kernels were compiled for."""
 
-    def __init__(self, expected: Mapping[int, Meta]) -> None:
-        self.reads = list(expected)
-        self._layouts = [(slot, _layout(meta)) for slot, meta in expected.items()]
+    def __init__(self, expected: Sequence[tuple[int, int, torch.device]]) -> None:
+        """Takes the slot of each tensor, the slot of its layout, and its device."""
+        self.reads = [slot for slot, _, _ in expected]
+        self._expected = expected
 
     def run(self, values: Values) -> None:
-        for slot, layout in self._layouts:
+        for slot, layout, device in self._expected:
             tensor = values[slot]
-            if (tensor.shape, tensor.stride(), tensor.dtype) != layout or not is_plain(tensor):
-                values[slot] = _restride(tensor, *layout)
+            found = tensor.shape, tensor.stride(), tensor.dtype
+            if found != values[layout] or tensor.device != device or not is_plain(tensor):
+                values[slot] = _restride(tensor, device, *values[layout])
 
 
 def _restride(
-    tensor: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype
+    tensor: torch.Tensor,
+    device: torch.device,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: torch.dtype,
 ) -> torch.Tensor:
-    if tensor.shape != shape or tensor.dtype != dtype or not tensor.is_cpu:
+    if tensor.shape != shape or tensor.dtype != dtype or tensor.device != device:
         raise Error(
-            f"frit: PyTorch traced a CPU tensor of {dtype} {list(shape)}, and produced a "
-            f"{tensor.device.type} tensor of {tensor.dtype} {list(tensor.shape)}. If it comes from "
+            f"frit: PyTorch traced a {device} tensor of {dtype} {list(shape)}, and produced a "
+            f"{tensor.device} tensor of {tensor.dtype} {list(tensor.shape)}. If it comes from "
             "a custom op or a hook, make that agree with what is traced."
         )
     axes = zip(shape, strides, tensor.stride(), strict=True)
     if is_plain(tensor) and all(size == 1 or wanted == found for size, wanted, found in axes):
         return tensor
-    copy = empty_strided(shape, strides, dtype)
+    copy = devices.allocator(device)(shape, strides, dtype)
     once = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)
     copy[once].copy_(tensor[once])
     return copy
@@ -120,27 +136,37 @@ class Release:
             values[slot] = None
 
 
-def with_releases(steps: Sequence[Step], kept: Sequence[int]) -> list[Step]:
+def with_releases(steps: Sequence[Step], kept: Sequence[int], within_launches: bool) -> list[Step]:
     needed = set(kept)
     backwards: list[Step] = []
     for step in reversed(steps):
         if backwards and (dead := set(step.reads) - needed):
             backwards.append(Release(sorted(dead)))
+        if within_launches and isinstance(step, Launch):
+            counts = collections.Counter(reads := step.reads)
+            step.releases = [slot not in needed and counts[slot] == 1 for slot in reads]
         needed.update(step.reads)
         backwards.append(step)
     return backwards[::-1]
 
 
 class Plan:
-    """A graph for one set of sizes. The list is its arguments, followed by `rest`."""
+    """A compiled graph. The list is its arguments, and what `rest` gives for the call's sizes."""
 
-    def __init__(self, rest: Values, steps: Sequence[Step], outputs: Sequence[int]) -> None:
+    def __init__(
+        self,
+        rest: Callable[..., Values],
+        steps: Sequence[Step],
+        outputs: Sequence[int],
+        owns_arguments: bool,
+    ) -> None:
+        """If nothing else holds its arguments, it pays to free them in the middle of a launch."""
         self._rest = rest
-        self._steps = [step.run for step in with_releases(steps, outputs)]
+        self._steps = [step.run for step in with_releases(steps, outputs, owns_arguments)]
         self._read_outputs = reader(outputs)
 
-    def run(self, arguments: Values) -> Sequence[Any]:
-        values = arguments + self._rest
+    def run(self, arguments: Values, sizes: Sequence[object]) -> Sequence[Any]:
+        values = arguments + self._rest(*sizes)
         arguments.clear()
         for step in self._steps:
             step(values)

@@ -15,6 +15,10 @@ result is stored. It may also ask, by keyword-only parameters, for:
 
 It returns a tensor of the expected shape, in any dtype, or a sequence of them with None for any
 that the op does not produce. For a case that frit lacks it raises Unsupported.
+
+A size may be a symbolic Size, which does arithmetic as an int does, and another number may be a
+Varying, which only `converted` can read. Any use of one whose result depends on the call raises,
+and the lowering is then called again with plain numbers, once for each value that they take.
 """
 
 import dataclasses

@@ -1,98 +1,60 @@
-"""Gives the symbolic sizes of a graph the values of one call."""
+"""Restates what tracing recorded about each node in frit's size symbols."""
 
+import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import sympy
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from frit.internals import expression_of
-from frit.meta import Meta, Unsupported, frit_dtype
+from frit import _native as native
+from frit import devices, internals
+from frit._native import DType
+from frit.meta import Meta, Unsupported, Varying, frit_dtype
+from frit.symbols import SYMBOLIC, Number, Symbols
 
-Number = bool | int | float
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_LARGEST = 2**63 - 1
 
-
-def is_number(value: object) -> bool:
-    return isinstance(value, (int, float, *_SYMBOLIC))
-
-
-class Symbols:
-    """Where a call's arguments hold the value of each symbolic expression of the inputs."""
-
-    def __init__(self, inputs: Sequence[fx.Node], is_backward: bool) -> None:
-        self._readers: dict[Any, Callable[[Sequence[Any]], Number]] = {}
-        values = [node.meta.get("val") for node in inputs]
-        for index, value in enumerate(values):
-            if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-                self._add_axes(index, value.shape, torch.Tensor.size)
-                self._add_axes(index, value.stride(), torch.Tensor.stride)
-        # A number that only stands for a storage offset would cause needless compiles.
-        offsets = _offset_symbols(values) - self._readers.keys()
-        for index, (node, value) in enumerate(zip(inputs, values, strict=True)):
-            if not isinstance(value, _SYMBOLIC):
-                continue
-            expression = expression_of(value)
-            if expression.free_symbols and (node.users or expression not in offsets):
-                self._readers[expression] = operator.itemgetter(index)
-        if is_backward:
-            # What the forward graph found in its data may be new at every step.
-            self._readers = {
-                key: read for key, read in self._readers.items() if not free_unbacked_symbols(key)
-            }
-        self._unread = dict.fromkeys(offsets - self._readers.keys(), 0)
-        self.exist = bool(self._readers)
-
-    def _add_axes(self, index: int, numbers: Iterable[Any], read: Callable[..., Any]) -> None:
-        def reader(axis: int) -> Callable[[Sequence[Any]], Any]:
-            return lambda arguments: read(arguments[index], axis)
-
-        for axis, number in enumerate(numbers):
-            if isinstance(number, torch.SymInt):
-                expression = expression_of(number)
-                if not expression.free_symbols <= self._readers.keys():
-                    self._readers.setdefault(expression, reader(axis))
-
-    def read(self, arguments: Sequence[Any]) -> tuple[Number, ...]:
-        return tuple([reader(arguments) for reader in self._readers.values()])
-
-    def bind(self, values: Sequence[Number]) -> "Sizes":
-        return Sizes(self._unread | dict(zip(self._readers, values, strict=True)))
-
-
-def _offset_symbols(values: Iterable[object]) -> set[Any]:
-    symbols = set()
-    for value in values:
-        if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-            offset = value.storage_offset()
-            if isinstance(offset, torch.SymInt):
-                symbols |= expression_of(offset).free_symbols
-    return symbols
+#: By the names of their classes in SymPy and in PyTorch.
+_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Min": native.smaller,
+    "Max": native.larger,
+}
 
 
 class Sizes:
-    """Evaluates what tracing recorded about each node. What depends on data is Unsupported."""
+    """The `pinned` symbols get their `values` in one call. What depends on data is Unsupported."""
 
-    def __init__(self, bindings: dict[Any, Number]) -> None:
-        self._bindings = {key: sympy.sympify(value) for key, value in bindings.items()}
-        self._numbers: dict[Any, Any] = {}
+    def __init__(self, symbols: Symbols, values: Mapping[Any, Number], pinned: Set[Any]) -> None:
+        self.symbols = symbols
+        self.pinned = pinned
+        #: frit's symbols, by the expression whose value each takes in a call.
+        self.native_symbols: dict[Any, int] = {}
+        self._values = {symbol: sympy.sympify(value) for symbol, value in values.items()}
+        constants = {symbol: self._values[symbol] for symbol in pinned}
+        self._substitute = functools.cache(lambda expression: expression.xreplace(constants))
+        self._sizes: dict[Any, int] = {}
+        self._units: set[Any] = set()
         self._metas: dict[fx.Node, Any] = {}
 
     def number(self, value: Any) -> Any:
-        if not isinstance(value, _SYMBOLIC):
+        """A Python number, a symbolic size or a Varying."""
+        if not isinstance(value, SYMBOLIC):
             return value
-        expression = expression_of(value)
-        if expression not in self._numbers:
-            self._numbers[expression] = expression.xreplace(self._bindings)
-        result = self._numbers[expression]
-        if result.free_symbols:
-            raise Unsupported("a size or a number depends on the data")
+        expression = self._expression(value)
         if isinstance(value, torch.SymInt):
-            return int(result)
-        return float(result) if isinstance(value, torch.SymFloat) else bool(result)
+            return self._size(expression)
+        if isinstance(value, torch.SymFloat):
+            return Varying(DType.Float64) if expression.free_symbols else float(expression)
+        return Varying(DType.Bool) if expression.free_symbols else bool(expression)
 
     def meta(self, node: fx.Node) -> Any:
         """A Meta for a tensor, a list for several results, or the node's number."""
@@ -108,20 +70,68 @@ class Sizes:
             return None
         return meta if isinstance(meta, Meta) else None
 
+    def may_broadcast_a_symbol(self, node: fx.Node) -> bool:
+        """Dynamo may guard that a size such as `s // 4` is one. frit stretches only constants."""
+        values = [each.meta.get("val") for each in node.all_input_nodes] if self._units else []
+        shapes = [value.shape for value in values if isinstance(value, torch.Tensor)]
+        return any(self._expression(size) in self._units for shape in shapes for size in shape)
+
     def _describe(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return [self._describe(part) for part in value]
         if not isinstance(value, torch.Tensor):
             return self.number(value)
-        if value.device.type != "cpu":
-            raise Unsupported(f"frit has no {value.device.type} device")
+        devices.require_supported(value.device)
         if value.layout != torch.strided or value.is_nested:
             raise Unsupported("frit has no sparse or nested tensors")
         if value.is_neg():
             raise Unsupported("frit has no negated views")
+        shape = tuple(map(self._expression, value.shape))
+        strides = (_unless_empty(self._expression(each), shape) for each in value.stride())
         return Meta(
-            tuple(map(self.number, value.shape)),
+            tuple(map(self._size, shape)),
             frit_dtype(value.dtype),
-            tuple(map(self.number, value.stride())),
-            self.number(value.storage_offset()),
+            tuple(map(self._size, strides)),
+            self._size(self._expression(value.storage_offset())),
         )
+
+    def _expression(self, number: Any) -> Any:
+        if isinstance(number, int):
+            return number
+        if not self.symbols.determine(number):
+            raise Unsupported("a size or a number depends on the data")
+        return self._substitute(self.symbols.expression(number))
+
+    def _size(self, expression: Any) -> int:
+        if isinstance(expression, int):
+            return expression
+        if expression not in self._sizes:
+            self._sizes[expression] = self._composed(expression)
+            if expression.args and expression.xreplace(self._values) == 1:
+                self._units.add(expression)
+        return self._sizes[expression]
+
+    def _composed(self, expression: Any) -> int:
+        """What frit's sizes cannot express, such as `int(s * 1.5)`, gets a symbol of its own."""
+        if not expression.free_symbols:
+            return int(expression)
+        name, parts = type(expression).__name__, expression.args
+        if name in ("Pow", "PowByNatural") and parts[1].is_Integer and parts[1] > 0:
+            name, parts = "Mul", [parts[0]] * int(parts[1])
+        if name in _OPERATIONS and all(part.is_integer for part in parts):
+            return functools.reduce(_OPERATIONS[name], map(self._size, parts))
+        name = str(expression) if expression.is_Symbol else f"size{len(self.native_symbols)}"
+        low, high = internals.bounds(expression, self.symbols.ranges)
+        symbol = native.size_symbol(name, int(max(low, -_LARGEST)), int(min(high, _LARGEST)))
+        self.native_symbols[expression] = symbol
+        return symbol
+
+
+def _unless_empty(stride: Any, shape: tuple[Any, ...]) -> Any:
+    """PyTorch multiplies by max(1, size). No stride of an empty tensor matters."""
+    if isinstance(stride, int):
+        return stride
+    maxima = (part for part in sympy.preorder_traversal(stride) if type(part).__name__ == "Max")
+    return stride.xreplace(
+        {each: each.args[1] for each in maxima if any(each.args == (1, size) for size in shape)}
+    )

@@ -1,5 +1,5 @@
-/// The parts of the module, and how frit's parameter types cross from Python: sizes are ints,
-/// shapes are sequences of ints, and an operand is a tensor or a number.
+/// The parts of the module, and how frit's parameter types cross from Python: a size is an int
+/// or a symbolic Size, a shape is a sequence of those, and an operand is a tensor or a number.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -16,11 +16,18 @@ namespace frit::python {
 
 namespace nb = nanobind;
 
+void bind_sizes(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_structure(nb::module_& module);
 void bind_layers(nb::module_& module);
+void bind_programs(nb::module_& module);
 void bind_runtime(nb::module_& module);
+
+/// A Dim that is not constant. The others cross as ints.
+struct Size {
+  Dim dim;
+};
 
 /// Makes a `Target` from whatever nanobind can turn into one of the `Sources`.
 template <typename Target, typename... Sources>
@@ -54,7 +61,8 @@ class Converter {
 
  private:
   static Target make(std::monostate /*none*/) { return Target(); }
-  static Target make(const std::pair<int64_t, int64_t>& pair) { return {pair.first, pair.second}; }
+  static Target make(const std::pair<Dim, Dim>& pair) { return {pair.first, pair.second}; }
+  static Target make(const Size* size) { return Target(size->dim); }
   /// An operand only refers to its tensor, which the caller's argument keeps alive.
   static Target make(const Tensor* tensor) { return Target(*tensor); }
   static Target make(const auto& source)
@@ -70,23 +78,35 @@ class Converter {
 
 namespace nanobind::detail {
 
+/// A Size stands in for an int, so that is what signatures say.
 template <>
-struct type_caster<frit::Dim> : frit::python::Converter<frit::Dim, int64_t> {};
+struct type_caster<frit::Dim>
+    : frit::python::Converter<frit::Dim, int64_t, const frit::python::Size*> {
+  static constexpr auto Name = const_name("int");  // NOLINT(readability-identifier-naming)
+
+  static handle from_cpp(const frit::Dim& dim, rv_policy /*policy*/,
+                         cleanup_list* cleanup) noexcept {
+    using frit::python::Size;
+    return dim.is_constant() ? PyLong_FromLongLong(dim.value())
+                             : make_caster<Size>::from_cpp(Size{dim}, rv_policy::move, cleanup);
+  }
+};
 template <>
-struct type_caster<frit::Shape> : frit::python::Converter<frit::Shape, std::vector<int64_t>> {};
+struct type_caster<frit::Shape> : frit::python::Converter<frit::Shape, std::vector<frit::Dim>> {};
 template <>
-struct type_caster<frit::Scalar> : frit::python::Converter<frit::Scalar, bool, int64_t, double> {};
+struct type_caster<frit::Scalar> : frit::python::Converter<frit::Scalar, bool, frit::Dim, double> {
+};
 template <>
 struct type_caster<frit::Operand>
-    : frit::python::Converter<frit::Operand, const frit::Tensor*, bool, int64_t, double> {};
+    : frit::python::Converter<frit::Operand, const frit::Tensor*, bool, frit::Dim, double> {};
 template <>
 struct type_caster<frit::Axes>
     : frit::python::Converter<frit::Axes, int, std::vector<int>, std::monostate> {};
 template <>
-struct type_caster<frit::Spatial>
-    : frit::python::Converter<frit::Spatial, int64_t, std::vector<int64_t>> {};
+struct type_caster<frit::Spatial> : frit::python::Converter<frit::Spatial, frit::Dim, frit::Shape> {
+};
 template <>
 struct type_caster<frit::Edges>
-    : frit::python::Converter<frit::Edges, std::pair<int64_t, int64_t>> {};
+    : frit::python::Converter<frit::Edges, std::pair<frit::Dim, frit::Dim>> {};
 
 }  // namespace nanobind::detail

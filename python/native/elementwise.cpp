@@ -121,9 +121,10 @@ void bind_creation(nb::module_& module) {
           "values"_a.noconvert())
       .def(
           "tensor", [](const std::vector<double>& values) { return tensor(values); }, "values"_a)
-      .def("zeros", &zeros, "shape"_a, dtype)
-      .def("ones", &ones, "shape"_a, dtype)
-      .def("full", &full, "shape"_a, "value"_a, any_dtype)
+      .def("zeros", nb::overload_cast<const Shape&, DType>(&zeros), "shape"_a, dtype)
+      .def("ones", nb::overload_cast<const Shape&, DType>(&ones), "shape"_a, dtype)
+      .def("full", nb::overload_cast<const Shape&, const Scalar&, MaybeDType>(&full), "shape"_a,
+           "value"_a, any_dtype)
       .def("zeros_like", &zeros_like, "x"_a, any_dtype)
       .def("ones_like", &ones_like, "x"_a, any_dtype)
       .def("full_like", &full_like, "x"_a, "value"_a, any_dtype)
@@ -141,8 +142,8 @@ void bind_creation(nb::module_& module) {
 
 void bind_random(nb::module_& module) {
   const auto dtype = "dtype"_a = DType::Float32;
-  module.def("rand", &rand, "shape"_a, dtype)
-      .def("randn", &randn, "shape"_a, dtype)
+  module.def("rand", nb::overload_cast<const Shape&, DType>(&rand), "shape"_a, dtype)
+      .def("randn", nb::overload_cast<const Shape&, DType>(&randn), "shape"_a, dtype)
       .def("uniform", &uniform, "low"_a, "high"_a, "shape"_a, dtype)
       .def("randint", nb::overload_cast<int64_t, int64_t, const Shape&, DType>(&randint), "low"_a,
            "high"_a, "shape"_a, "dtype"_a = DType::Int64)

@@ -19,10 +19,14 @@ NB_MODULE(_native, module) {
   module.doc() = "frit's C++ API under its C++ names. The headers in include/frit describe it.";
   // Compiled graphs live in Dynamo's caches until the process ends.
   nb::set_leak_warnings(false);
+  // Each tensor's device is PyTorch's choice, so FRIT_DEVICE has no say.
+  frit::set_default_device(frit::Device::cpu());
   bind_errors(module);
+  bind_sizes(module);
   bind_tensor(module);
   bind_elementwise(module);
   bind_structure(module);
   bind_layers(module);
+  bind_programs(module);
   bind_runtime(module);
 }

@@ -1,7 +1,4 @@
-/// Programs over the memory of a host's tensors, labels, random keys, counters and threads.
-
-#include <array>
-#include <memory_resource>
+/// Labels, random keys, counters and threads.
 
 #include "binding.h"
 
@@ -9,65 +6,6 @@ namespace frit::python {
 namespace {
 
 using namespace nb::literals;
-using Strided = std::vector<std::pair<Tensor, Strides>>;
-
-void make_program(Program* program, const Strided& inputs, const Strided& outputs,
-                  const std::vector<std::pair<Tensor, Tensor>>& stores) {
-  ProgramSpec spec;
-  for (const auto& [placeholder, strides] : inputs) {
-    spec.inputs.push_back({placeholder, strides});
-  }
-  for (const auto& [value, strides] : outputs) {
-    spec.outputs.push_back({value, strides});
-  }
-  for (const auto& [placeholder, value] : stores) {
-    spec.stores.push_back({placeholder, value});
-  }
-  const nb::gil_scoped_release unlocked;
-  new (program) Program(spec);
-}
-
-void* address_of(nb::handle tensor) {
-  static const nb::handle method = PyUnicode_InternFromString("data_ptr");
-  void* address = PyLong_AsVoidPtr(tensor.attr(method)().ptr());
-  if (address == nullptr && PyErr_Occurred() != nullptr) {
-    throw nb::python_error();
-  }
-  return address;
-}
-
-/// A program whose inputs and outputs are the host's tensors, in the slots of a list. The caller
-/// vouches that the inputs have the dtypes, shapes and strides that were compiled in.
-struct Launch {
-  Program program;
-  std::vector<size_t> reads;
-  /// `allocate(*layout)` makes each output. They go to the slots from `first_write` on.
-  nb::object allocate;
-  std::vector<nb::tuple> layouts;
-  size_t first_write;
-
-  void run(const nb::list& values) const {
-    std::array<std::byte, 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
-    std::pmr::vector<void*> addresses(&memory);
-    addresses.reserve(reads.size() + layouts.size());
-    for (const size_t slot : reads) {
-      addresses.push_back(address_of(values[slot]));
-    }
-    size_t slot = first_write;
-    for (const nb::tuple& layout : layouts) {
-      const nb::object output = nb::steal(PyObject_CallObject(allocate.ptr(), layout.ptr()));
-      if (!output.is_valid()) {
-        throw nb::python_error();
-      }
-      addresses.push_back(address_of(output));
-      values[slot++] = output;
-    }
-    const nb::gil_scoped_release unlocked;
-    const std::span<void* const> all(addresses);
-    program.run(all.first(reads.size()), all.subspan(reads.size()));
-  }
-};
 
 /// Calls `function` while a C++ guard lives, so that guards end in order and on their own thread.
 template <typename Guard, typename... Arguments>
@@ -109,16 +47,6 @@ void use_openmp(uintptr_t parallel, uintptr_t team_size, uintptr_t thread_number
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
-  nb::class_<Program>(module, "Program")
-      .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a);
-  nb::class_<Launch>(module, "Launch")
-      .def(nb::init<Program, std::vector<size_t>, nb::object, std::vector<nb::tuple>, size_t>(),
-           "program"_a, "reads"_a, "allocate"_a, "layouts"_a, "first_write"_a,
-           nb::sig("def __init__(self, program: Program, reads: collections.abc.Sequence[int], "
-                   "allocate: object, layouts: collections.abc.Sequence[object], "
-                   "first_write: int) -> None"))
-      .def_ro("reads", &Launch::reads)
-      .def("run", &Launch::run, "values"_a, nb::sig("def run(self, values: list[object]) -> None"));
   nb::class_<Stats>(module, "Stats")
       .def_ro("kernels_compiled", &Stats::kernels_compiled)
       .def_ro("kernels_launched", &Stats::kernels_launched)
@@ -126,9 +54,6 @@ void bind_runtime(nb::module_& module) {
       .def_ro("arena_bytes", &Stats::arena_bytes)
       .def_ro("arena_lower_bound", &Stats::arena_lower_bound);
   module.def("stats", &stats)
-      .def(
-          "placeholder", [](const Shape& shape, DType dtype) { return placeholder(shape, dtype); },
-          "shape"_a, "dtype"_a)
       .def("with_label", &call_within<Label, std::string, std::string>, "function"_a, "text"_a,
            "source"_a,
            nb::sig("def with_label(function: collections.abc.Callable[[], object], text: str, "

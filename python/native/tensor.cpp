@@ -1,4 +1,4 @@
-/// DType and Tensor, with its operators.
+/// DType, Device and Tensor, with its operators.
 
 #include "binding.h"
 
@@ -30,7 +30,7 @@ void bind_dtype(nb::module_& module) {
 nb::tuple sizes_of(const Tensor& x) {
   nb::list sizes;
   for (const Dim& size : x.shape()) {
-    sizes.append(size.value());
+    sizes.append(size);
   }
   return nb::tuple(sizes);
 }
@@ -75,14 +75,19 @@ void bind_operators(nb::class_<Tensor>& tensor) {
 
 void bind_tensor(nb::module_& module) {
   bind_dtype(module);
+  nb::class_<Device>(module, "Device")
+      .def_static("cpu", &Device::cpu)
+      .def_static("cuda", &Device::cuda, "ordinal"_a);
   nb::class_<Tensor> tensor(module, "Tensor");
   tensor.def_prop_ro("shape", &sizes_of, nb::sig("def shape(self) -> tuple[int, ...]"))
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("ndim", &Tensor::ndim)
-      .def("numel", [](const Tensor& self) { return self.numel().value(); })
+      .def("numel", [](const Tensor& self) -> Dim { return self.numel(); })
       .def(
-          "size", [](const Tensor& self, int axis) { return self.size(axis).value(); }, "axis"_a)
+          "size", [](const Tensor& self, int axis) -> Dim { return self.size(axis); }, "axis"_a)
       .def("to", &astype, "dtype"_a)
+      .def(
+          "to", [](const Tensor& self, Device device) { return self.to(device); }, "device"_a)
       .def("__repr__", [](const Tensor& self) {
         return "Tensor(" + to_string(self.shape()) + ", " + std::string(name_of(self.dtype())) +
                ")";

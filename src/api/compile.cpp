@@ -2,15 +2,23 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "api/access.h"
+#include "api/dynamic_axes.h"
 #include "api/generator.h"
+#include "api/gradient.h"
 #include "api/handle.h"
+#include "api/stride_pattern.h"
 #include "graph/build.h"
+#include "graph/evaluator.h"
+#include "graph/fail.h"
 #include "runtime/key.h"
+#include "runtime/locks.h"
 #include "runtime/lru_cache.h"
 #include "runtime/run.h"
+#include "runtime/sizes.h"
 #include "runtime/trace.h"
 
 namespace frit::detail {
@@ -32,21 +40,27 @@ struct Recording {
   std::vector<size_t> result_lengths;
   /// An argument that is returned as it is needs no copy, and cannot be overwritten.
   std::vector<bool> is_returned;
-  uint64_t random_numbers = 0;
+  /// How many random numbers a call draws, if it draws any.
+  std::optional<graph::SizeEvaluator> random_numbers;
 };
 
 /// A recording, compiled for its arguments' strides and for those of them that are donated.
 struct Variant {
   std::shared_ptr<const Recording> recording;
   runtime::Program program;
+  /// With dynamic axes, strides are no part of its key. Variants that share one form a list.
+  std::optional<api::StridePattern> strides;
+  std::shared_ptr<const Variant> next;
 };
 
-Recording record(const Flattened& arguments, const TraceCache::Function& function) {
+Recording record(const Flattened& arguments, std::span<const Shape> shapes,
+                 std::span<const Dim> symbols, const TraceCache::Function& function) {
   std::vector<NodeRef> placeholders;
   std::unordered_map<const Node*, size_t> place_of;
   Flattened traced{.lengths = arguments.lengths};
   for (const Tensor& argument : arguments.tensors) {
-    placeholders.push_back(graph::placeholder(argument.dtype(), argument.shape()));
+    placeholders.push_back(
+        graph::placeholder(argument.dtype(), shapes[placeholders.size()], argument.device()));
     place_of.emplace(placeholders.back().get(), place_of.size());
     traced.tensors.push_back(TensorAccess::adopt(placeholders.back()));
   }
@@ -55,10 +69,17 @@ Recording record(const Flattened& arguments, const TraceCache::Function& functio
   placeholders.insert(placeholders.end(), {stream.key(), stream.counter()});
 
   Recording recording{.result_lengths = std::move(returned.lengths),
-                      .is_returned = std::vector<bool>(arguments.tensors.size()),
-                      .random_numbers = stream.drawn()};
+                      .is_returned = std::vector<bool>(arguments.tensors.size())};
+  if (stream.drawn() != 0) {
+    recording.random_numbers.emplace(symbols, std::span(&stream.drawn(), 1));
+  }
   std::vector<NodeRef> outputs;
   for (const Tensor& result : returned.tensors) {
+    if (api::is_recorded(result)) {
+      fail(
+          "compile: the function captures a tensor that another thread differentiates in, whose "
+          "gradient would be lost: pass it as an argument");
+    }
     const auto [entry, is_new] = place_of.emplace(&api::peek(result), place_of.size());
     recording.results.push_back(entry->second);
     if (is_new) {
@@ -68,12 +89,14 @@ Recording record(const Flattened& arguments, const TraceCache::Function& functio
     }
   }
   recording.trace = runtime::make_trace("compile", placeholders, outputs);
+  recording.trace.graph.symbols.assign(symbols.begin(), symbols.end());
   return recording;
 }
 
-Flattened replay(const Variant& variant, Flattened arguments) {
+Flattened replay(const Variant& variant, std::span<const int64_t> sizes, Flattened arguments) {
   const Recording& recording = *variant.recording;
-  const runtime::Program& program = variant.program;
+  const runtime::SizedProgram sized(variant.program, sizes);
+  const runtime::Program& program = *sized;
   const size_t count = arguments.tensors.size();
   runtime::StackMemory<2048> memory;
   std::pmr::vector<const graph::Buffer*> buffers(count, &memory);
@@ -83,8 +106,9 @@ Flattened replay(const Variant& variant, Flattened arguments) {
     addresses[index] = buffers[index]->data;
   }
   api::StreamPosition position;
-  if (recording.random_numbers != 0) {
-    position = api::advance_generator(recording.random_numbers);
+  if (recording.random_numbers) {
+    position = api::advance_generator(
+        (*recording.random_numbers)(sizes.first(recording.trace.graph.symbols.size()))[0]);
   }
   addresses[count] = &position.key;
   addresses[count + 1] = &position.counter;
@@ -98,8 +122,8 @@ Flattened replay(const Variant& variant, Flattened arguments) {
   std::ranges::move(arguments.tensors, std::back_inserter(values));
   for (size_t index = 0; index < outputs.size(); ++index) {
     const runtime::ProgramOutput& output = program.outputs[index];
-    values.push_back(
-        TensorAccess::adopt(Node::make(output.dtype, output.shape, std::move(outputs[index]))));
+    values.push_back(TensorAccess::adopt(
+        Node::make(output.dtype, output.shape, std::move(outputs[index]), program.device)));
   }
   Flattened results = std::move(arguments);  // for the memory of its lists
   results.lengths = recording.result_lengths;
@@ -113,13 +137,22 @@ Flattened replay(const Variant& variant, Flattened arguments) {
 /// All about a call that selects its recording, and then its variant.
 class Call {
  public:
-  Call(const void* signature, const Flattened& arguments) {
+  Call(const void* signature, const Flattened& arguments, const api::DynamicAxes& axes,
+       std::span<const size_t> ends) {
+    if (!axes.empty()) {
+      dynamic_.emplace(axes, arguments.tensors, ends);
+    }
     key_.add(reinterpret_cast<intptr_t>(signature));
     key_.add_list(arguments.lengths);
-    for (const Tensor& argument : arguments.tensors) {
-      const Node& node = api::peek(argument);
+    for (size_t index = 0; index < arguments.tensors.size(); ++index) {
+      const Node& node = api::peek(arguments.tensors[index]);
       key_.add(static_cast<int64_t>(node.dtype));
-      key_.add_list(node.shape);
+      key_.add(node.device);
+      if (dynamic_) {
+        dynamic_->add_traced_shape(index, key_);
+      } else {
+        key_.add_list(node.shape);
+      }
     }
     recording_key_bytes_ = key_.bytes().size();
     key_.add(options_.threads);
@@ -129,80 +162,135 @@ class Call {
       const Node& node = api::peek(argument);
       given_up_.push_back(node.references() == 1 && runtime::can_donate(node));
       key_.add(given_up_.back());
-      key_.add_strides(node.shape, node.buffer()->strides);
+      if (!dynamic_) {
+        key_.add_strides(node.shape, node.buffer()->strides);
+      }
     }
   }
 
   std::string_view recording_key() const { return key_.bytes().substr(0, recording_key_bytes_); }
   std::string_view variant_key() const { return key_.bytes(); }
 
+  /// The values of the symbols of the variant that it last accepted.
+  std::span<const int64_t> sizes() const { return sizes_; }
+
+  bool accepts(const Variant& variant, const Flattened& arguments) {
+    if (!dynamic_ || !variant.strides) {
+      return true;
+    }
+    sizes_.assign(dynamic_->values().begin(), dynamic_->values().end());
+    return variant.strides->match(arguments.tensors, sizes_);
+  }
+
+  std::vector<Shape> traced_shapes(const Flattened& arguments) const {
+    std::vector<Shape> shapes;
+    shapes.reserve(arguments.tensors.size());
+    for (const Tensor& argument : arguments.tensors) {
+      shapes.push_back(dynamic_ ? dynamic_->traced_shape(shapes.size()) : argument.shape());
+    }
+    return shapes;
+  }
+
   Variant specialize(std::shared_ptr<const Recording> recording, const Flattened& arguments) const {
     graph::Graph graph = recording->trace.graph;
     for (size_t index = 0; index < given_up_.size(); ++index) {
-      graph.inputs[index] = {arguments.tensors[index].strides(),
-                             given_up_[index] != 0 && !recording->is_returned[index]};
+      graph::Input& input = graph.inputs[index];
+      input.strides = arguments.tensors[index].strides();
+      input.donated = given_up_[index] != 0 && !recording->is_returned[index] && !input.by_value;
     }
-    return {std::move(recording), runtime::build_program(graph, options_)};
+    runtime::Options options = options_;
+    options.device = recording->trace.device;
+    std::optional<api::StridePattern> strides;
+    if (dynamic_) {
+      strides.emplace(arguments.tensors, traced_shapes(arguments), graph);
+    }
+    return {std::move(recording), runtime::build_program(graph, options), std::move(strides)};
   }
 
  private:
   runtime::Options options_ = runtime::current_options();
+  std::optional<api::CallSizes> dynamic_;
   runtime::Key key_;
   size_t recording_key_bytes_ = 0;
   runtime::StackMemory<256> memory_;
   /// For each argument, whether the call holds the only way to its memory.
   std::pmr::vector<uint8_t> given_up_{&memory_};
+  std::pmr::vector<int64_t> sizes_{&memory_};
 };
 
 }  // namespace
 
 struct TraceCache::State {
-  std::shared_ptr<const Variant> find(const Call& call) {
-    const std::scoped_lock lock(finding);
-    return variants.find(call.variant_key());
+  explicit State(std::vector<DynamicAxis> dynamic_axes) : axes(std::move(dynamic_axes)) {}
+
+  std::shared_ptr<const Variant> find(Call& call, const Flattened& arguments) {
+    const auto lock = runtime::acquire(runtime::Lock::Traces);
+    std::shared_ptr<const Variant> variant = variants.find(call.variant_key());
+    while (variant && !call.accepts(*variant, arguments)) {
+      variant = variant->next;
+    }
+    return variant;
   }
 
-  std::shared_ptr<const Variant> build(const Call& call, const Flattened& arguments,
+  std::shared_ptr<const Recording> recording_for(const Call& call, const Flattened& arguments,
+                                                 const Function& function) {
+    auto lock = runtime::acquire(runtime::Lock::Traces);
+    if (auto known = recordings.find(call.recording_key())) {
+      return known;
+    }
+    lock.unlock();
+    auto recording = std::make_shared<const Recording>(
+        record(arguments, call.traced_shapes(arguments), axes.symbols(), function));
+    lock.lock();
+    recordings.insert(call.recording_key(), recording);
+    return recording;
+  }
+
+  std::shared_ptr<const Variant> build(Call& call, const Flattened& arguments,
                                        const Function& function) {
     const std::scoped_lock lock(building);
-    if (auto built_meanwhile = find(call)) {
+    if (auto built_meanwhile = find(call, arguments)) {
       return built_meanwhile;
     }
-    std::shared_ptr<const Recording> recording = recordings.find(call.recording_key());
-    if (!recording) {
-      recording = std::make_shared<const Recording>(record(arguments, function));
-      recordings.insert(call.recording_key(), recording);
-    }
-    auto variant = std::make_shared<const Variant>(call.specialize(recording, arguments));
-    const std::scoped_lock inserting(finding);
+    auto variant = std::make_shared<Variant>(
+        call.specialize(recording_for(call, arguments, function), arguments));
+    expect(call.accepts(*variant, arguments), "a variant suits the call that it is built for");
+    const auto inserting = runtime::acquire(runtime::Lock::Traces);
+    variant->next = variants.find(call.variant_key());
     variants.insert(call.variant_key(), variant);
     return variant;
   }
 
+  api::DynamicAxes axes;
   /// Held while the function is traced or compiled, so that threads do neither twice.
-  std::mutex building;
+  runtime::Turn building;
   runtime::LruCache<std::shared_ptr<const Recording>> recordings{kMostEntries, kMostKeyBytes};
-  std::mutex finding;
   runtime::LruCache<std::shared_ptr<const Variant>> variants{kMostEntries, kMostKeyBytes};
 };
 
-TraceCache::TraceCache() : state_(std::make_shared<State>()) {}
+TraceCache::TraceCache(std::vector<DynamicAxis> dynamic_axes)
+    : state_(std::make_shared<State>(std::move(dynamic_axes))) {}
 
-Flattened TraceCache::call(const void* signature, Flattened arguments,
+Flattened TraceCache::call(const void* signature, Flattened arguments, std::span<const size_t> ends,
                            const Function& function) const {
-  const auto is_traced = [](const Tensor& tensor) { return api::peek(tensor).is_traced(); };
-  if (api::TracedStream::is_active() || std::ranges::any_of(arguments.tensors, is_traced)) {
+  // A replay would hide the function's ops from a trace or a differentiation that is under way.
+  const auto is_watched = [](const Tensor& x) {
+    return api::peek(x).is_traced() || api::is_recorded(x);
+  };
+  if (api::TracedStream::is_active() || api::is_differentiating() ||
+      std::ranges::any_of(arguments.tensors, is_watched)) {
+    const api::CallSizes checked(state_->axes, arguments.tensors, ends);
     return function(std::move(arguments));
   }
   if (!std::ranges::all_of(arguments.tensors, &Tensor::is_evaluated)) {
     eval(arguments.tensors);
   }
-  const Call call(signature, arguments);
-  std::shared_ptr<const Variant> variant = state_->find(call);
+  Call call(signature, arguments, state_->axes, ends);
+  std::shared_ptr<const Variant> variant = state_->find(call, arguments);
   if (!variant) {
     variant = state_->build(call, arguments, function);
   }
-  return replay(*variant, std::move(arguments));
+  return replay(*variant, call.sizes(), std::move(arguments));
 }
 
 }  // namespace frit::detail

@@ -1,42 +1,49 @@
 #include "api/generator.h"
 
-#include <mutex>
-
 #include "graph/build.h"
+#include "graph/fail.h"
 #include "graph/shape.h"
+#include "runtime/locks.h"
 
 namespace frit::api {
 namespace {
 
-std::mutex generator_mutex;
 StreamPosition generator;
 thread_local TracedStream* traced_stream = nullptr;
 
 }  // namespace
 
 void seed_generator(uint64_t seed) {
-  const std::scoped_lock lock(generator_mutex);
+  const auto lock = runtime::acquire(runtime::Lock::Generator);
   generator = {seed, 0};
 }
 
 StreamPosition advance_generator(uint64_t count) {
-  const std::scoped_lock lock(generator_mutex);
+  const auto lock = runtime::acquire(runtime::Lock::Generator);
   return {generator.key, std::exchange(generator.counter, generator.counter + count)};
 }
 
 graph::NodeRef random_bits(const Shape& shape) {
   using graph::Op;
   graph::check_shape("random", shape, DType::Int64);
-  const int64_t count = shape.numel().value();
+  const Dim count = shape.numel();
   graph::NodeRef key;
   graph::NodeRef first;
   if (traced_stream != nullptr) {
     key = traced_stream->key_;
-    const graph::NodeRef drawn = graph::constant(traced_stream->drawn_, DType::Int64, true);
-    first = graph::elementwise(Op::Add, {traced_stream->counter_, drawn});
+    const Dim& drawn = traced_stream->drawn_;
+    first = graph::elementwise(
+        Op::Add,
+        {traced_stream->counter_,
+         drawn.is_constant() ? graph::constant(drawn, DType::Int64, true) : graph::size(drawn)});
     traced_stream->drawn_ += count;
+  } else if (!count.is_constant()) {
+    fail(
+        "random: the shape {} is symbolic, so the draw needs a stream of its own: make a RandomKey "
+        "first",
+        shape);
   } else {
-    const StreamPosition position = advance_generator(count);
+    const StreamPosition position = advance_generator(count.value());
     key = graph::constant(position.key, DType::Int64, true);
     first = graph::constant(position.counter, DType::Int64, true);
   }

@@ -33,13 +33,13 @@ class TracedStream {
   static bool is_active();
   const graph::NodeRef& key() const { return key_; }
   const graph::NodeRef& counter() const { return counter_; }
-  uint64_t drawn() const { return drawn_; }
+  const Dim& drawn() const { return drawn_; }
 
  private:
   friend graph::NodeRef random_bits(const Shape& shape);
   graph::NodeRef key_;
   graph::NodeRef counter_;
-  uint64_t drawn_ = 0;
+  Dim drawn_ = 0;
   TracedStream* outer_;
 };
 

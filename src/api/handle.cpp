@@ -4,10 +4,13 @@
 
 #include "api/access.h"
 #include "api/label.h"
+#include "graph/build.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
+#include "graph/tape.h"
 #include "runtime/eval.h"
-#include "runtime/pool.h"
+#include "runtime/memory.h"
+#include "runtime/settings.h"
 
 namespace frit::api {
 namespace {
@@ -65,14 +68,38 @@ std::vector<graph::NodeRef> nodes_of(std::span<const Tensor> tensors) {
 }
 
 Tensor wrap(graph::NodeRef node) {
-  if (node->references() == 1 && !node->origin) {  // an op may have returned its operand
+  // An op may have returned its operand.
+  if (node->references() == 1 + graph::count_tapes(*node) && !node->origin) {
     node->origin = current_origin();
+    if (node->is_portable() && node->device == Device::cpu() && !node->shape.empty()) {
+      node->device = runtime::default_device();
+    }
   }
   if (node->depth() > kDeepestPending && !node->is_traced() && runtime::is_worth_storing(*node)) {
     graph::Node* root = node.get();
     runtime::evaluate({&root, 1}, "eval", runtime::Keep::Computed);
   }
   return detail::TensorAccess::adopt(std::move(node));
+}
+
+Tensor created_on(Device device, const Tensor& created) {
+  return wrap(graph::copy(node_of(created), device, true));
+}
+
+Tensor on_default_device(Tensor created) {
+  if (const Device device = runtime::default_device();
+      device != Device::cpu() && created.ndim() != 0) {
+    created = created.to(device);
+    eval(created);
+  }
+  return created;
+}
+
+Tensor in_host_memory(const Tensor& tensor) {
+  eval(tensor);
+  Tensor on_host = tensor.to(Device::cpu());
+  eval(on_host);
+  return on_host;
 }
 
 FreshTensor allocate_tensor(const Shape& shape, DType dtype) {
@@ -83,8 +110,8 @@ FreshTensor allocate_tensor(const Shape& shape, DType dtype) {
 }
 
 void copy_out(const Tensor& tensor, std::byte* destination) {
-  eval(tensor);
-  const graph::Node& node = peek(tensor);
+  const Tensor on_host = in_host_memory(tensor);
+  const graph::Node& node = peek(on_host);
   const graph::Buffer& buffer = *node.buffer();
   const int64_t bytes = node.shape.numel().value() * size_of(node.dtype);
   if (bytes == 0) {

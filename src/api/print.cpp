@@ -6,6 +6,7 @@
 #include <limits>
 #include <ostream>
 
+#include "api/handle.h"
 #include "frit/tensor.h"
 #include "graph/dtype.h"
 #include "graph/fail.h"
@@ -169,7 +170,7 @@ std::string to_string(const Tensor& tensor) {
   }
   const bool hides_shape =
       std::ranges::any_of(shape, [&](const Dim& extent) { return is_abridged(shape, extent); });
-  return fmt::format("{}{}, dtype={})", Printer(tensor).text(),
+  return fmt::format("{}{}, dtype={})", Printer(api::in_host_memory(tensor)).text(),
                      hides_shape ? fmt::format(", shape={}", shape) : "", tensor.dtype());
 }
 

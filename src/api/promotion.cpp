@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/handle.h"
+#include "api/sizes.h"
 #include "graph/build.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
@@ -19,6 +20,17 @@ void require_compatible(std::string_view op, const Shape& a, const Shape& b) {
   if (!graph::broadcasts_to(b, a) && !graph::broadcasts_to(a, b)) {
     graph::broadcast_shapes(op, a, b);
   }
+}
+
+graph::NodeRef size_that_fits(std::string_view op, const Dim& size, DType dtype) {
+  Tensor value = wrap(graph::size(size));
+  for (const auto& [low, high] :
+       {std::pair<Dim, Dim>(graph::lowest_value(dtype).to<int64_t>(), size),
+        {size, graph::highest_value(dtype).to<int64_t>()}}) {
+    value = provided_at_most(
+        value, low, high, "{}: the value {} does not fit {}: use a wider dtype", op, size, dtype);
+  }
+  return node_as(value, dtype);
 }
 
 }  // namespace
@@ -55,6 +67,10 @@ bool fits(const Scalar& value, DType dtype) {
   }
   const Scalar lowest = graph::lowest_value(dtype);
   const Scalar highest = graph::highest_value(dtype);
+  if (const Dim* size = value.symbolic()) {
+    return dtype == DType::Int64 || (provably_at_most(lowest.to<int64_t>(), *size) &&
+                                     provably_at_most(*size, highest.to<int64_t>()));
+  }
   if (value.is_floating()) {
     const double whole = std::trunc(value.to<double>());
     return whole >= lowest.to<double>() && whole < highest.to<double>() + 1;
@@ -65,6 +81,9 @@ bool fits(const Scalar& value, DType dtype) {
 
 graph::NodeRef fill_value(std::string_view op, const Operand& value, DType dtype) {
   if (!value.is_tensor() && dtype != DType::Bool && !fits(value.scalar(), dtype)) {
+    if (const Dim* size = value.scalar().symbolic()) {
+      return size_that_fits(op, *size, dtype);
+    }
     const DType exact = value.scalar().is_floating() ? DType::Float64 : DType::Int64;
     fail("{}: the value {} does not fit {}: use a wider dtype", op,
          graph::format_bits(graph::to_bits(value.scalar(), exact), exact), dtype);
@@ -74,7 +93,9 @@ graph::NodeRef fill_value(std::string_view op, const Operand& value, DType dtype
 
 graph::NodeRef node_as(const Operand& operand, DType dtype) {
   if (!operand.is_tensor()) {
-    return graph::constant(operand.scalar(), dtype);
+    const Dim* size = operand.scalar().symbolic();
+    return size != nullptr ? graph::cast(graph::size(*size), dtype)
+                           : graph::constant(operand.scalar(), dtype);
   }
   graph::NodeRef node = node_of(operand.tensor());
   if (node->dtype == dtype) {

@@ -24,7 +24,7 @@ inline DType floating_type(DType dtype) { return is_floating(dtype) ? dtype : DT
 /// The dtype in which the operands of `op` meet. Throws unless their shapes broadcast together.
 DType result_type(std::string_view op, std::initializer_list<Operand> operands);
 
-/// Whether the dtype holds the value without wrapping. A float dtype holds anything.
+/// Whether the dtype is sure to hold the value without wrapping. A float dtype holds anything.
 bool fits(const Scalar& value, DType dtype);
 /// A value to be stored as it is, such as a fill. A tensor is converted, and a number must fit.
 graph::NodeRef fill_value(std::string_view op, const Operand& value, DType dtype);

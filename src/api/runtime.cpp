@@ -2,8 +2,11 @@
 
 #include "api/handle.h"
 #include "runtime/counters.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/eval.h"
+#include "runtime/kernel_cache.h"
 #include "runtime/pool.h"
+#include "runtime/program_cache.h"
 #include "runtime/settings.h"
 #include "runtime/stack_memory.h"
 #include "runtime/threads.h"
@@ -53,6 +56,11 @@ void set_parallel_for(ParallelFor parallel_for) {
   runtime::replace_parallel_for(std::move(parallel_for));
 }
 
-void release_cached_memory() { runtime::release_pool(); }
+void release_cached_memory() {
+  runtime::forget_programs();
+  runtime::release_unused_kernels();
+  runtime::release_pool();
+  runtime::cuda::release_pools();
+}
 
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/fail.h"
+#include "graph/symbolic.h"
 
 namespace frit::codegen {
 namespace {
@@ -168,7 +169,8 @@ size_t Builder::Hash::operator()(const Instruction& instruction) const {
   return hash;
 }
 
-Builder::Builder(const schedule::Target& target) : target_(target), open_(1) {
+Builder::Builder(const schedule::Target& target, SizeBuffers size_buffers)
+    : target_(target), size_buffers_(std::move(size_buffers)), open_(1) {
   kernel_.regions.emplace_back();
 }
 
@@ -216,9 +218,49 @@ Value Builder::constant(const Scalar& value, DType dtype, int lanes) {
       {Code::Constant, {dtype, lanes}, {}, static_cast<int64_t>(graph::to_bits(value, dtype))});
 }
 
+Value Builder::index(const Dim& size) {
+  if (size.is_constant()) {
+    return index(size.value());
+  }
+  const int64_t constant = graph::constant_term(size);
+  // On a GPU a factor stays in sight, as it shows which accesses are aligned.
+  const int64_t factor = target_.gpu ? graph::known_divisor(size - constant) : 1;
+  const int buffer = size_buffers_((size - constant) / factor);
+  return share(memory_access(Code::Load, buffer, {}, {index(0).id}, {})) * factor + constant;
+}
+
 Value Builder::lane_numbers(DType dtype, int lanes) { return share({Code::Lanes, {dtype, lanes}}); }
 Value Builder::first_task() { return share({Code::FirstTask, {}}); }
 Value Builder::end_task() { return share({Code::EndTask, {}}); }
+
+Value Builder::begin_block(int64_t blocks, int threads, bool has_global_scratch) {
+  kernel_.threads = threads;
+  kernel_.has_global_scratch = has_global_scratch;
+  return blocks == 1 ? index(0) : share({Code::FirstTask, {}, {}, blocks});
+}
+
+Value Builder::thread() { return share({Code::Thread, {}}); }
+
+void Builder::barrier() { append({Code::Barrier, {}}); }
+
+Value Builder::exchange(Value value, Value lane) {
+  return append({Code::Exchange, value.type(), {value.id, lane.id}});
+}
+
+void Builder::atomic_add(int buffer, Value offset, Value value) {
+  known_.erase(buffer);
+  append({Code::AtomicAdd, value.type(), {offset.id, value.id}, buffer});
+}
+
+Value Builder::compare_exchange(int buffer, Value offset, Value expected, Value desired) {
+  known_.erase(buffer);
+  return append(
+      {Code::CompareExchange, desired.type(), {offset.id, expected.id, desired.id}, buffer});
+}
+
+void Builder::remember(int buffer, Value offset, Value value, ActiveLanes active) {
+  known_[buffer][memory_access(Code::Load, buffer, value.type(), {offset.id}, active)] = value.id;
+}
 
 Value Builder::apply(Code code, std::vector<Value> operands) {
   Type type{operands.back().dtype(), 1};
@@ -304,11 +346,19 @@ Value Builder::load(int buffer, Type type, Value offset, ActiveLanes active) {
 }
 
 Value Builder::load_invariant(int buffer, Type type, Value offset, ActiveLanes active) {
-  return share(memory_access(Code::Load, buffer, type, {offset.id}, active),
-               open_.back().load_floor);
+  Instruction load = memory_access(Code::Load, buffer, type, {offset.id}, active);
+  if (!target_.gpu) {
+    return share(std::move(load), open_.back().load_floor);
+  }
+  int& id = known_[buffer].try_emplace(load, kNone).first->second;
+  if (id == kNone || !is_open(id)) {
+    id = append(std::move(load)).id;
+  }
+  return {this, id};
 }
 
 void Builder::store(int buffer, Value offset, Value value, ActiveLanes active) {
+  known_.erase(buffer);
   append(memory_access(Code::Store, buffer, value.type(), {offset.id, value.id}, active));
 }
 
@@ -349,9 +399,10 @@ void Builder::nest(Value control, bool stops_loads, const std::function<void()>&
   kernel_.regions[open_.back().region].push_back(control.id);
 }
 
-void Builder::loop(Value begin, Value end, int64_t step, const std::function<void(Value)>& body) {
+void Builder::loop(Value begin, Value end, const Dim& step,
+                   const std::function<void(Value)>& body) {
   const std::optional<int64_t> length = begin.id == end.id ? 0 : known_integer(end - begin);
-  if (length && *length <= step) {
+  if (length && *length <= std::max<int64_t>(graph::lower_bound(step), 1)) {
     if (*length > 0) {
       body(begin);
     }
@@ -374,10 +425,36 @@ void Builder::when(Value condition, const std::function<void()>& body) {
 
 void Builder::scope(const std::function<void()>& body) { when(constant(true, DType::Bool), body); }
 
+void Builder::interleave(const std::function<void()>& body) {
+  const int region = open_.back().region;
+  const size_t before = kernel_.regions[region].size();
+  body();
+  const std::span added = std::span(kernel_.regions[region]).subspan(before);
+  std::unordered_map<int, int> levels;
+  for (const int id : added) {
+    if (!is_pure(kernel_.instructions[id].code)) {
+      return;
+    }
+    int level = 0;
+    for (const int operand : kernel_.instructions[id].operands) {
+      level = std::max(level, levels[operand]);
+    }
+    levels[id] = level + 1;
+  }
+  std::ranges::stable_sort(added, {}, [&](int id) { return levels[id]; });
+}
+
 Kernel Builder::finish(std::string name) && {
   kernel_.name = std::move(name);
   remove_dead_code(kernel_);
   return std::move(kernel_);
+}
+
+Value Operand::beside(Value other) const {
+  if (size_ != nullptr) {
+    return convert(other.builder->index(*size_), other.dtype());
+  }
+  return value_ ? value_ : other.builder->constant(number_, other.dtype());
 }
 
 Value apply(Code code, const Operand& a, const Operand& b) {

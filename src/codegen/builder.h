@@ -42,17 +42,34 @@ struct ActiveLanes {
 
 class Builder {
  public:
-  explicit Builder(const schedule::Target& target);
+  /// Gives the buffer whose one int64 is the value of a symbolic Dim.
+  using SizeBuffers = std::function<int(const Dim&)>;
+  explicit Builder(const schedule::Target& target, SizeBuffers size_buffers = nullptr);
   const schedule::Target& target() const { return target_; }
   const Instruction& instruction(Value value) const { return kernel_.instructions[value.id]; }
+  /// Whether an instruction's region has not ended, so that it can still be used.
+  bool is_open(int id) const;
   /// How many regions enclose the value.
   int depth_of(Value value) const { return places_[value.id].depth; }
 
   Value constant(const Scalar& value, DType dtype, int lanes = 1);
   Value index(int64_t value) { return constant(value, DType::Int64); }
+  /// A symbolic one is an argument of the kernel, plus a constant.
+  Value index(const Dim& size);
   Value lane_numbers(DType dtype, int lanes);
   Value first_task();
   Value end_task();
+
+  /// Makes it a GPU's kernel, of at most `blocks` blocks, and returns the number of the block.
+  Value begin_block(int64_t blocks, int threads, bool has_global_scratch);
+  int threads() const { return kernel_.threads; }
+  Value thread();
+  void barrier();
+  Value exchange(Value value, Value lane);
+  void atomic_add(int buffer, Value offset, Value value);
+  Value compare_exchange(int buffer, Value offset, Value expected, Value desired);
+  /// Promises that `load_invariant` would find `value` there, until the buffer is next written.
+  void remember(int buffer, Value offset, Value value, ActiveLanes active);
 
   /// Arithmetic, a comparison or Select. Scalar operands are broadcast to the others' lanes.
   Value apply(Code code, std::vector<Value> operands);
@@ -67,7 +84,8 @@ class Builder {
   /// A load that stays where it is written.
   Value load(int buffer, Type type, Value offset, ActiveLanes active = {});
   /// A load from memory that nothing writes within the enclosing `scope` or `when`. It is shared,
-  /// and moves out of loops up to there, so its offset must be valid even if they never run.
+  /// and moves out of loops up to there, so its offset must be valid even if they never run. On a
+  /// GPU it is shared but never moves, since it must not cross a barrier.
   Value load_invariant(int buffer, Type type, Value offset, ActiveLanes active = {});
   void store(int buffer, Value offset, Value value, ActiveLanes active = {});
   void prefetch(int buffer, Value byte_offset);
@@ -78,13 +96,16 @@ class Builder {
   void assign(Value variable, Value value);
 
   /// A loop that provably runs once is written as its body.
-  void loop(Value begin, Value end, int64_t step, const std::function<void(Value)>& body);
+  void loop(Value begin, Value end, const Dim& step, const std::function<void(Value)>& body);
   /// Runs `body` until it returns false.
   void repeat(const std::function<Value()>& body);
   /// Pure values move out of `body` wherever their operands allow. To keep a costly one inside,
   /// compute it from a `read` made there.
   void when(Value condition, const std::function<void()>& body);
   void scope(const std::function<void()>& body);
+  /// If `body` writes only pure instructions, its independent chains of them advance in turn. A
+  /// processor looks too short a way ahead to overlap long chains that follow one another.
+  void interleave(const std::function<void()>& body);
 
   Kernel finish(std::string name) &&;
 
@@ -102,7 +123,6 @@ class Builder {
     size_t operator()(const Instruction& instruction) const;
   };
 
-  bool is_open(int id) const;
   int deepest_operand(const Instruction& instruction) const;
   Value create(Instruction instruction, int depth);
   Value append(Instruction instruction);
@@ -113,13 +133,16 @@ class Builder {
                             ActiveLanes active);
 
   const schedule::Target& target_;
+  SizeBuffers size_buffers_;
   Kernel kernel_;
   std::vector<Place> places_;
   std::vector<OpenRegion> open_;
   std::unordered_map<Instruction, int, Hash> shared_;
+  /// On a GPU: for each buffer, the values that loads are known to give.
+  std::unordered_map<int, std::unordered_map<Instruction, int, Hash>> known_;
 };
 
-/// An operand beside a Value: another Value, or a number that takes that Value's dtype.
+/// An operand beside a Value: another Value, or a number or a Dim that takes that Value's dtype.
 class Operand {
  public:
   Operand(Value value) : value_(value) {}
@@ -127,14 +150,15 @@ class Operand {
     requires std::is_arithmetic_v<Number>
   Operand(Number number) : number_(number) {}
 
-  Value beside(Value other) const {
-    return value_ ? value_ : other.builder->constant(number_, other.dtype());
-  }
+  Operand(const Dim& size) : size_(&size) {}
+
+  Value beside(Value other) const;
   const Value& value() const { return value_; }
 
  private:
   Value value_;
   Scalar number_ = 0;
+  const Dim* size_ = nullptr;
 };
 
 Value apply(Code code, const Operand& a, const Operand& b);

@@ -1,20 +1,26 @@
-// Contractions. Each operand is an ordinary map into a packed panel, so whatever it is computed
-// from (a transpose, a window, a prologue) fuses. The panels are multiplied one register tile at a
-// time.
+// Contractions. An operand that cannot be read in place is an ordinary map into a packed panel, so
+// whatever it is computed from (a transpose, a window, a prologue) fuses.
+//
+//   for each block of terms:  pack the left operand
+//     for each few columns:   pack the right operand
+//       for each few rows:    multiply in registers, and fetch a share of the next columns
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
+#include "codegen/multiply.h"
 #include "codegen/nest.h"
 #include "codegen/prefetch.h"
 #include "codegen/stages.h"
 #include "schedule/blocking.h"
+#include "schedule/contraction.h"
+#include "schedule/loops.h"
 
 namespace frit::codegen {
 namespace {
 
 using schedule::AxisSet;
+using schedule::bit;
 using schedule::has;
 using schedule::Panel;
 
@@ -25,50 +31,45 @@ class Contraction {
       : frame_(frame),
         builder_(frame.builder()),
         stage_(stage),
+        registers_(stage.loops.tile),
         tile_(region),
         block_(region),
         dtype_(frame.pipeline().values[stage.value].dtype),
-        blocks_(block_contraction(stage, dtype_, most_of(region), frame.target())),
-        left_offset_(member.work_offset),
-        right_offset_(left_offset_ + blocks_.left.elements * size_of(dtype_)),
-        left_(frame.scratch_buffer(left_offset_)),
-        right_(frame.scratch_buffer(right_offset_)),
-        result_(frame.scratch_buffer(member.tile_offset)),
-        columns_(span_of(tile_, stage.columns, blocks_.right, 1)) {}
+        blocks_(block_contraction(stage, dtype_, most_of(region))),
+        work_offset_(member.work_offset),
+        result_(frame.scratch_buffer(member.tile_offset)) {}
 
   void emit() {
-    std::vector<Loop> batch;
-    std::vector<Loop> reduced;
-    for (const int axis : stage_.loops.order) {
-      if (!has(stage_.rows | stage_.columns, axis)) {
-        (has(stage_.reduced, axis) ? reduced : batch).push_back({axis, tile_[axis]});
-      }
-    }
-    clear_padding();
-    const std::array rows{
-        Loop{std::countr_zero(stage_.rows), tile_[std::countr_zero(stage_.rows)]}};
-    walk(batch, std::vector<int64_t>(batch.size(), 1), [&](Value /*is_first*/) {
-      walk(reduced, std::span(blocks_.lengths).last(reduced.size()), [&](Value is_first) {
-        pack(stage_.results[1], stage_.columns, blocks_.right, right_offset_);
-        walk(rows, std::array{blocks_.lengths[rows[0].axis]}, [&](Value /*is_first*/) {
-          pack(stage_.results[0], stage_.rows, blocks_.left, left_offset_);
-          multiply(is_first);
+    const AxisSet batch = ~(stage_.rows | stage_.columns | stage_.reduced);
+    walk(batch, std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
+      walk(stage_.reduced, blocks_.lengths, [&](Value is_first) {
+        const Factor left = factor_of(0, blocks_.left, work_offset_);
+        walk(stage_.columns, blocks_.lengths, [&](Value /*is_first*/) {
+          const Dim offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
+          multiply(left, factor_of(1, blocks_.right, offset), is_first);
         });
       });
     });
   }
 
  private:
-  static std::vector<int64_t> most_of(const Region& region) {
-    std::vector<int64_t> lengths;
+  static Shape most_of(const Region& region) {
+    Shape lengths;
     std::ranges::transform(region, std::back_inserter(lengths), &Interval::most);
     return lengths;
   }
 
-  /// Narrows `block_` to each block of the loops in turn.
-  void walk(LoopList loops, std::span<const int64_t> lengths,
-            const std::function<void(Value)>& body) {
-    walk_blocks(loops, lengths, builder_, [&](LoopList cut, Value is_first) {
+  /// Narrows `block_` to each block of the axes in turn.
+  void walk(AxisSet axes, std::span<const Dim> lengths, const std::function<void(Value)>& body) {
+    std::vector<Loop> loops;
+    Shape steps;
+    for (const int axis : stage_.loops.order) {
+      if (has(axes, axis)) {
+        loops.push_back({axis, tile_[axis]});
+        steps.push_back(lengths[axis]);
+      }
+    }
+    walk_blocks(loops, steps, builder_, [&](LoopList cut, Value is_first) {
       for (const auto& [axis, interval] : cut) {
         block_[axis] = interval;
       }
@@ -79,117 +80,167 @@ class Contraction {
     }
   }
 
-  /// How many rows or columns of a panel the region reaches along `axes`, which lie `unit` apart.
-  Value span_of(const Region& region, AxisSet axes, const Panel& panel, int64_t unit) {
-    Value span = builder_.index(1);
-    for (int axis = 0; axis < stage_.rank(); ++axis) {
-      if (has(axes, axis)) {
-        span = span + (region[axis].length - 1) * (panel.strides[axis] / unit);
+  Factor factor_of(int side, const Panel& panel, const Dim& byte_offset) {
+    if (stage_.loops.reads_in_place[side]) {
+      const Expr& load = *plain_load(stage_, side);
+      return {frame_.locate(load.value, load.index), load.dtype};
+    }
+    if (side == 1) {
+      clear_last_vectors(frame_.scratch_buffer(byte_offset));
+    }
+    pack(side, panel, byte_offset);
+    return {locate_panel(stage_, block_, panel, byte_offset), dtype_};
+  }
+
+  Location locate_panel(const Stage& stage, const Region& region, const Panel& panel,
+                        const Dim& byte_offset) {
+    std::vector<Index> coordinates(stage.rank());
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      coordinates[axis] = stage.position(axis);
+    }
+    return frame_.locate_in_scratch(
+        byte_offset, schedule::Layout::strided(stage.extents, panel.strides), region, coordinates);
+  }
+
+  /// What their spare lanes hold never reaches a result, but stale denormals would be slow.
+  void clear_last_vectors(int buffer) {
+    const int lanes = registers_.lanes;
+    const Value columns = flat_length(block_, stage_.columns);
+    if (block_[std::bit_width(stage_.columns) - 1].granule % lanes != 0) {
+      builder_.when(columns % lanes > 0, [&] {
+        builder_.loop(columns / lanes * lanes, builder_.index(blocks_.right.elements),
+                      blocks_.right.pitch, [&](Value offset) {
+                        builder_.store(buffer, offset, builder_.constant(0, dtype_, lanes));
+                      });
+      });
+    }
+  }
+
+  /// Terms that are contiguous become one axis, which is long enough to transpose in registers.
+  void pack(int side, const Panel& panel, const Dim& byte_offset) {
+    Stage operand = stage_.part(stage_.results[side],
+                                stage_.reduced | (side == 0 ? stage_.rows : stage_.columns));
+    const int inner = stage_.rank() - 1;
+    AxisSet joinable = bit(inner);
+    for (int axis = inner; has(stage_.reduced, axis - 1) && block_[axis].is_whole &&
+                           panel.strides[axis - 1] == panel.strides[axis] * block_[axis].most;
+         --axis) {
+      joinable |= bit(axis - 1);
+    }
+    const AxisSet joined = join_axes(operand, joinable, [&](const Expr& load) {
+      return frame_.locate(load.value, load.index).address;
+    });
+    Region region = block_;
+    for (int axis = inner - 1; has(joined, axis); --axis) {
+      region[inner] = joined_with(region[axis], region[inner].most);
+      region[axis] = {builder_.index(0), builder_.index(1)};
+    }
+    emit_copy(frame_, operand, region, locate_panel(operand, region, panel, byte_offset));
+  }
+
+  /// Where the next block starts: at the next columns, or the next terms, or else in the next tile.
+  std::vector<Value> next_block() {
+    std::vector<Value> at;
+    std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);
+    Value carries = builder_.constant(true, DType::Bool);
+    for (const AxisSet axes : {stage_.columns, stage_.reduced}) {
+      for (const int axis : std::views::reverse(stage_.loops.order)) {
+        if (has(axes, axis) && block_[axis].most != tile_[axis].most) {
+          const Value next = at[axis] + block_[axis].most;
+          const Value wraps = next >= tile_[axis].begin + tile_[axis].length;
+          at[axis] = select(carries, select(wraps, tile_[axis].begin, next), at[axis]);
+          carries = carries & wraps;
+        }
       }
     }
-    return span;
-  }
-
-  /// What the padding holds never reaches a result, but stale denormals would be slow.
-  void clear_padding() {
-    const int lanes = blocks_.tile.lanes;
-    const Value zero = builder_.constant(0, dtype_, lanes);
-    if (block_[std::bit_width(stage_.rows) - 1].granule % blocks_.tile.rows != 0) {
-      builder_.loop(builder_.index((blocks_.left.rows - blocks_.tile.rows) * blocks_.left.pitch),
-                    builder_.index(blocks_.left.elements), lanes,
-                    [&](Value offset) { builder_.store(left_, offset, zero); });
+    for (int axis = stage_.rank() - 1; axis >= 0; --axis) {
+      if (has(stage_.columns, axis) && !tile_[axis].is_whole) {
+        at[axis] = select(carries, at[axis] + tile_[axis].most, at[axis]);
+        break;
+      }
     }
-    builder_.when(columns_ % lanes > 0, [&] {
-      builder_.loop(columns_ / lanes * lanes, builder_.index(blocks_.right.elements),
-                    blocks_.right.pitch,
-                    [&](Value offset) { builder_.store(right_, offset, zero); });
-    });
+    return at;
   }
 
-  void pack(int operand, AxisSet side, const Panel& panel, int64_t byte_offset) {
-    std::vector<Index> coordinates(stage_.rank());
-    for (int axis = 0; axis < stage_.rank(); ++axis) {
-      coordinates[axis] = stage_.position(axis);
-    }
-    const schedule::Layout layout = schedule::Layout::strided(stage_.extents, panel.strides);
-    emit_copy(frame_, stage_.part(operand, side | stage_.reduced), block_,
-              frame_.locate_in_scratch(byte_offset, layout, block_, coordinates));
-  }
-
-  /// A few rows of the left panel stay in the first cache while the right one streams past.
-  void multiply(Value is_first) {
-    const Value terms = span_of(block_, stage_.reduced, blocks_.left, 1);
-    const Value rows = span_of(block_, stage_.rows, blocks_.left, blocks_.left.pitch);
+  void multiply(const Factor& left, const Factor& right, Value is_first) {
+    const Multiplier multiplier(frame_, stage_, block_, left, right);
+    const Value rows = flat_length(block_, stage_.rows);
+    const Value columns = flat_length(block_, stage_.columns);
     Value origin = builder_.index(0);
+    int64_t tiles = 1;
     for (int axis = 0; axis < std::countr_zero(stage_.reduced); ++axis) {
       if (block_[axis].begin.id != tile_[axis].begin.id) {
         origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
       }
+      tiles *= typical(block_[axis].most);
     }
-    const schedule::RegisterTile& tile = blocks_.tile;
-    const int first_reduced = std::countr_zero(stage_.reduced);
-    const Lookahead next_left(frame_, stage_.part(stage_.results[0], ~stage_.columns), block_,
-                              std::countr_zero(stage_.rows));
-    const Lookahead next_right(frame_, stage_.part(stage_.results[1], ~stage_.rows), block_,
-                               first_reduced);
-    const int64_t across = std::max<int64_t>(blocks_.right.pitch / tile.columns(), 1);
-    const Value wide = (columns_ + (tile.lanes - 1)) / tile.columns() * tile.columns();
-    builder_.loop(
-        builder_.index(0), blocks_.left.rows == tile.rows ? builder_.index(1) : rows, tile.rows,
-        [&](Value row) {
-          const Value result = origin + row * blocks_.result.pitch;
-          builder_.loop(builder_.index(0), wide, tile.columns(), [&](Value column) {
-            // Each register tile fetches its share of the blocks that are packed next.
-            const Value down =
-                (origin / blocks_.result.pitch % blocks_.result.rows + row) / tile.rows;
-            next_left.fetch(row / tile.rows * across + column / tile.columns(),
-                            blocks_.left.rows / tile.rows * across);
-            next_right.fetch(down * across + column / tile.columns(),
-                             blocks_.result.rows / tile.rows * across);
-            multiply_tile(row, column, result + column, tile.vectors, terms, is_first);
-          });
-          // Known remainders take one narrower tile.
-          const std::optional<Scalar> rest = (columns_ - wide).constant();
-          const auto vectors = static_cast<int>(
-              rest ? std::max<int64_t>(schedule::ceil_divide(rest->to<int64_t>(), tile.lanes), 1)
-                   : 1);
-          builder_.loop(wide, columns_, vectors * tile.lanes, [&](Value column) {
-            multiply_tile(row, column, result + column, vectors, terms, is_first);
-          });
-        });
+    tiles = std::max<int64_t>(tiles / (registers_.rows * registers_.columns()), 1);
+    const Lookahead lookahead(frame_, stage_, block_, next_block(), tiles * multiplier.errands());
+    Multiplier::Errand errand;
+    if (lookahead) {
+      errand = [&] { lookahead.fetch(); };
+    }
+
+    const auto multiply_columns = [&](Value column, int vectors) {
+      builder_.loop(builder_.index(0), rows, registers_.rows, [&](Value row) {
+        add_to_result(multiplier.sums(row, column, vectors, errand), vectors,
+                      origin + row * blocks_.result.pitch + column, is_first);
+      });
+    };
+    const int64_t width = registers_.columns();
+    const int lanes = registers_.lanes;
+    const std::optional<int64_t> rest = known_rest(columns);
+    const bool is_narrow = rest && schedule::round_up(*rest, lanes) < width;
+    const Value wide = (columns + (lanes - 1)) / width * width;
+    if (!is_narrow || !provably_at_most(most_columns(), *rest)) {
+      builder_.loop(builder_.index(0), wide, width,
+                    [&](Value column) { multiply_columns(column, registers_.vectors); });
+    }
+    if (!rest || (is_narrow && *rest != 0)) {
+      const auto vectors = static_cast<int>(rest ? schedule::ceil_divide(*rest, lanes) : 1);
+      builder_.loop(wide, columns, vectors * lanes,
+                    [&](Value column) { multiply_columns(column, vectors); });
+    }
   }
 
-  void multiply_tile(Value row, Value column, Value result, int vectors, Value terms,
-                     Value is_first) {
-    const int rows = blocks_.tile.rows;
-    const int lanes = blocks_.tile.lanes;
-    const Type vector{dtype_, lanes};
-    const auto place = [&](int sum) {
-      return result + (sum / vectors * blocks_.result.pitch + sum % vectors * lanes);
-    };
-    std::vector<Value> sums(rows * vectors);
-    for (Value& sum : sums) {
-      sum = builder_.variable(builder_.constant(0, dtype_, lanes));
+  Dim most_columns() const {
+    Dim most = 1;
+    for (int axis = 0; axis < stage_.rank(); ++axis) {
+      most *= has(stage_.columns, axis) ? block_[axis].most : Dim(1);
     }
-    builder_.loop(builder_.index(0), terms, 1, [&](Value term) {
-      std::vector<Value> right(vectors);
-      for (int n = 0; n < vectors; ++n) {
-        right[n] = builder_.load(right_, vector, column + term * blocks_.right.pitch + n * lanes);
-      }
-      for (int m = 0; m < rows; ++m) {
-        const Value left = builder_.load(left_, {dtype_},
-                                         row * blocks_.left.pitch + term + m * blocks_.left.pitch);
-        for (int n = 0; n < vectors; ++n) {
-          const Value sum = sums[m * vectors + n];
-          builder_.assign(sum, multiply_add(left, right[n], builder_.read(sum)));
-        }
-      }
-    });
-    // Earlier blocks are added last, so each block's rounding errors start afresh.
+    return most;
+  }
+
+  /// The columns that a block leaves past its whole register tiles, if any does and that is known.
+  std::optional<int64_t> known_rest(Value columns) const {
+    const int64_t width = registers_.columns();
+    const int axis = std::bit_width(stage_.columns) - 1;
+    const Interval& tile = tile_[axis];
+    if (const std::optional<Scalar> known = columns.constant()) {
+      return known->to<int64_t>() % width;
+    }
+    if (block_[axis].granule % width == 0 && graph::known_divisor(block_[axis].most) % width == 0) {
+      return 0;
+    }
+    // Only the last block of the last tile can be short.
+    const bool ends_with_axis = !tile.has_halo && !tile.is_limited &&
+                                (tile.is_whole || graph::known_divisor(tile.most) % width == 0);
+    return std::has_single_bit(stage_.columns) && ends_with_axis &&
+                   stage_.extents[axis].is_constant()
+               ? std::optional(stage_.extents[axis].value() % width)
+               : std::nullopt;
+  }
+
+  /// Earlier blocks are added last, so each block's rounding errors start afresh.
+  void add_to_result(const std::vector<Value>& sums, int vectors, Value first, Value is_first) {
+    const auto place = [&](int sum) {
+      return first + (sum / vectors * blocks_.result.pitch + sum % vectors * registers_.lanes);
+    };
     builder_.when(~is_first, [&] {
       for (int sum = 0; sum < std::ssize(sums); ++sum) {
         builder_.assign(sums[sum],
-                        builder_.read(sums[sum]) + builder_.load(result_, vector, place(sum)));
+                        builder_.read(sums[sum]) +
+                            builder_.load(result_, {dtype_, registers_.lanes}, place(sum)));
       }
     });
     for (int sum = 0; sum < std::ssize(sums); ++sum) {
@@ -200,19 +251,14 @@ class Contraction {
   Frame& frame_;
   Builder& builder_;
   const Stage& stage_;
+  const schedule::RegisterTile& registers_;
   const Region& tile_;
-  /// The part of the tile that is packed.
+  /// The part of the tile that is being worked on.
   Region block_;
   const DType dtype_;
   const schedule::ContractBlocks blocks_;
-  const int64_t left_offset_;
-  const int64_t right_offset_;
-  // Buffers.
-  const int left_;
-  const int right_;
+  const Dim work_offset_;
   const int result_;
-  /// Of the whole tile.
-  const Value columns_;
 };
 
 }  // namespace

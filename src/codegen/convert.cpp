@@ -59,6 +59,9 @@ Value from_bfloat16(Value half) {
 }
 
 Value to_bfloat16(Value x) {
+  if (x.builder->target().gpu && x.builder->target().gpu->architecture >= 80) {
+    return x.builder->convert(Code::FloatToBFloat, x, DType::Int16);
+  }
   const Value number = shift_rounding(bitcast(x, DType::Int32), kBeyondBFloat16);
   return convert(select(equal(x, x), number, kBFloat16NaN), DType::Int16);
 }

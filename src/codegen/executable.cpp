@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/cuda/sharing.h"
 #include "codegen/tiles.h"
 #include "graph/fail.h"
+#include "schedule/symbolic_tiles.h"
 
 namespace frit::codegen {
 namespace {
@@ -41,18 +43,14 @@ std::string name_of(const Schedule& schedule, const schedule::Cluster& cluster) 
   return label + (name.empty() ? "copy" : name);
 }
 
+CheckedRange range_of(const Schedule& schedule, const schedule::IndexCheck& check) {
+  const graph::OriginRef& origin = schedule.graph[check.instruction].origin;
+  return {check.extent, check.span, origin ? ", in " + graph::describe(origin) : ""};
+}
+
 CheckDescription describe_check(const Schedule& schedule, const schedule::IndexCheck& check) {
-  const graph::Instruction& instruction = schedule.graph[check.instruction];
-  std::string complaint =
-      check.span == 0
-          ? fmt::format("is out of range for an axis of size {}", check.extent)
-          : fmt::format(
-                "is out of range as the start of a run over {} positions of an axis of size {}",
-                std::abs(check.span.value()) + 1, check.extent);
-  if (instruction.origin) {
-    complaint += ", in " + graph::describe(instruction.origin);
-  }
-  return {std::string(display_name(instruction)), complaint};
+  return {std::string(display_name(schedule.graph[check.instruction])),
+          range_of(schedule, check).complaint()};
 }
 
 std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
@@ -74,7 +72,7 @@ std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
       of_value[value.replaces].insert(outputs.begin(), outputs.end());
     }
     for (const Expr& expr : stage.body.exprs) {
-      if (expr.kind == Expr::Kind::Load || expr.kind == Expr::Kind::Check) {
+      if (expr.value != kAbsent) {
         (expr.kind == Expr::Kind::Load ? of_value : of_check)[expr.value].insert(outputs.begin(),
                                                                                  outputs.end());
       }
@@ -88,32 +86,126 @@ std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
   return checks;
 }
 
+Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes) {
+  const schedule::Cluster& cluster = schedule.clusters[place];
+  const Stage& first = schedule.pipeline.stages[cluster.members[0].stage];
+  Launch launch{
+      .kernel = {.name = name_of(schedule, cluster)},
+      .product = first.product,
+      .tasks = cluster.tasks(),
+      .workers = cluster.workers(),
+      .scratch = schedule.plan.scratch[place],
+  };
+  if (!is_symbolic(schedule.pipeline, cluster)) {
+    launch.bytes = cluster.estimate.bytes;
+    launch.flops = cluster.estimate.flops;
+  }
+  if (const schedule::ValueInfo& value = schedule.pipeline.values[first.value]; value.is_constant) {
+    launch.folded_bytes = value.bytes().value();
+  }
+  Frame frame(schedule, sizes);
+  if (first.product) {
+    for (const int result : first.results) {
+      const Expr& load = first.body[result];
+      launch.arguments.push_back(
+          frame.binding_of(load.value, schedule.pipeline.address(load).constant()));
+    }
+    launch.arguments.insert(
+        launch.arguments.begin() + 2,
+        frame.binding_of(first.value, schedule.pipeline.destination(first).constant()));
+    return launch;
+  }
+  emit_cluster(frame, cluster);
+  launch.kernel = std::move(frame.builder()).finish(launch.kernel.name);
+  launch.arguments = frame.arguments();
+  if (schedule.target.gpu && !cuda::trim_sharing(launch.kernel) && !cluster.has_scratch_in_arena) {
+    launch.scratch = {};
+  }
+  return launch;
+}
+
 }  // namespace
+
+std::string CheckedRange::complaint() const {
+  return span == 0 ? fmt::format("is out of range for an axis of size {}{}", extent, origin)
+                   : fmt::format(
+                         "is out of range as the start of a run over {} positions of an axis of "
+                         "size {}{}",
+                         max(span, -span) + 1, extent, origin);
+}
+
+void for_each_dim(Executable& executable, const std::function<void(Dim&)>& visit) {
+  const auto visit_all = [&](auto&... dims) { (visit(dims), ...); };
+  visit_all(executable.arena_bytes, executable.arena_lower_bound);
+  std::ranges::for_each(executable.sizes, visit);
+  for (CheckedRange& range : executable.checked_ranges) {
+    visit_all(range.extent, range.span);
+  }
+  for (SlotBytes& slot : executable.slots) {
+    visit_all(slot.begin, slot.end);
+  }
+  for (Launch& launch : executable.launches) {
+    visit_all(launch.tasks, launch.workers, launch.scratch.bytes, launch.scratch.arena_offset);
+    for (Binding& argument : launch.arguments) {
+      visit(argument.byte_offset);
+    }
+    if (std::optional<schedule::MatrixProduct>& product = launch.product) {
+      visit_all(product->batch, product->rows, product->columns, product->terms);
+      for (schedule::MatrixStrides* strides : {&product->left, &product->right, &product->result}) {
+        visit_all(strides->row, strides->column, strides->batch);
+      }
+    }
+  }
+}
 
 Executable generate(const Schedule& schedule) {
   Executable executable{.checks = describe_checks(schedule),
                         .donors = std::vector<int>(schedule.graph.outputs.size(), kAbsent),
                         .arena_bytes = schedule.plan.arena_bytes,
                         .arena_lower_bound = schedule.plan.lower_bound};
+  for (const schedule::IndexCheck& check : schedule.pipeline.checks) {
+    executable.checked_ranges.push_back(range_of(schedule, check));
+  }
   for (const schedule::Slot& slot : schedule.plan.slots) {
     if (slot.output != kAbsent && slot.input != kAbsent) {
       executable.donors[slot.output] = slot.input;
     }
   }
   for (size_t place = 0; place < schedule.clusters.size(); ++place) {
-    const schedule::Cluster& cluster = schedule.clusters[place];
-    Frame frame(schedule);
-    emit_cluster(frame, cluster);
-    executable.launches.push_back(
-        {.kernel = std::move(frame.builder()).finish(name_of(schedule, cluster)),
-         .arguments = frame.arguments(),
-         .tasks = cluster.tasks(),
-         .workers = cluster.estimate.workers,
-         .scratch = schedule.plan.scratch[place],
-         .bytes = cluster.estimate.bytes,
-         .flops = cluster.estimate.flops});
+    executable.launches.push_back(launch_of(schedule, place, executable.sizes));
   }
   return executable;
+}
+
+std::vector<SlotBytes> measure_slots(const Schedule& schedule) {
+  std::vector<SlotBytes> slots;
+  for (const schedule::Slot& slot : schedule.plan.slots) {
+    SlotBytes& bytes = slots.emplace_back();
+    for (const int id : slot.values) {
+      bytes.is_written |= schedule.pipeline.values[id].producer != kAbsent;
+    }
+    if (slot.values.empty()) {
+      continue;
+    }
+    const schedule::ValueInfo& value = schedule.pipeline.values[slot.values[0]];
+    const schedule::Layout layout =
+        value.input == kAbsent
+            ? *value.layout
+            : schedule::Layout::strided(schedule.graph[value.instruction].shape,
+                                        schedule.graph.inputs[value.input].strides);
+    Dim low = layout.offset;
+    Dim high = low;
+    for (const std::vector<schedule::Layout::Digit>& digits : layout.axes) {
+      for (const auto& [extent, stride] : digits) {
+        low += min((extent - 1) * stride, 0);
+        high += max((extent - 1) * stride, 0);
+      }
+    }
+    const Dim start = slot.is_temporary() ? slot.arena_offset : Dim(0);
+    bytes.begin = start + low * size_of(value.dtype);
+    bytes.end = slot.bytes == 0 ? bytes.begin : start + (high + 1) * size_of(value.dtype);
+  }
+  return slots;
 }
 
 }  // namespace frit::codegen

@@ -4,7 +4,10 @@
 
 namespace frit::codegen {
 
-Frame::Frame(const schedule::Schedule& schedule) : schedule_(schedule), builder_(schedule.target) {}
+Frame::Frame(const schedule::Schedule& schedule, std::vector<Dim>& sizes)
+    : schedule_(schedule),
+      sizes_(sizes),
+      builder_(schedule.target, [this](const Dim& size) { return size_buffer(size); }) {}
 
 Location Frame::locate(int value, std::span<const Index> coordinates) {
   const auto tile = tiles_.find(value);
@@ -23,39 +26,60 @@ Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
   const Index address = pipeline().address(value, coordinates);
   const auto [argument, is_new] = slots_.try_emplace(id);
   if (is_new) {
-    const schedule::Slot& slot = schedule_.plan.slots[id];
-    Binding binding{Binding::Space::Arena, 0, slot.arena_offset};
-    if (slot.input != kAbsent) {
-      binding = {Binding::Space::Input, slot.input};
-    } else if (slot.output != kAbsent) {
-      binding = {Binding::Space::Output, slot.output};
-    }
-    binding.byte_offset += address.constant().value() * size_of(info.dtype);
-    argument->second = {add_argument(binding), address.constant()};
+    // A GPU's pointers keep the alignment that its vectors need.
+    const int64_t multiple = target().gpu ? schedule::Gpu::kVectorBytes / size_of(info.dtype) : 1;
+    const Dim bias = address.constant() / multiple * multiple;
+    argument->second = {add_argument(binding_of(value, bias)), bias};
   }
-  return {argument->second.buffer, address - Dim(argument->second.bias), builder_.index(0),
+  return {argument->second.buffer, address - argument->second.bias, builder_.index(0),
           size_of(info.dtype), info.bytes()};
 }
 
-Location Frame::locate_in_scratch(int64_t byte_offset, const schedule::Layout& layout,
+Binding Frame::binding_of(int value, const Dim& element) const {
+  const schedule::Slot& slot = schedule_.plan.slots[schedule_.plan.slot_of[value]];
+  const int64_t size = size_of(pipeline().values[value].dtype);
+  Binding binding{Binding::Space::Arena, 0, slot.arena_offset};
+  if (slot.input != kAbsent) {
+    binding = {Binding::Space::Input, slot.input};
+    const bool by_value =
+        !slot.is_folded && schedule_.graph.inputs[slot.input].by_value && slot.values.size() == 1;
+    binding.value_bytes = by_value ? static_cast<int>(size) : 0;
+  } else if (slot.output != kAbsent) {
+    binding = {Binding::Space::Output, slot.output};
+  }
+  binding.byte_offset += element * size;
+  binding.slot = schedule_.plan.slot_of[value];
+  return binding;
+}
+
+Location Frame::locate_in_scratch(const Dim& byte_offset, const schedule::Layout& layout,
                                   const Region& region, std::span<const Index> coordinates) {
   Value offset = builder_.index(0);
   for (size_t axis = 0; axis < layout.axes.size(); ++axis) {
-    offset = offset - region[axis].begin * layout.axes[axis][0].stride.value();
+    offset = offset - region[axis].begin * layout.axes[axis][0].stride;
   }
   return {scratch_buffer(byte_offset), layout.address(coordinates), offset};
 }
 
 void Frame::add_tile(int value, const schedule::Member& member, const Region& region) {
   tiles_[value] = {&member, region};
+  if (target().gpu) {  // a buffer of its own shows whether anything reads the tile from memory
+    scratch_.erase(member.tile_offset);
+  }
 }
 
-int Frame::scratch_buffer(int64_t byte_offset) {
+int Frame::scratch_buffer(const Dim& byte_offset) {
   const auto [known, is_new] = scratch_.try_emplace(byte_offset);
   if (is_new) {
-    known->second = builder_.declare_buffer({.byte_offset = byte_offset});
+    known->second = new_scratch_buffer(byte_offset);
   }
   return known->second;
+}
+
+int Frame::new_scratch_buffer(const Dim& byte_offset) {
+  return builder_.declare_buffer(
+      byte_offset.is_constant() ? BufferDeclaration{.byte_offset = byte_offset.value()}
+                                : BufferDeclaration{.offset_buffer = size_buffer(byte_offset)});
 }
 
 int Frame::check_buffer(int check) {
@@ -66,9 +90,21 @@ int Frame::check_buffer(int check) {
   return known->second;
 }
 
-int Frame::add_argument(Binding binding) {
+int Frame::size_buffer(const Dim& size) {
+  const auto [known, is_new] = size_buffers_.try_emplace(size);
+  if (is_new) {
+    known->second = add_argument({.space = Binding::Space::Size,
+                                  .index = static_cast<int>(sizes_.size()),
+                                  .value_bytes = target().gpu ? int{sizeof(int64_t)} : 0});
+    sizes_.push_back(size);
+  }
+  return known->second;
+}
+
+int Frame::add_argument(const Binding& binding) {
   arguments_.push_back(binding);
-  return builder_.declare_buffer({.argument = static_cast<int>(arguments_.size()) - 1});
+  return builder_.declare_buffer(
+      {.argument = static_cast<int>(arguments_.size()) - 1, .by_value = binding.value_bytes != 0});
 }
 
 }  // namespace frit::codegen

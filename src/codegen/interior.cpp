@@ -8,18 +8,21 @@ namespace {
 
 /// A row of so few vectors is nearly all edge. It is written out, which folds constant guards away.
 constexpr int kShortRow = 4;
-/// More would gain a Map nothing, as its points do not wait for each other.
+/// More would gain a Map of short chains nothing, as its points do not wait for each other.
 constexpr int kMostUnrolled = 2;
 
 /// For each linear guard, it or its opposite: whichever holds in the middle of the stage.
 std::set<Index> central_conditions(const Stage& stage, const Point& point) {
-  const auto middle = [](const schedule::Atom& axis) { return Index(axis.range.high / 2); };
+  const auto middle = [](const schedule::Atom& axis) {
+    return Index(typical(axis.range.high) / 2);
+  };
   std::set<Index> conditions;
   for (const Expr& expr : stage.body.exprs) {
     for (const Index& condition : expr.guard) {
       if (point.is_linear(condition)) {
-        conditions.insert(condition.substitute(middle).constant() >= 0 ? condition
-                                                                       : opposite_of(condition));
+        conditions.insert(typical(condition.substitute(middle).constant()) >= 0
+                              ? condition
+                              : opposite_of(condition));
       }
     }
   }
@@ -48,10 +51,12 @@ std::pair<Value, Value> interior_of(const std::set<Index>& conditions, const Poi
 void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest::Body& body) {
   const LoopList loops = nest.loops();
   const int lanes = stage.loops.lanes;
-  const int unroll = std::min(nest.unroll(), kMostUnrolled);
+  const int unroll =
+      nest.has_long_chains() ? nest.unroll() : std::min(nest.unroll(), kMostUnrolled);
   const std::set<Index> conditions =
       lanes > 1 ? central_conditions(stage, nest.here()) : std::set<Index>();
-  const bool is_short = !conditions.empty() && loops.back().interval.most <= kShortRow * lanes;
+  const bool is_short =
+      !conditions.empty() && graph::upper_bound(loops.back().interval.most) <= kShortRow * lanes;
   if (conditions.empty() || is_short) {
     const bool unrolls = is_short && nest.unroll() > 1 && loops.back().interval.is_whole;
     nest.walk_vectors(loops, unrolls ? kShortRow : unroll, body);

@@ -11,21 +11,23 @@ namespace {
 
 // clang-format off
 constexpr auto kNames = std::to_array<std::string_view>({
-    "constant", "lanes", "first_task", "end_task",
+    "constant", "lanes", "first_task", "end_task", "thread",
     "add", "sub", "mul", "div", "rem", "fma", "neg",
     "abs", "sqrt", "floor", "ceil", "trunc", "round", "min", "max",
     "and", "or", "xor", "shl", "shr", "lshr", "eq", "ne", "lt", "le", "select",
-    "convert", "zext", "bitcast", "half_to_float", "float_to_half",
+    "convert", "zext", "bitcast", "half_to_float", "float_to_half", "float_to_bfloat",
     "broadcast", "shuffle", "any_lane", "library",
     "load", "store", "prefetch", "sort_pairs",
+    "atomic_add", "compare_exchange", "barrier", "exchange",
     "variable", "read", "assign", "loop", "while", "if"});
 // clang-format on
 static_assert(kNames.size() == static_cast<size_t>(Code::If) + 1);
 
-bool is_memory_effect(Code code) { return code >= Code::Store && code <= Code::SortPairs; }
+bool is_memory_effect(Code code) { return code >= Code::Store && code <= Code::Barrier; }
 
 bool has_value(Code code) {
-  return !is_memory_effect(code) && code != Code::Assign && code != Code::While && code != Code::If;
+  return (!is_memory_effect(code) || code == Code::CompareExchange) && code != Code::Assign &&
+         code != Code::While && code != Code::If;
 }
 
 /// For each instruction, those that must run if it does: its operands, the control instruction
@@ -67,7 +69,7 @@ void print_region(const Kernel& kernel, int64_t region, int indent, std::string&
     text += name_of(code);
     if (code == Code::Library) {
       text += fmt::format(" {}", graph::info(static_cast<graph::Op>(immediate)).name);
-    } else if (code >= Code::Load && code <= Code::SortPairs) {
+    } else if (touches_memory(code)) {
       text += fmt::format(" b{}", immediate);
     }
     for (const int operand : operands) {
@@ -110,9 +112,10 @@ void remove_dead_code(Kernel& kernel) {
 }
 
 std::string structural_key(const Kernel& kernel) {
-  std::vector<int64_t> words{std::ssize(kernel.buffers)};
+  std::vector<int64_t> words{std::ssize(kernel.buffers), kernel.threads, kernel.has_global_scratch};
   for (const BufferDeclaration& buffer : kernel.buffers) {
-    words.insert(words.end(), {buffer.argument, buffer.byte_offset});
+    words.insert(words.end(),
+                 {buffer.argument, buffer.byte_offset, buffer.by_value, buffer.offset_buffer});
   }
   for (const std::vector<int>& region : kernel.regions) {
     words.push_back(std::ssize(region));
@@ -133,7 +136,10 @@ std::string to_string(const Kernel& kernel) {
   for (size_t id = 0; id < kernel.buffers.size(); ++id) {
     const BufferDeclaration& buffer = kernel.buffers[id];
     text += buffer.argument == BufferDeclaration::kScratch
-                ? fmt::format("  b{} = scratch + {}\n", id, buffer.byte_offset)
+                ? fmt::format("  b{} = scratch + {}{}\n", id, buffer.byte_offset,
+                              buffer.offset_buffer == kNone
+                                  ? ""
+                                  : fmt::format(" + b{}[0]", buffer.offset_buffer))
                 : fmt::format("  b{} = argument {}\n", id, buffer.argument);
   }
   print_region(kernel, 0, 1, text);

@@ -22,11 +22,12 @@ struct Type {
 
 enum class Code : uint8_t {
   // Pure codes, which may be moved or shared freely.
-  Constant,  ///< `immediate` holds the bits of every lane.
-  Lanes,     ///< 0, 1, 2, ...
-  FirstTask,
+  Constant,   ///< `immediate` holds the bits of every lane.
+  Lanes,      ///< 0, 1, 2, ...
+  FirstTask,  ///< On a GPU the block's number, which is below `immediate`.
   EndTask,
-  Add,  ///< Integers wrap.
+  Thread,  ///< Its number in a GPU's block.
+  Add,     ///< Integers wrap.
   Sub,
   Mul,
   Div,  ///< Integers truncate. The divisor is never zero, nor -1 under the lowest value.
@@ -57,10 +58,11 @@ enum class Code : uint8_t {
   Bitcast,      ///< Between types of the same total size.
   HalfToFloat,  ///< These two need a target with `has_half_conversion`.
   FloatToHalf,
+  FloatToBFloat,  ///< For a GPU.
   Broadcast,
   Shuffle,  ///< Picks lanes `list` from two vectors laid end to end. A list of one gives a scalar.
   AnyLane,  ///< Whether some lane of a mask is set.
-  Library,  ///< SLEEF's function for the graph op `immediate`, lane by lane.
+  Library,  ///< The math library's function for the graph op `immediate`, lane by lane.
 
   // Memory. `immediate` is the buffer, and operand 0 the offset in elements of the value's type: a
   // vector with one for each lane, or a scalar for lanes that lie `list[0]` elements apart. The
@@ -71,6 +73,13 @@ enum class Code : uint8_t {
           ///< lets it bypass the caches.
   Prefetch,   ///< (offset in bytes), into the second cache, which can have more requests under way.
   SortPairs,  ///< (pairs, wanted): orders the first `wanted` of the buffer's int64 pairs.
+
+  // For a GPU. All of a block's threads reach each Barrier, and all of a warp's each Exchange.
+  AtomicAdd,        ///< (offset, value)
+  CompareExchange,  ///< (offset, expected, desired), atomically. It gives the integer that it
+                    ///< found.
+  Barrier,
+  Exchange,  ///< (value, lane): the value as the thread at that lane of the warp has it.
 
   Variable,  ///< (initial value)
   Read,      ///< (variable)
@@ -84,6 +93,7 @@ enum class Code : uint8_t {
 
 std::string_view name_of(Code code);
 inline bool is_pure(Code code) { return code < Code::Load; }
+inline bool touches_memory(Code code) { return code >= Code::Load && code < Code::Barrier; }
 inline bool is_control(Code code) { return code >= Code::Loop; }
 
 /// Stands for an absent count or mask.
@@ -104,6 +114,11 @@ struct BufferDeclaration {
   static constexpr int kScratch = -1;
   int argument = kScratch;
   int64_t byte_offset = 0;
+  /// The argument is no pointer, but the buffer's one element.
+  bool by_value = false;
+  /// In scratch: an earlier buffer, whose one int64 is a further offset in bytes. That is a
+  /// multiple of 64.
+  int offset_buffer = kNone;
 };
 
 /// Runs the tasks [FirstTask, EndTask). Different tasks may run at the same time.
@@ -113,6 +128,10 @@ struct Kernel {
   std::vector<Instruction> instructions;
   /// The instructions of each region, in order. Region 0 is the body.
   std::vector<std::vector<int>> regions;
+  /// In each block of a GPU.
+  int threads = 1;
+  /// On a GPU: two more arguments give scratch in global memory, or null for shared memory.
+  bool has_global_scratch = false;
 };
 
 /// A kernel's machine code is called like this.

@@ -1,5 +1,6 @@
 // The stages in which each point is on its own: maps, scatters and index checks.
 
+#include "codegen/cuda/stages.h"
 #include "codegen/interior.h"
 #include "codegen/nest.h"
 #include "codegen/prefetch.h"
@@ -28,6 +29,9 @@ void emit_map(Frame& frame, const Stage& stage, const Region& region, Location d
   const auto body = [&](std::span<Point> points) {
     nest.evaluate(points);
     for (const Point& point : points) {
+      for (const auto& [step, place] : options.others) {
+        point.store(nest.location_of(place), point[step]);
+      }
       const Value result = point[stage.results[0]];
       point.store(destination, may_add ? select(options.is_first, result,
                                                 result + point.load(destination, result.dtype()))
@@ -42,10 +46,7 @@ void emit_map(Frame& frame, const Stage& stage, const Region& region, Location d
         loops.size() < 2 ? Rows{} : Rows{loops[loops.size() - 2].axis, loops.back().interval.most};
     walk_splitting(frame.builder(), stage, nest, [&](std::span<Point> points) {
       nest.prefetch(points, rows);
-      for (const auto& [location, ahead] : options.errands) {
-        prefetch_run(location, points[0].first_offset(location),
-                     std::ssize(points) * stage.loops.lanes, ahead);
-      }
+      run_errands(options.errands, points);
       body(points);
     });
   }
@@ -53,6 +54,12 @@ void emit_map(Frame& frame, const Stage& stage, const Region& region, Location d
 
 void emit_copy(Frame& frame, Stage stage, const Region& region, const Location& destination,
                const MapOptions& options) {
+  if (frame.target().gpu) {
+    // It walks the side that is in global memory in order.
+    choose_own_loops(frame, stage, destination.slot_bytes == 0 ? Index() : destination.address);
+    cuda::emit_copy(frame, stage, region, destination, options.is_first);
+    return;
+  }
   choose_own_loops(frame, stage, destination.address);
   frame.builder().scope([&] { emit_map(frame, stage, region, destination, options); });
 }
@@ -73,16 +80,23 @@ void emit_scatter(Frame& frame, const Stage& stage, const Region& region,
 
 void emit_checks(Frame& frame, const Stage& stage, const Region& region) {
   for (int step = 0; step < stage.body.size(); ++step) {
-    if (stage.body[step].kind != Expr::Kind::Check) {
+    if (stage.body[step].kind != Expr::Kind::Check || stage.body[step].value == kAbsent) {
       continue;
     }
     Stage part = stage.part(step, stage.body[step].axes);
     choose_own_loops(frame, part, {});
     const Expr& check = part.body[part.results[0]];
+    const auto report = [&](const Point& point) {
+      point.report(check, frame.check_buffer(check.value));
+    };
+    if (frame.target().gpu) {
+      cuda::for_each_point(frame, part, region, report);
+      continue;
+    }
     Nest nest(frame, part, region, {});
     nest.walk_vectors(nest.loops(), 1, [&](std::span<Point> points) {
       nest.evaluate(points);
-      points[0].report(check, frame.check_buffer(check.value));
+      report(points[0]);
     });
   }
 }

@@ -1,23 +1,40 @@
 #include "codegen/nest.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <ranges>
 
 #include "schedule/loops.h"
 
 namespace frit::codegen {
+namespace {
 
-Interval block_of(const Interval& whole, Value offset, int64_t block) {
-  if (block >= whole.most) {
-    return whole;
-  }
-  const Value length =
-      whole.granule % block == 0 ? offset.builder->index(block) : min(whole.length - offset, block);
-  return {whole.begin + offset, length, block, std::gcd(whole.granule, block)};
+/// The functions of polynomials.h, which take one step after another.
+bool is_long_chain(const Expr& expr) {
+  using enum graph::Op;
+  return expr.kind == Expr::Kind::Apply && expr.dtype != DType::Float64 &&
+         std::ranges::count(std::array{Exp, Log, Tanh, Erf, Sin, Cos}, expr.op) != 0;
 }
 
-void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& builder,
+}  // namespace
+
+Interval block_of(const Interval& whole, Value offset, const Dim& block) {
+  if (provably_at_most(whole.most, block)) {
+    return whole;
+  }
+  const bool is_even = block.is_constant() && whole.granule % block.value() == 0;
+  const Value length = is_even ? offset.builder->index(block) : min(whole.length - offset, block);
+  return {whole.begin + offset, length, block,
+          std::gcd(whole.granule, graph::known_divisor(block))};
+}
+
+Interval joined_with(const Interval& outer, const Dim& run) {
+  return {outer.begin * run, outer.length * run, outer.most * run,
+          outer.granule * graph::known_divisor(run), outer.is_whole};
+}
+
+void walk_blocks(LoopList loops, std::span<const Dim> blocks, Builder& builder,
                  const std::function<void(LoopList, Value is_first)>& body) {
   std::vector<Loop> cut(loops.begin(), loops.end());
   const std::function<void(size_t, Value)> enter = [&](size_t level, Value is_first) {
@@ -26,7 +43,7 @@ void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& build
       return;
     }
     const Interval& whole = loops[level].interval;
-    const Value end = blocks[level] >= whole.most ? builder.index(1) : whole.length;
+    const Value end = provably_at_most(whole.most, blocks[level]) ? builder.index(1) : whole.length;
     builder.loop(builder.index(0), end, blocks[level], [&](Value offset) {
       cut[level].interval = block_of(whole, offset, blocks[level]);
       enter(level + 1, is_first & equal(offset, 0));
@@ -35,7 +52,8 @@ void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& build
   enter(0, builder.constant(true, DType::Bool));
 }
 
-Nest::Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination)
+Nest::Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
+           schedule::AxisSet apart)
     : frame_(frame), stage_(stage), locations_(stage.body.size()) {
   for (int step = 0; step < stage.body.size(); ++step) {
     if (stage.body[step].kind == Expr::Kind::Load) {
@@ -52,10 +70,10 @@ Nest::Nest(Frame& frame, const Stage& stage, const Region& region, const Locatio
            location.address.stride(stage.loops.vector_axis) != Dim(1);
   });
   std::ranges::transform(region, std::back_inserter(at_), &Interval::begin);
-  join_loops(region, destination);
+  join_loops(region, destination, apart);
 }
 
-void Nest::join_loops(const Region& region, const Location& destination) {
+void Nest::join_loops(const Region& region, const Location& destination, schedule::AxisSet apart) {
   std::vector<Index> indices{destination.address};
   for (int step = 0; step < stage_.body.size(); ++step) {
     const Expr& expr = stage_.body[step];
@@ -75,10 +93,9 @@ void Nest::join_loops(const Region& region, const Location& destination) {
     const Interval& outer = region[axis];
     const int transposed = stage_.loops.transposed_axis;
     if (inner != kAbsent && loops_.back().interval.is_whole && axis != transposed &&
-        inner != transposed && schedule::axes_join(stage_, indices, axis, inner)) {
-      const int64_t run = loops_.back().interval.most;
-      loops_.back().interval = {outer.begin * run, outer.length * run, outer.most * run,
-                                outer.granule * run, outer.is_whole};
+        inner != transposed && schedule::has(apart, axis) == schedule::has(apart, inner) &&
+        schedule::axes_join(stage_, indices, axis, inner)) {
+      loops_.back().interval = joined_with(outer, loops_.back().interval.most);
       at_[axis] = frame_.builder().index(0);
     } else {
       loops_.push_back({axis, outer});
@@ -87,6 +104,8 @@ void Nest::join_loops(const Region& region, const Location& destination) {
   }
   std::ranges::reverse(loops_);
 }
+
+bool Nest::has_long_chains() const { return std::ranges::any_of(stage_.body.exprs, is_long_chain); }
 
 int Nest::unroll() const {
   // Short bodies need company to hide their latency; long ones would only spill and compile slowly.
@@ -101,6 +120,14 @@ int Nest::unroll() const {
             stage_.body.stride_of(location.address, stage_.loops.vector_axis).value_or(long_body)) >
             2;
     cost += by_lane ? long_body : 0;
+  }
+  // Four long chains keep two multiply-add units busy, and repay their compile time in a large
+  // stage.
+  constexpr int kMostWithChains = 256;
+  constexpr double kLargeStage = 1 << 16;
+  if (has_long_chains() && cost <= kMostWithChains &&
+      cost - stage_.body.arithmetic_cost() < long_body && stage_.points() >= kLargeStage) {
+    return 4;
   }
   return cost <= kShort ? 4 : (cost <= long_body ? 2 : 1);
 }
@@ -134,7 +161,8 @@ void Nest::walk_vectors(LoopList loops, int unroll, const Body& body) {
   };
   walk(loops.first(loops.size() - 1), [&] {
     const int64_t step = int64_t{lanes} * unroll;
-    const Value end = interval.most < step ? builder.index(0) : interval.length / step * step;
+    const Value end =
+        graph::upper_bound(interval.most) < step ? builder.index(0) : interval.length / step * step;
     builder.loop(builder.index(0), end, step, [&](Value offset) { run(offset, step, {}); });
     if (interval.granule % step == 0) {
       return;
@@ -159,7 +187,7 @@ bool Nest::reads_far() const {
 
 void Nest::prefetch(std::span<const Point> points, const Rows& rows, size_t row) const {
   for (const Location& location : streams_) {
-    const int64_t ahead = prefetch_distance(location, rows, frame_.target());
+    const Dim ahead = prefetch_distance(location, rows, frame_.target());
     if (ahead != 0 && (row == 0 || schedule::has(location.address.axes(), rows.axis))) {
       prefetch_run(location, points[0].first_offset(location),
                    std::ssize(points) * stage_.loops.lanes, ahead);
@@ -191,10 +219,17 @@ std::vector<Point> Nest::moved(std::span<const Point> points, LoopList along) co
 
 void Nest::evaluate(std::span<Point> points) const {
   for (int step = 0; step < stage_.body.size(); ++step) {
-    for (Point& point : points) {
-      if (!point[step]) {
-        point.evaluate(step, locations_[step]);
+    const auto evaluate_step = [&] {
+      for (Point& point : points) {
+        if (!point[step]) {
+          point.evaluate(step, locations_[step]);
+        }
       }
+    };
+    if (is_long_chain(stage_.body[step]) && !frame_.target().gpu) {
+      frame_.builder().interleave(evaluate_step);
+    } else {
+      evaluate_step();
     }
   }
 }

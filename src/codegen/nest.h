@@ -17,24 +17,30 @@ struct Loop {
 using LoopList = std::span<const Loop>;
 
 /// The part of `whole` that starts `offset` into it, in steps of `block`.
-Interval block_of(const Interval& whole, Value offset, int64_t block);
+Interval block_of(const Interval& whole, Value offset, const Dim& block);
+
+/// One interval for an axis and a whole inner one of `run` positions, laid end to end.
+Interval joined_with(const Interval& outer, const Dim& run);
 
 /// Runs `body` on each block of the loops, with the loops cut down to that block and whether it is
 /// the first. `blocks` gives a length for each loop.
-void walk_blocks(LoopList loops, std::span<const int64_t> blocks, Builder& builder,
+void walk_blocks(LoopList loops, std::span<const Dim> blocks, Builder& builder,
                  const std::function<void(LoopList, Value is_first)>& body);
 
 class Nest {
  public:
   using Body = std::function<void(std::span<Point>)>;
 
-  Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination);
+  /// No axis of `apart` is joined with one outside it.
+  Nest(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
+       schedule::AxisSet apart = 0);
 
   /// Outermost first. Axes that lie end to end in every access are one loop, named by the
   /// innermost.
   const std::vector<Loop>& loops() const { return loops_; }
   /// How many vectors to work on side by side, which is fewer the more work each one is.
   int unroll() const;
+  bool has_long_chains() const;
 
   void walk(LoopList loops, const std::function<void()>& body);
   /// The last loop runs across the lanes. `body` gets up to `unroll` points at a time.
@@ -56,7 +62,7 @@ class Nest {
   bool reads_far() const;
 
  private:
-  void join_loops(const Region& region, const Location& destination);
+  void join_loops(const Region& region, const Location& destination, schedule::AxisSet apart);
 
   Frame& frame_;
   const Stage& stage_;

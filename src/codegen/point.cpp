@@ -15,17 +15,27 @@ using schedule::Atom;
 constexpr int64_t kNarrow = int64_t{1} << 29;
 
 /// Rounds down, for a `dividend` within `range`.
-Value floor_divide(Value dividend, const schedule::Range& range, int64_t divisor) {
-  if (std::has_single_bit<uint64_t>(divisor)) {
-    return dividend >> std::countr_zero<uint64_t>(divisor);
+Value floor_divide(Value dividend, const schedule::Range& range, const Dim& divisor) {
+  if (divisor.is_constant() && std::has_single_bit<uint64_t>(divisor.value())) {
+    return dividend >> std::countr_zero<uint64_t>(divisor.value());
   }
-  const int64_t lift = range.low < 0 ? schedule::ceil_divide(-range.low, divisor) : 0;
+  const Dim lift = schedule::ceil_divide(max(-range.low, 0), divisor);
   const Value lifted = dividend + lift * divisor;
   // Vectors have a fast division by a constant only for 32 bits.
-  const bool narrow =
-      lifted.lanes() > 1 && range.high + lift * divisor < kNarrow && divisor < kNarrow;
+  const bool narrow = lifted.lanes() > 1 && graph::upper_bound(divisor) < kNarrow &&
+                      graph::upper_bound(range.high + lift * divisor) < kNarrow;
   return convert(convert(lifted, narrow ? DType::Int32 : DType::Int64) / divisor, DType::Int64) -
          lift;
+}
+
+/// Whether a condition is the same in all the lanes of each vector that starts at a multiple of its
+/// length, as a GPU's do.
+bool turns_between_vectors(const Index& condition, int64_t stride, const Stage& stage) {
+  if (std::abs(stride) != 1) {
+    return false;
+  }
+  const Index rest = condition - stage.position(stage.loops.vector_axis) * stride;
+  return (stride == 1 ? rest : rest + 1) % stage.loops.lanes == Index();
 }
 
 }  // namespace
@@ -52,7 +62,7 @@ Value Point::value_of(const Atom& atom, bool spread) const {
     return apply(atom.kind == Atom::Kind::Min ? Code::Min : Code::Max, left,
                  value_of(atom.right, spread));
   }
-  const int64_t divisor = atom.right.constant();
+  const Dim& divisor = atom.right.constant();
   const Value quotient = floor_divide(left, atom.left.range(), divisor);
   return atom.kind == Atom::Kind::Divide ? quotient : left - quotient * divisor;
 }
@@ -61,7 +71,7 @@ Value Point::value_of(const Atom& atom, bool spread) const {
 Value Point::value_of(const Index& index, bool spread) const {
   std::vector<Value> terms;
   for (const auto& [atom, coefficient] : index.terms()) {
-    terms.push_back(value_of(*atom, spread) * coefficient.value());
+    terms.push_back(value_of(*atom, spread) * coefficient);
   }
   std::ranges::stable_sort(
       terms, {}, [&](Value term) { return std::pair(term.lanes(), builder_->depth_of(term)); });
@@ -82,7 +92,9 @@ Value Point::holds(const std::vector<Index>& guard) const {
       continue;
     }
     const int64_t stride = stride_of(condition).value_or(kNarrow);
-    if (stride != 0 && std::abs(stride) < kNarrow / lanes()) {
+    if (builder_->target().gpu && turns_between_vectors(condition, stride, *stage_)) {
+      all = all & (value_of(condition, false) >= 0);
+    } else if (stride != 0 && std::abs(stride) < kNarrow / lanes()) {
       const Value least = min(max(-value_of(condition, false), -kNarrow), kNarrow);
       all = all & (builder_->lane_numbers(DType::Int32, lanes()) * stride >=
                    convert(least, DType::Int32));
@@ -121,21 +133,35 @@ Value Point::load(const Location& location, DType dtype) const {
   return builder_->load(location.buffer, {carrier_of(dtype), width}, offset, active);
 }
 
-void Point::store(const Location& location, Value value) const {
+void Point::remember(const Location& location, Value value) const {
+  if (!std::ranges::all_of(at_, [&](Value each) { return builder_->is_open(each.id); })) {
+    return;
+  }
   const auto [offset, active, width] = access(location, {});
+  builder_->remember(location.buffer, offset, builder_->broadcast(value, width), active);
+}
+
+void Point::store(const Location& location, Value value, Value mask) const {
+  const auto [offset, active, width] = access(location, mask);
   builder_->store(location.buffer, offset, builder_->broadcast(value, width), active);
+}
+
+Value Point::added_to(Value total, DType dtype) const {
+  const Value term = steps_[stage_->results[0]];
+  return stage_->results.size() == 2 ? multiply_add(term, steps_[stage_->results[1]], total)
+                                     : combine(stage_->combiner, dtype, total, term);
 }
 
 Value Point::or_else(Value value, Value spare) const { return select(in_use(), value, spare); }
 
 Value Point::wrapped(const Expr& check) const {
   const Value wide = convert(steps_[check.operands[0]], DType::Int64);
-  return check.wrap_negative ? select(wide < 0, wide + (check.valid.high.value() + 1), wide) : wide;
+  return check.wrap_negative ? select(wide < 0, wide + (check.valid.high + 1), wide) : wide;
 }
 
 void Point::report(const Expr& check, int buffer) const {
   const Value index = wrapped(check);
-  const Value outside = (index < check.valid.low.value()) | (index > check.valid.high.value());
+  const Value outside = (index < check.valid.low) | (index > check.valid.high);
   const Value bad = outside & holds(check.guard) & in_use();
   builder_->when(builder_->any_lane(bad), [&] {
     const Value given = convert(steps_[check.operands[0]], DType::Int64);
@@ -158,7 +184,7 @@ void Point::evaluate(int step, const Location& location) {
       steps_[step] = holds(expr.guard);
       break;
     case Expr::Kind::Check:
-      steps_[step] = min(max(wrapped(expr), expr.valid.low.value()), expr.valid.high.value());
+      steps_[step] = min(max(wrapped(expr), expr.valid.low), expr.valid.high);
       break;
     case Expr::Kind::Load: {
       const auto [offset, active, width] = access(location, holds(expr.guard));

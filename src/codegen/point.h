@@ -40,7 +40,11 @@ class Point {
   Value first_offset(const Location& location) const;
   /// For memory that the stage also writes.
   Value load(const Location& location, DType dtype) const;
-  void store(const Location& location, Value value) const;
+  void store(const Location& location, Value value, Value mask = {}) const;
+  /// Lets later loads of the same place take the value from its register, if it is in reach.
+  void remember(const Location& location, Value value) const;
+  /// A reduction's `total`, with this point's term.
+  Value added_to(Value total, DType dtype) const;
   /// `spare` in the lanes that are not in use.
   Value or_else(Value value, Value spare) const;
   /// Writes the operand of a Check to `buffer` if it is outside its range.

@@ -23,7 +23,7 @@ Value shuffle_quads(Value a, Value b, const std::array<int, 4>& picks) {
 }
 
 /// Loads four neighbours for each lane, and gives a vector for each of the four.
-Quad load_transposed(Builder& builder, int buffer, Type type, Value offset, int64_t stride) {
+Quad load_transposed(Builder& builder, int buffer, Type type, Value offset, const Dim& stride) {
   const std::function<Value(int, int)> rows = [&](int first, int lanes) {
     if (lanes == 4) {
       return builder.load_invariant(buffer, {type.dtype, 4}, offset + first * stride);
@@ -45,7 +45,7 @@ Quad load_transposed(Builder& builder, int buffer, Type type, Value offset, int6
 }
 
 /// Each step along the rows asks for its share of the cache lines of the next `lanes` rows.
-void prefetch_next_rows(const Location& location, Value first, Value position, int64_t stride,
+void prefetch_next_rows(const Location& location, Value first, Value position, const Dim& stride,
                         int lanes) {
   const int64_t steps_in_line = schedule::kAlignment / (location.element_bytes * kTransposedRun);
   const int64_t rows = schedule::ceil_divide(lanes, steps_in_line);
@@ -77,7 +77,7 @@ Value weave(const std::vector<Value>& strands, int part) {
 void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Nest::Body& body) {
   std::vector<Loop> loops = nest.loops();
   const auto found = std::ranges::find(loops, stage.loops.transposed_axis, &Loop::axis);
-  const Loop across = *found;
+  const Loop across = std::move(*found);
   loops.erase(found);
   const auto points_at = [&](const Point& point, Value offset, int count) {
     std::vector<Point> points(count, point);
@@ -93,7 +93,7 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
       if (is_transposed(stage, stage.loops, stage.body[step], location.address) &&
           (location.address.axes() & schedule::kAnyLoaded) == 0) {
         const Value first = points[0].first_offset(location);
-        const int64_t stride = *stage.body.stride_of(location.address, stage.loops.vector_axis);
+        const Dim stride = *stage.body.exact_stride(location.address, stage.loops.vector_axis);
         const Quad quad =
             load_transposed(builder, location.buffer,
                             {carrier_of(stage.body[step].dtype), stage.loops.lanes}, first, stride);

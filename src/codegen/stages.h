@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/frame.h"
+#include "codegen/map_group.h"
 #include "codegen/prefetch.h"
 
 namespace frit::codegen {
@@ -10,6 +11,7 @@ struct MapOptions {
   std::vector<Errand> errands = {};
   /// Where it is given and false, the result is added to what the destination holds.
   Value is_first = {};
+  std::span<const SideResult> others = {};
 };
 void emit_map(Frame& frame, const Stage& stage, const Region& region, Location destination,
               const MapOptions& options);
@@ -23,7 +25,7 @@ void emit_checks(Frame& frame, const Stage& stage, const Region& region);
 
 /// Unless `is_first`, it combines its result with what the destination holds.
 void emit_reduce(Frame& frame, const Stage& stage, const Region& region,
-                 const Location& destination, Value is_first);
+                 const Location& destination, Value is_first, std::vector<Errand> errands);
 
 void emit_scan(Frame& frame, const Stage& stage, const Region& region, const Location& destination);
 /// `pairs` is a buffer with room for two int64 values for each position of the sorted axis.

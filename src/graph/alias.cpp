@@ -70,14 +70,16 @@ std::optional<Strides> view_strides(const Primitive& view, const Shape& from, St
 
 std::optional<Buffer> alias_of(const Primitive& view, const std::vector<NodeRef>& operands) {
   const Buffer* source = operands.empty() ? nullptr : operands[0]->buffer();
-  if (source == nullptr || (view.op == Op::Slice && operands[1]->op != Op::Constant)) {
+  if (source == nullptr || view.device != operands[0]->device || is_symbolic(view) ||
+      (view.op == Op::Slice && operands[1]->op != Op::Constant)) {
     return std::nullopt;
   }
   std::optional<Strides> strides = view_strides(view, operands[0]->shape, source->strides);
   if (!strides) {
     return std::nullopt;
   }
-  Buffer alias{source->storage, source->data, std::move(*strides), source->owned};
+  Buffer alias{source->storage, source->data, std::move(*strides), source->owned,
+               source->is_borrowed};
   if (view.op == Op::Slice && view.shape.numel() != 0) {
     const auto start = static_cast<int64_t>(operands[1]->attributes.bits);
     alias.data += start * source->strides[view.attributes.axes[0]] * size_of(view.dtype);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "graph/alias.h"
+#include "graph/device.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
 #include "graph/symbolic.h"
@@ -11,29 +12,19 @@
 namespace frit::graph {
 namespace {
 
-/// A 0-d CPU tensor passes by value, so it goes with any device.
-Device common_device(Op op, const std::vector<NodeRef>& operands) {
-  std::optional<Device> device;
-  for (const NodeRef& operand : operands) {
-    if (operand->shape.empty() && operand->device == Device{}) {
-      continue;
-    }
-    if (device && *device != operand->device) {
-      fail("{}: the operands are on {} and {}: move one with to(device)", info(op).name, *device,
-           operand->device);
-    }
-    device = operand->device;
-  }
-  return device.value_or(Device{});
-}
-
 NodeRef make(Op op, DType dtype, Shape shape, std::vector<NodeRef>&& operands,
              Attributes&& attributes = {}) {
   check_shape(info(op).name, shape, dtype);
-  const Device device = common_device(op, operands);
+  const auto [device, rival] = choose_device(operands);
+  if (rival) {
+    fail("{}: the operands are on {} and {}: move one with to(device)", info(op).name, device,
+         *rival);
+  }
   NodeRef node =
       Node::make({op, dtype, device, std::move(shape), std::move(attributes)}, std::move(operands));
-  if (is_view(op) || op == Op::Bitcast || op == Op::Contiguous) {
+  // An alias is a new source, which no gradient would get past, and which is not portable.
+  const bool may_alias = node->tapes.empty() && (!node->is_portable() || node->shape.empty());
+  if (may_alias && (is_view(op) || op == Op::Bitcast || op == Op::Contiguous)) {
     if (std::optional<Buffer> alias = alias_of(*node, node->operands())) {
       return Node::make(dtype, std::move(node->shape), std::move(*alias), device);
     }
@@ -66,11 +57,10 @@ int64_t check_positions(std::string_view op, const Dim& extent, const NodeRef& s
     return 1;
   }
   const Dim span = (count - 1) * step;
-  const Dim first = start->op == Op::Constant ? Dim(start->attributes.bits)
-                    : step < 0                ? -span
-                                              : Dim(0);
+  const Dim first = known_value(*start).value_or(step < 0 ? -span : Dim(0));
   for (const Dim& position : {first, first + span}) {
-    if (provably_at_most(position, -1) || provably_at_most(extent, position)) {
+    if ((provably_at_most(position, -1) || provably_at_most(extent, position)) &&
+        provably_at_most(1, count)) {
       throw IndexError(
           fmt::format("{}: index {} is out of range for an axis of size {}", op, position, extent));
     }
@@ -90,21 +80,11 @@ Shape indexed_shape(std::string_view op, Shape shape, const NodeRef& indexed,
     }
     shape = broadcast_shapes(op, shape, index->shape);
   }
-  if (shape.numel() != 0 && indexed->shape.numel() == 0) {
+  if (indexed->shape.numel() == 0 && provably_at_most(1, shape.numel())) {
     throw IndexError(
         fmt::format("{}: every index is out of range for the empty shape {}", op, indexed->shape));
   }
   return shape;
-}
-
-Shape without_axes(const Shape& shape, const std::vector<int>& axes) {
-  Shape kept;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) {
-      kept.push_back(shape[axis]);
-    }
-  }
-  return kept;
 }
 
 /// Puts the batch axes first, and the reduced ones last or straight after them.
@@ -133,6 +113,22 @@ NodeRef constant(const Scalar& value, DType dtype, bool varying) {
 
 NodeRef iota(const Dim& count) { return make(Op::Iota, DType::Int64, {count}, {}); }
 
+NodeRef size(const Dim& dim) {
+  return dim.is_constant() ? constant(dim.value(), DType::Int64)
+                           : make(Op::Size, DType::Int64, {}, {}, {.offsets = {dim}});
+}
+
+NodeRef require_not_negative(const NodeRef& x, const Dim& dim, const std::string& complaint) {
+  if (provably_at_most(dim, -1)) {
+    fail("{}, for shape {}", complaint, x->shape);
+  }
+  return provably_at_most(0, dim)
+             ? x
+             : make(
+                   Op::Reshape, x->dtype, x->shape, {x},
+                   {.offsets = {dim}, .complaint = std::make_shared<const std::string>(complaint)});
+}
+
 NodeRef elementwise(Op op, std::vector<NodeRef> operands) {
   const OpInfo& row = info(op);
   expect(is_elementwise(op) && std::ssize(operands) == row.arity, "an op takes its arity");
@@ -147,7 +143,8 @@ NodeRef elementwise(Op op, std::vector<NodeRef> operands) {
   require_same_dtype(row.name, operands[first_value], operands.back());
   Shape shape = operands[0]->shape;
   for (const NodeRef& operand : std::span(operands).subspan(1)) {
-    if (!broadcasts_to(operand->shape, shape)) {
+    if (!broadcasts_to(operand->shape, shape) || !is_constant(shape) ||
+        !is_constant(operand->shape)) {
       shape = broadcast_shapes(row.name, shape, operand->shape);
     }
   }
@@ -170,7 +167,7 @@ NodeRef bitcast(const NodeRef& x, DType dtype) {
 
 NodeRef reshape(const NodeRef& x, Shape shape) {
   check_shape("reshape", shape, x->dtype);
-  if (shape.numel() != x->shape.numel()) {
+  if (!may_equal(shape.numel(), x->shape.numel())) {
     fail("reshape: cannot turn {} into {}: they have {} and {} elements", x->shape, shape,
          x->shape.numel(), shape.numel());
   }
@@ -203,7 +200,7 @@ NodeRef permute(const NodeRef& x, const std::vector<int>& axes) {
 NodeRef slice(const NodeRef& x, int axis, const NodeRef& start, const Dim& count, int64_t step) {
   axis = normalize_axis("slice", axis, x->shape);
   step = check_positions("slice", x->shape[axis], start, count, step);
-  if (count == x->shape[axis] && step == 1 && start->op == Op::Constant) {
+  if (count == x->shape[axis] && step == 1 && known_value(*start) == Dim(0)) {
     return x;
   }
   Shape shape = x->shape;
@@ -239,7 +236,7 @@ NodeRef pad(const NodeRef& x, const std::vector<Padding>& padding, const NodeRef
       fail("pad: interior padding cannot be negative, and is {}", interior);
     }
     const Dim& extent = x->shape[shape.size()];
-    const Dim gaps = extent == 0 ? Dim(0) : (extent - 1) * interior;
+    const Dim gaps = interior == 0 ? Dim(0) : max(extent - 1, 0) * interior;
     shape.push_back(before + extent + gaps + after);
     attributes.offsets.push_back(before);
     attributes.steps.push_back(gaps == 0 ? 1 : interior + 1);
@@ -259,7 +256,7 @@ NodeRef concat(std::vector<NodeRef> parts, int axis) {
   for (const NodeRef& part : parts) {
     require_same_dtype("concat", first, part);
     if (part->shape.size() != shape.size() ||
-        without_axes(part->shape, {axis}) != without_axes(shape, {axis})) {
+        !may_equal(without_axes(part->shape, {&axis, 1}), without_axes(shape, {&axis, 1}))) {
       fail("concat: cannot join {} and {} along axis {}: their other sizes differ", first->shape,
            part->shape, axis);
     }
@@ -292,7 +289,7 @@ NodeRef arg_reduce(Op combiner, const NodeRef& x, int axis) {
   if (x->shape[axis] == 0) {
     fail("{}: axis {} of {} is empty, so it has no extreme", name, axis, x->shape);
   }
-  return make(Op::ArgReduce, DType::Int64, without_axes(x->shape, {axis}),
+  return make(Op::ArgReduce, DType::Int64, without_axes(x->shape, {&axis, 1}),
               {cast(x, compute_type(x->dtype))}, {.axes = {axis}, .combiner = combiner});
 }
 
@@ -305,8 +302,8 @@ NodeRef contract(const NodeRef& lhs, const NodeRef& rhs, const ContractAxes& axe
   const NodeRef b = arrange_for_contract(rhs, axes.rhs_batch, axes.rhs_reduced, false);
   const auto batch = static_cast<int>(axes.lhs_batch.size());
   const auto reduced = static_cast<int>(axes.lhs_reduced.size());
-  if (!std::equal(a->shape.begin(), a->shape.begin() + batch, b->shape.begin()) ||
-      !std::equal(a->shape.end() - reduced, a->shape.end(), b->shape.begin() + batch)) {
+  if (!may_equal(std::span(a->shape).first(batch), std::span(b->shape).first(batch)) ||
+      !may_equal(std::span(a->shape).last(reduced), std::span(b->shape).subspan(batch, reduced))) {
     fail("contract: the paired axes of {} and {} differ in size", lhs->shape, rhs->shape);
   }
   Shape shape(a->shape.begin(), a->shape.end() - reduced);
@@ -361,7 +358,8 @@ NodeRef update(const NodeRef& base, const NodeRef& value,
   }
   attributes.axes = normalize_axes("update", attributes.axes, base->shape);
   if (value->shape.size() != base->shape.size() ||
-      without_axes(value->shape, attributes.axes) != without_axes(base->shape, attributes.axes)) {
+      !may_equal(without_axes(value->shape, attributes.axes),
+                 without_axes(base->shape, attributes.axes))) {
     fail("update: a value of shape {} does not fit a region of {}", value->shape, base->shape);
   }
   std::vector<NodeRef> operands{base, value};
@@ -379,8 +377,13 @@ NodeRef update(const NodeRef& base, const NodeRef& value,
 
 NodeRef contiguous(const NodeRef& x) { return make(Op::Contiguous, x->dtype, x->shape, {x}); }
 
-NodeRef copy(const NodeRef& x, Device device) {
-  return x->device == device ? x : Node::make({Op::Copy, x->dtype, device, x->shape}, {x});
+NodeRef copy(const NodeRef& x, Device device, bool created) {
+  if (x->device == device) {
+    return x;
+  }
+  const bool generated =
+      x->is_host_scalar() || (x->is_portable() && (created || x->device == Device::cpu()));
+  return Node::make({Op::Copy, x->dtype, device, x->shape, {.generated = generated}}, {x});
 }
 
 NodeRef detach(const NodeRef& x) { return make(Op::Detach, x->dtype, x->shape, {x}); }

@@ -3,6 +3,8 @@
 /// Nothing here promotes dtypes; the API does. Axes may be negative. A view of a node that is in
 /// memory comes back in memory too, sharing its storage, wherever strides can express it. An op
 /// that would change nothing may return its operand.
+///
+/// Symbolic sizes pass unless they are proved wrong, and each run checks the rest (requirements.h).
 #pragma once
 
 #include <optional>
@@ -21,6 +23,13 @@ NodeRef constant(const Scalar& value, DType dtype, bool varying = false);
 /// The int64 vector 0, 1, ..., count - 1.
 NodeRef iota(const Dim& count);
 
+/// The 0-d int64 value of a Dim, which is `offsets[0]`. For a constant Dim it is a Constant.
+NodeRef size(const Dim& dim);
+
+/// `x`, in a program that throws "<complaint>, for shape ..." where `dim` is negative. Unless that
+/// is proved impossible, it is a Reshape with the Dim in `offsets`.
+NodeRef require_not_negative(const NodeRef& x, const Dim& dim, const std::string& complaint);
+
 /// The operands broadcast against each other, and share one dtype but for Select's condition.
 NodeRef elementwise(Op op, std::vector<NodeRef> operands);
 NodeRef cast(const NodeRef& x, DType dtype);
@@ -34,7 +43,7 @@ NodeRef permute(const NodeRef& x, const std::vector<int>& axes);
 
 /// `count` positions of `axes[0]`: start, start + `steps[0]`, and so on, for any step but zero.
 /// Operands: x, and the 0-d int64 start. A position outside the axis raises IndexError, here if the
-/// start is a constant and otherwise when it runs.
+/// start and the sizes are constants and otherwise when it runs.
 NodeRef slice(const NodeRef& x, int axis, const NodeRef& start, const Dim& count, int64_t step = 1);
 
 /// Sliding windows along `axes[0]`, with `steps` = {stride, dilation}. That axis comes to count the
@@ -106,7 +115,9 @@ NodeRef update(const NodeRef& base, const NodeRef& value, const std::vector<Plac
 
 /// The same value, in a row-major buffer of its own: nothing fuses across it.
 NodeRef contiguous(const NodeRef& x);
-NodeRef copy(const NodeRef& x, Device device);
+/// The same value on another device. If x is portable, and on the CPU or just `created`, the node
+/// is `generated`: that device computes x itself, and no memory is copied.
+NodeRef copy(const NodeRef& x, Device device, bool created = false);
 /// The same value, through which no gradient flows.
 NodeRef detach(const NodeRef& x);
 /// Writes `value` over a placeholder's memory once all else has read it. It has no readers.

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <algorithm>
+
 #include "graph/fail.h"
 
 namespace frit::graph {
@@ -12,8 +14,8 @@ std::string describe_attributes(const Graph& graph, const Instruction& instructi
   }
   if (instruction.op == Op::Buffer) {
     const Input& input = graph.inputs[attributes.bits];
-    return fmt::format(" {} strides=[{}]{}", attributes.bits, fmt::join(input.strides, ", "),
-                       input.donated ? " donated" : "");
+    return fmt::format(" {} strides={}{}{}", attributes.bits, input.strides,
+                       input.donated ? " donated" : "", input.identity != 0 ? " constant" : "");
   }
   std::string text;
   const auto list = [&](std::string_view name, const auto& values) {
@@ -31,6 +33,11 @@ std::string describe_attributes(const Graph& graph, const Instruction& instructi
 }
 
 }  // namespace
+
+bool is_symbolic(const Graph& graph) {
+  const auto holds_symbol = [](const Primitive& primitive) { return is_symbolic(primitive); };
+  return !graph.symbols.empty() || std::ranges::any_of(graph.instructions, holds_symbol);
+}
 
 std::string_view display_name(const Primitive& primitive) {
   const Op combiner = primitive.attributes.combiner;
@@ -63,8 +70,7 @@ std::string to_string(const Graph& graph) {
     text += instruction.origin ? fmt::format("  # {}\n", describe(instruction.origin)) : "\n";
   }
   for (const Output& output : graph.outputs) {
-    text += fmt::format("output %{} strides=[{}]\n", output.instruction,
-                        fmt::join(output.strides, ", "));
+    text += fmt::format("output %{} strides={}\n", output.instruction, output.strides);
   }
   return text;
 }

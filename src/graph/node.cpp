@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "graph/fail.h"
+#include "graph/shape.h"
+#include "graph/tape.h"
 
 namespace frit::graph {
 namespace {
@@ -55,6 +57,17 @@ thread_local constinit SpareNodes spare_nodes;
 
 }  // namespace
 
+bool is_symbolic(const Primitive& primitive) {
+  return !is_constant(primitive.shape) || !is_constant(primitive.attributes.offsets);
+}
+
+std::optional<Dim> known_value(const Primitive& primitive) {
+  if (primitive.op == Op::Constant && is_integer(primitive.dtype)) {
+    return from_bits(primitive.attributes.bits, primitive.dtype).to<int64_t>();
+  }
+  return primitive.op == Op::Size ? std::optional(primitive.attributes.offsets[0]) : std::nullopt;
+}
+
 // Dead nodes are threaded into a list, since recursing down a long chain would overflow the stack.
 void NodeRef::drop(Node* node) noexcept {
   Node* dead = nullptr;
@@ -76,12 +89,19 @@ void NodeRef::drop(Node* node) noexcept {
 
 NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
   NodeRef node = NodeRef::adopt(new (spare_nodes.take()) Node(std::move(primitive)));
-  node->traced_ = node->op == Op::Buffer;
+  node->traced_ = node->op == Op::Buffer || is_symbolic(*node);
+  node->portable_ = node->op != Op::Buffer && node->op != Op::Copy;
+  bool has_recorded_operand = false;
   for (const NodeRef& operand : operands) {
+    has_recorded_operand |= is_recorded(*operand);
+    node->portable_ &= operand->is_portable() || operand->is_host_scalar();
     node->depth_ = std::max(node->depth_, operand->depth() + 1);
     node->traced_ |= operand->traced_;
   }
   node->operands_ = std::move(operands);
+  if (has_recorded_operand) {
+    record(node);
+  }
   return node;
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,10 +22,12 @@ struct Attributes {
   std::vector<int64_t> steps = {};
   std::vector<Dim> offsets = {};
   Bits bits = 0;
+  std::shared_ptr<const std::string> complaint = nullptr;
   Op combiner = Op::Add;
   bool descending = false;
   bool wrap_negative = false;
   bool varying = false;
+  bool generated = false;
 
   friend bool operator==(const Attributes&, const Attributes&) = default;
 };
@@ -39,6 +42,11 @@ struct Primitive {
 
   friend bool operator==(const Primitive&, const Primitive&) = default;
 };
+
+/// Whether its shape or its attributes hold a size symbol.
+bool is_symbolic(const Primitive& primitive);
+/// The value of an integer Constant or of a Size.
+std::optional<Dim> known_value(const Primitive& primitive);
 
 /// Where the user's program made a node. Names and errors use it; cache keys do not.
 struct Origin {
@@ -56,9 +64,12 @@ struct Buffer {
   Strides strides;
   /// Whether frit allocated the memory, and so may overwrite it once nothing else can read it.
   bool owned = false;
+  /// Whether it is a user's memory, which may change between the runs of a program.
+  bool is_borrowed = false;
 };
 
 class Node;
+class Tape;
 
 /// A counted reference to a node.
 class NodeRef {
@@ -113,20 +124,28 @@ class Node : public Primitive {
   void realize(Buffer buffer);
   void set_failure(std::exception_ptr failure);
 
-  /// Whether the value depends on a Buffer op with no memory, which stands for a future input.
+  /// Whether the value depends on a size symbol, or on a Buffer op with no memory, which stands for
+  /// a future input.
   bool is_traced() const { return traced_; }
+  bool is_host_scalar() const { return shape.empty() && device == Device::cpu(); }
+  /// Whether any device can compute it, since it reads no memory but 0-d values of the host's.
+  bool is_portable() const { return portable_ && is_pending(); }
   /// At most this many pending nodes lie on a path from here.
   int depth() const { return is_pending() ? depth_ : 0; }
   int references() const { return references_.load(std::memory_order_acquire); }
 
   /// May be set until the node is shared.
   OriginRef origin;
+  /// The differentiations whose inputs it depends on (tape.h). Likewise.
+  std::vector<std::shared_ptr<Tape>> tapes;
 
   /// Scratch space that spares a walk a hash table.
   struct Visit {
     int position = -1;
     /// An evaluation that is now running will set the cell.
     bool claimed = false;
+    /// Something else held it during an earlier evaluation that did not ask for it.
+    bool was_held = false;
   } visit;
 
  private:
@@ -143,6 +162,7 @@ class Node : public Primitive {
   std::atomic<int> references_ = 1;
   int depth_ = 0;
   bool traced_ = false;
+  bool portable_ = false;
   std::atomic<State> state_ = State::Pending;
 };
 

@@ -63,6 +63,7 @@ constexpr std::array kOps{
     source(Op::Buffer, "buffer"),
     source(Op::Constant, "constant"),
     source(Op::Iota, "iota"),
+    source(Op::Size, "size"),
     source(Op::Empty, "empty"),
     unary(Op::Neg, "neg", Numbers, 1, fold_negation),
     unary(Op::Abs, "abs", Numbers, 1),

@@ -15,6 +15,7 @@ enum class Op : uint8_t {
   Buffer,
   Constant,
   Iota,
+  Size,
   Empty,  ///< Memory with no value yet, which only a rewrite makes and only updates fill.
 
   Neg,

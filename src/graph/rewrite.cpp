@@ -1,6 +1,7 @@
 #include "graph/rewrite.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <optional>
 
@@ -42,6 +43,24 @@ bool is_neutral(Op op, const std::optional<Scalar>& operand, bool on_right) {
   return (op == Op::Add || (op == Op::Sub && on_right)) && !operand->is_floating() && value == 0;
 }
 
+/// With only the instructions at these positions, in this order.
+Graph rearranged(Graph graph, const std::vector<int>& positions) {
+  std::vector<int> moved(graph.size());
+  std::vector<Instruction> kept;
+  for (const int position : positions) {
+    moved[position] = static_cast<int>(kept.size());
+    kept.push_back(std::move(graph.instructions[position]));
+    for (int& operand : kept.back().operands) {
+      operand = moved[operand];
+    }
+  }
+  for (Output& output : graph.outputs) {
+    output.instruction = moved[output.instruction];
+  }
+  graph.instructions = std::move(kept);
+  return graph;
+}
+
 Graph without_dead_code(Graph graph) {
   std::vector<bool> live(graph.size());
   for (const Output& output : graph.outputs) {
@@ -55,22 +74,9 @@ Graph without_dead_code(Graph graph) {
       }
     }
   }
-  std::vector<int> moved(graph.size());
-  std::vector<Instruction> kept;
-  for (int position = 0; position < graph.size(); ++position) {
-    if (live[position]) {
-      moved[position] = static_cast<int>(kept.size());
-      kept.push_back(std::move(graph.instructions[position]));
-      for (int& operand : kept.back().operands) {
-        operand = moved[operand];
-      }
-    }
-  }
-  for (Output& output : graph.outputs) {
-    output.instruction = moved[output.instruction];
-  }
-  graph.instructions = std::move(kept);
-  return graph;
+  std::vector<int> kept = first_axes(graph.size());
+  std::erase_if(kept, [&](int position) { return !live[position]; });
+  return rearranged(std::move(graph), kept);
 }
 
 }  // namespace
@@ -89,6 +95,9 @@ int GraphWriter::fold(const Instruction& instruction) {
   }
   if (reshapes && graph_[x[0]].op == op) {
     return add(op, dtype, shape, {graph_[x[0]].operands[0]});
+  }
+  if (op == Op::Size && attributes.offsets[0].is_constant()) {
+    return constant(attributes.offsets[0].value(), dtype);
   }
   if (!is_elementwise(op)) {
     return kUnchanged;
@@ -147,6 +156,10 @@ int GraphWriter::constant(const Scalar& value, DType dtype) {
   return add(Op::Constant, dtype, {}, {}, {.bits = to_bits(value, dtype)});
 }
 
+int GraphWriter::size(const Dim& dim) {
+  return add(Op::Size, DType::Int64, {}, {}, {.offsets = {dim}});
+}
+
 int GraphWriter::elementwise(Op op, std::vector<int> operands) {
   Shape shape;
   for (const int operand : operands) {
@@ -172,6 +185,7 @@ Graph rewrite(const Graph& graph, const std::function<int(GraphWriter&, Instruct
     replacement.push_back(rule(writer, std::move(instruction)));
   }
   writer.graph_.inputs = graph.inputs;
+  writer.graph_.symbols = graph.symbols;
   for (const Output& output : graph.outputs) {
     writer.graph_.outputs.push_back({replacement[output.instruction], output.strides});
   }
@@ -182,6 +196,32 @@ Graph simplify(const Graph& graph) {
   return rewrite(graph, [](GraphWriter& writer, Instruction instruction) {
     return writer.add(std::move(instruction));
   });
+}
+
+Graph shallow_results_first(Graph graph) {
+  std::vector<int> depths(graph.size());
+  for (int position = 0; position < graph.size(); ++position) {
+    for (const int operand : graph[position].operands) {
+      depths[position] = std::max(depths[position], depths[operand] + 1);
+    }
+  }
+  // For each instruction, the depth and the position of the first result that needs it.
+  std::vector<std::pair<int, int>> turns(graph.size(), {INT_MAX, 0});
+  for (const Output& output : graph.outputs) {
+    turns[output.instruction] = {depths[output.instruction], output.instruction};
+  }
+  for (int position = graph.size() - 1; position >= 0; --position) {
+    if (graph[position].op == Op::Store) {
+      const int stored = graph[position].operands[1];
+      turns[stored] = std::min(turns[stored], {depths[stored], stored});
+    }
+    for (const int operand : graph[position].operands) {
+      turns[operand] = std::min(turns[operand], turns[position]);
+    }
+  }
+  std::vector<int> order = first_axes(graph.size());
+  std::ranges::stable_sort(order, {}, [&](int position) { return turns[position]; });
+  return rearranged(std::move(graph), order);
 }
 
 }  // namespace frit::graph

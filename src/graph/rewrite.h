@@ -18,6 +18,7 @@ class GraphWriter {
   // These take their device and origin from the instruction that is being rewritten.
   int add(Op op, DType dtype, Shape shape, std::vector<int> operands, Attributes attributes = {});
   int constant(const Scalar& value, DType dtype);
+  int size(const Dim& dim);
   int elementwise(Op op, std::vector<int> operands);
   int cast(int operand, DType dtype);
 
@@ -39,5 +40,9 @@ Graph rewrite(const Graph& graph, const std::function<int(GraphWriter&, Instruct
 ///
 ///   a = x * (2 - 1);  b = exp(a);  c = exp(x);  unused = -x;  b + c   ->   b = exp(x);  b + b
 Graph simplify(const Graph& graph);
+
+/// Finishes the results that take the fewest steps first. The gradient of a late layer then lets go
+/// of its operands before the earlier layers run.
+Graph shallow_results_first(Graph graph);
 
 }  // namespace frit::graph

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/fail.h"
+#include "graph/symbolic.h"
 
 namespace frit::graph {
 
@@ -14,11 +15,11 @@ void check_shape(std::string_view op, const Shape& shape, DType dtype) {
   }
   int64_t bytes = size_of(dtype);
   for (const Dim& dim : shape) {
+    if (dim.is_constant() ? dim.value() < 0 : provably_at_most(dim, -1)) {
+      fail("{}: the shape {} has a negative size", op, shape);
+    }
     if (!dim.is_constant()) {
       continue;
-    }
-    if (dim.value() < 0) {
-      fail("{}: the shape {} has a negative size", op, shape);
     }
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(dim.value(), 1), &bytes) ||
         bytes > kMaxBytes) {
@@ -58,11 +59,12 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() >= b.size() ? b : a;
   auto dim = result.end() - shorter.rank();
   for (const Dim& other : shorter) {
-    if (*dim == 1) {
-      *dim = other;
-    } else if (other != 1 && other != *dim) {
+    if (*dim != 1 && other != 1 && !may_equal(other, *dim)) {
       fail("{}: cannot broadcast {} with {}: the sizes {} and {} differ, and neither is 1", op, a,
            b, *dim, other);
+    }
+    if (*dim == 1 || (other != 1 && other.is_constant())) {
+      *dim = other;
     }
     ++dim;
   }
@@ -72,13 +74,37 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
 bool broadcasts_to(const Shape& from, const Shape& to) {
   return from.size() <= to.size() &&
          std::equal(from.rbegin(), from.rend(), to.rbegin(),
-                    [](const Dim& a, const Dim& b) { return a == 1 || a == b; });
+                    [](const Dim& a, const Dim& b) { return a == 1 || may_equal(a, b); });
 }
 
 std::vector<int> first_axes(int count) {
   std::vector<int> axes(count);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
+}
+
+Shape without_axes(const Shape& shape, std::span<const int> axes) {
+  Shape kept;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) {
+      kept.push_back(shape[axis]);
+    }
+  }
+  return kept;
+}
+
+bool may_equal(std::span<const Dim> a, std::span<const Dim> b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return may_equal(x, y); });
+}
+
+SymbolicStrides symbolic_row_major_strides(const Shape& shape) {
+  SymbolicStrides strides = shape;
+  Dim stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis] == 0 ? Dim(1) : shape[axis];
+  }
+  return strides;
 }
 
 Strides row_major_strides(const Shape& shape) {

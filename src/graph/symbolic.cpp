@@ -1,26 +1,21 @@
+// Arithmetic on Dims.
+
 #include "graph/symbolic.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
-#include <ostream>
-#include <ranges>
+#include <numeric>
 
 #include "graph/fail.h"
+#include "graph/polynomial.h"
 
 namespace frit {
 namespace {
 
-struct Symbol {
-  std::string name;
-  int64_t low = 0;
-  int64_t high = 0;
-  friend std::strong_ordering operator<=>(const Symbol&, const Symbol&) = default;
-};
-
-/// A sorted product of symbols. The empty one is the number one.
-using Monomial = std::vector<Symbol>;
-using Polynomial = std::map<Monomial, int64_t>;
+using graph::Factor;
+using graph::Monomial;
+using graph::Symbol;
+using graph::Term;
+using graph::Terms;
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -45,64 +40,68 @@ int64_t floor_divide(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-}  // namespace
-
-struct detail::SymbolicTerms {
-  Polynomial terms;  // without the constant term, and with no zero coefficient
-
-  static Polynomial open(const Dim& dim) {
-    Polynomial polynomial = dim.terms_ ? dim.terms_->terms : Polynomial{};
-    if (dim.constant_ != 0) {
-      polynomial[{}] = dim.constant_;
-    }
-    return polynomial;
+/// With the constant, as a term with no factors.
+std::vector<Term> all_terms(const Dim& dim) {
+  std::vector<Term> terms(Terms::of(dim).begin(), Terms::of(dim).end());
+  if (Terms::constant_of(dim) != 0) {
+    terms.push_back({{}, Terms::constant_of(dim)});
   }
-
-  static Dim close(Polynomial polynomial) {
-    Dim dim = polynomial[{}];
-    std::erase_if(polynomial, [](auto& term) { return term.first.empty() || term.second == 0; });
-    if (!polynomial.empty()) {
-      dim.terms_ = std::make_shared<SymbolicTerms>(SymbolicTerms{std::move(polynomial)});
-    }
-    return dim;
-  }
-};
-
-namespace {
-
-using Terms = detail::SymbolicTerms;
-
-template <typename Replacement>
-Dim replace_symbols(const Dim& dim, const Replacement& replacement) {
-  Dim sum;
-  for (const auto& [monomial, coefficient] : Terms::open(dim)) {
-    Dim product = coefficient;
-    for (const Symbol& symbol : monomial) {
-      product *= replacement(symbol);
-    }
-    sum += product;
-  }
-  return sum;
+  return terms;
 }
 
-/// No value of `dim` is lower. Counting each symbol from its minimum lets terms cancel first, so
-/// that S*T - S has the bound 0 where T >= 1.
-long double lower_bound_of(const Dim& dim) {
-  const Dim shifted = replace_symbols(dim, [](const Symbol& symbol) {
-    return graph::symbol(symbol.name, 0, symbol.high - symbol.low) + symbol.low;
-  });
-  long double least = 0;
-  for (const auto& [monomial, coefficient] : Terms::open(shifted)) {
-    long double term = coefficient;
-    for (const Symbol& symbol : monomial) {
-      term *= coefficient < 0 ? symbol.high : 0;
-    }
-    least += term;
+/// Rounds down what has no whole multiple of the divisor left in it. Equal quotients should look
+/// alike, so (4*S + 6) / 8 becomes (S + 1) / 2, and (S/2 + 1) / 3 becomes (S + 2) / 6.
+Dim proper_quotient(const Dim& dividend, const Dim& divisor) {
+  if (provably_at_most(0, dividend) && provably_at_most(dividend + 1, divisor)) {
+    return 0;
   }
-  return least;
+  const Dim varying = dividend - Terms::constant_of(dividend);
+  if (const int64_t common = std::gcd(graph::known_divisor(varying), graph::known_divisor(divisor));
+      common > 1) {
+    return graph::divide(dividend, common).quotient / (divisor / common);
+  }
+  const Symbol* inner = graph::lone_symbol(varying);
+  if (inner != nullptr && inner->kind == Symbol::Kind::Quotient && inner->right.is_constant() &&
+      divisor.is_constant()) {
+    return (inner->left + inner->right * Terms::constant_of(dividend)) / (inner->right * divisor);
+  }
+  return graph::make_symbol({.kind = Symbol::Kind::Quotient, .left = dividend, .right = divisor});
+}
+
+Dim extreme(Symbol::Kind kind, const Dim& a, const Dim& b) {
+  const bool least = kind == Symbol::Kind::Min;
+  if (provably_at_most(a, b)) {
+    return least ? a : b;
+  }
+  if (provably_at_most(b, a)) {
+    return least ? b : a;
+  }
+  const auto [constant_first, other] = std::minmax(a, b, graph::StructuralLess());
+  return graph::make_symbol({.kind = kind, .left = other, .right = constant_first});
 }
 
 }  // namespace
+
+Dim detail::SymbolicTerms::sum(std::vector<Term> terms, int64_t constant) {
+  std::ranges::sort(terms, {}, &Term::factors);
+  std::vector<Term> merged;
+  merged.reserve(terms.size());
+  for (Term& term : terms) {
+    if (term.factors.empty()) {
+      constant = checked_add(constant, term.coefficient);
+    } else if (!merged.empty() && merged.back().factors == term.factors) {
+      merged.back().coefficient = checked_add(merged.back().coefficient, term.coefficient);
+    } else {
+      merged.push_back(std::move(term));
+    }
+  }
+  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
+  Dim dim = constant;
+  if (!merged.empty()) {
+    dim.terms_ = std::make_shared<SymbolicTerms>(SymbolicTerms{std::move(merged)});
+  }
+  return dim;
+}
 
 int64_t Dim::throw_symbolic() const { fail("the size {} is symbolic, not a number", *this); }
 
@@ -111,15 +110,16 @@ bool Dim::has_terms_of(const Dim& other) const {
 }
 
 Dim& Dim::operator+=(const Dim& other) {
-  if (other.is_constant()) {
-    constant_ = checked_add(constant_, other.constant_);
-    return *this;
+  const int64_t constant = checked_add(constant_, other.constant_);
+  if (terms_ && other.terms_) {
+    std::vector<Term> both = terms_->terms;
+    both.insert(both.end(), other.terms_->terms.begin(), other.terms_->terms.end());
+    terms_ = Terms::sum(std::move(both)).terms_;
+  } else if (other.terms_) {
+    terms_ = other.terms_;
   }
-  Polynomial sum = Terms::open(*this);
-  for (const auto& [monomial, coefficient] : Terms::open(other)) {
-    sum[monomial] = checked_add(sum[monomial], coefficient);
-  }
-  return *this = Terms::close(std::move(sum));
+  constant_ = constant;
+  return *this;
 }
 
 Dim& Dim::operator-=(const Dim& other) { return *this += other * -1; }
@@ -129,26 +129,30 @@ Dim& Dim::operator*=(const Dim& other) {
     constant_ = checked_multiply(constant_, other.constant_);
     return *this;
   }
-  Polynomial product;
-  for (const auto& [left, a] : Terms::open(*this)) {
-    for (const auto& [right, b] : Terms::open(other)) {
-      Monomial both;
-      std::ranges::merge(left, right, std::back_inserter(both));
-      product[both] = checked_add(product[both], checked_multiply(a, b));
+  if (*this == 1 || other == 1) {
+    return other == 1 ? *this : *this = other;
+  }
+  const std::vector<Term> others = all_terms(other);
+  std::vector<Term> product;
+  for (const auto& [left, a] : all_terms(*this)) {
+    for (const auto& [right, b] : others) {
+      product.push_back({{}, checked_multiply(a, b)});
+      std::ranges::merge(left, right, std::back_inserter(product.back().factors));
     }
   }
-  return *this = Terms::close(std::move(product));
+  return *this = Terms::sum(std::move(product));
 }
 
 Dim& Dim::operator/=(const Dim& other) {
-  const auto [quotient, remainder] = graph::divide(*this, other);
-  const bool settled =
-      (is_constant() && other.is_constant()) || remainder == 0 ||
-      (graph::provably_at_most(0, remainder) && graph::provably_at_most(remainder + 1, other));
-  if (!settled) {
-    fail("the size ({}) / ({}) is not a polynomial", *this, other);
+  if (is_constant() && other.is_constant() && other != 0) {
+    constant_ = floor_divide(constant_, other.constant_);
+    return *this;
   }
-  return *this = quotient;
+  if (provably_at_most(other, -1)) {
+    return *this = -*this / -other;
+  }
+  const auto [quotient, remainder] = graph::divide(*this, other);
+  return *this = remainder == 0 ? quotient : quotient + proper_quotient(remainder, other);
 }
 
 Dim& Dim::operator%=(const Dim& other) { return *this -= *this / other * other; }
@@ -157,13 +161,26 @@ std::strong_ordering Dim::compare(const Dim& other) const {
   if (terms_ == other.terms_ || has_terms_of(other)) {
     return constant_ <=> other.constant_;
   }
-  if (graph::provably_at_most(*this + 1, other)) {
+  if (provably_at_most(*this + 1, other)) {
     return std::strong_ordering::less;
   }
-  if (graph::provably_at_most(other + 1, *this)) {
+  if (provably_at_most(other + 1, *this)) {
     return std::strong_ordering::greater;
   }
   fail("the order of the sizes {} and {} depends on their symbols", *this, other);
+}
+
+Dim detail::least(const Dim& a, const Dim& b) { return extreme(Symbol::Kind::Min, a, b); }
+Dim detail::greatest(const Dim& a, const Dim& b) { return extreme(Symbol::Kind::Max, a, b); }
+
+Dim size_symbol(const std::string& name, int64_t low, int64_t high) {
+  if (name.empty()) {
+    fail("size_symbol: the name is empty: give one, such as \"batch\"");
+  }
+  if (high < low) {
+    fail("size_symbol: {} cannot range from {} to {}: give the lower limit first", name, low, high);
+  }
+  return graph::make_symbol({.name = name, .low = low, .high = high});
 }
 
 Dim Shape::numel() const {
@@ -174,65 +191,52 @@ Dim Shape::numel() const {
   return product;
 }
 
-std::string to_string(const Dim& dim) {
-  if (dim.is_constant()) {
-    return fmt::to_string(dim.value());
-  }
-  const Polynomial polynomial = Terms::open(dim);
-  std::vector<std::string> terms;
-  for (const auto& [monomial, coefficient] : std::views::reverse(polynomial)) {
-    std::vector<std::string> factors;
-    if (coefficient != 1 || monomial.empty()) {
-      factors.push_back(fmt::to_string(coefficient));
-    }
-    for (const Symbol& symbol : monomial) {
-      factors.push_back(symbol.name);
-    }
-    terms.push_back(fmt::format("{}", fmt::join(factors, "*")));
-  }
-  return fmt::format("{}", fmt::join(terms, " + "));
-}
-
-std::string to_string(const Shape& shape) {
-  return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
-}
-
-std::ostream& operator<<(std::ostream& stream, const Dim& dim) { return stream << to_string(dim); }
-std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
-  return stream << to_string(shape);
-}
-
 namespace graph {
 
-Dim symbol(const std::string& name, int64_t low, int64_t high) {
-  if (low < 0 || high < low) {
-    fail("the size symbol {} cannot range from {} to {}", name, low, high);
-  }
-  return Terms::close({{{Symbol{name, low, high}}, 1}});
+const Symbol* lone_symbol(const Dim& dim) {
+  const std::span<const Term> terms = Terms::of(dim);
+  const bool is_alone = terms.size() == 1 && terms[0].factors.size() == 1 &&
+                        terms[0].coefficient == 1 && Terms::constant_of(dim) == 0;
+  return is_alone ? terms[0].factors[0].symbol.get() : nullptr;
 }
 
-bool provably_at_most(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) {
-    return a.value() <= b.value();
-  }
-  return lower_bound_of(b - a) >= 0;
+const std::string* name_of_symbol(const Dim& dim) {
+  const Symbol* symbol = lone_symbol(dim);
+  return symbol != nullptr && symbol->kind == Symbol::Kind::Named ? &symbol->name : nullptr;
 }
 
-Dim at_most_both(const Dim& a, const Dim& b) {
-  if (provably_at_most(a, b)) {
-    return a;
+Dim grouped(const Dim& sum) {
+  if (Terms::of(sum).size() + (Terms::constant_of(sum) != 0 ? 1 : 0) <= 1) {
+    return sum;
   }
-  if (provably_at_most(b, a)) {
-    return b;
-  }
-  const long double bound = std::min(lower_bound_of(a), lower_bound_of(b));
-  if (std::fabs(bound) >= 0x1p63L) {
-    fail("a size overflows 64 bits: the lesser of {} and {}", a, b);
-  }
-  return static_cast<int64_t>(bound);
+  const int64_t common = known_divisor(sum);
+  return make_symbol({.kind = Symbol::Kind::Group, .left = sum / common}) * common;
 }
 
-Dim at_least_both(const Dim& a, const Dim& b) { return -at_most_both(-a, -b); }
+Dim derive(Symbol::Kind kind, const Dim& left, const Dim& right) {
+  if (kind == Symbol::Kind::Group) {
+    return grouped(left);
+  }
+  return kind == Symbol::Kind::Quotient ? left / right : extreme(kind, left, right);
+}
+
+int64_t constant_term(const Dim& dim) { return Terms::constant_of(dim); }
+
+int64_t known_divisor(const Dim& dim) {
+  int64_t divisor = std::abs(Terms::constant_of(dim));
+  for (const Term& term : Terms::of(dim)) {
+    divisor = std::gcd(divisor, term.coefficient);
+  }
+  return divisor;
+}
+
+int degree_of(const Dim& dim) {
+  size_t degree = 0;
+  for (const Term& term : Terms::of(dim)) {
+    degree = std::max(degree, term.factors.size());
+  }
+  return static_cast<int>(degree);
+}
 
 Division divide(const Dim& dividend, const Dim& divisor) {
   if (divisor == 0) {
@@ -243,16 +247,15 @@ Division divide(const Dim& dividend, const Dim& divisor) {
     return {quotient, dividend - quotient * divisor};
   }
   // Long division by the divisor's term of highest degree, which lowers the degree at each step.
-  const auto by_degree = [](const auto& term) { return term.first.size(); };
-  const Polynomial terms = Terms::open(divisor);
-  const auto& [lead, lead_coefficient] = *std::ranges::max_element(terms, {}, by_degree);
+  const auto by_degree = [](const Term& term) { return term.factors.size(); };
+  const Term lead = std::ranges::max(all_terms(divisor), {}, by_degree);
   Division result{0, dividend};
-  for (size_t degree = 64; degree-- > lead.size();) {
-    for (const auto& [monomial, coefficient] : Terms::open(result.remainder)) {
-      if (monomial.size() == degree && std::ranges::includes(monomial, lead)) {
+  for (size_t degree = degree_of(dividend) + 1; degree-- > lead.factors.size();) {
+    for (const auto& [factors, coefficient] : all_terms(result.remainder)) {
+      if (factors.size() == degree && std::ranges::includes(factors, lead.factors)) {
         Monomial rest;
-        std::ranges::set_difference(monomial, lead, std::back_inserter(rest));
-        const Dim step = Terms::close({{rest, floor_divide(coefficient, lead_coefficient)}});
+        std::ranges::set_difference(factors, lead.factors, std::back_inserter(rest));
+        const Dim step = Terms::sum({{rest, floor_divide(coefficient, lead.coefficient)}});
         result.quotient += step;
         result.remainder -= step * divisor;
       }
@@ -261,20 +264,49 @@ Division divide(const Dim& dividend, const Dim& divisor) {
   return result;
 }
 
+std::optional<Dim> exact_quotient(const Dim& dividend, const Dim& divisor) {
+  auto [quotient, remainder] = divide(dividend, divisor);
+  return remainder == 0 ? std::optional(std::move(quotient)) : std::nullopt;
+}
+
+Dim Substitution::operator()(const Dim& dim) {
+  Dim sum = Terms::constant_of(dim);
+  for (const auto& [factors, coefficient] : Terms::of(dim)) {
+    Dim product = coefficient;
+    for (const Factor& factor : factors) {
+      if (!known_.contains(factor->fingerprint)) {
+        known_.emplace(factor->fingerprint,
+                       factor->kind == Symbol::Kind::Named
+                           ? rule_(as_dim(factor))
+                           : derive(factor->kind, (*this)(factor->left), (*this)(factor->right)));
+      }
+      product *= known_.at(factor->fingerprint);
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+Shape Substitution::operator()(Shape dims) {
+  for (Dim& dim : dims) {
+    dim = (*this)(dim);
+  }
+  return dims;
+}
+
 Dim substitute(const Dim& dim, const std::string& name, const Dim& value) {
-  return replace_symbols(dim, [&](const Symbol& old) {
-    return old.name == name ? value : symbol(old.name, old.low, old.high);
-  });
+  return Substitution([&](const Dim& old) { return *name_of_symbol(old) == name ? value : old; })(
+      dim);
 }
 
 std::strong_ordering structural_order(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) {
     return a.value() <=> b.value();
   }
-  if (a.is_constant() != b.is_constant()) {
-    return b.is_constant() <=> a.is_constant();
-  }
-  return Terms::open(a) <=> Terms::open(b);
+  const std::span<const Term> x = Terms::of(a);
+  const std::span<const Term> y = Terms::of(b);
+  const auto order = std::lexicographical_compare_three_way(x.begin(), x.end(), y.begin(), y.end());
+  return order != 0 ? order : Terms::constant_of(a) <=> Terms::constant_of(b);
 }
 
 }  // namespace graph

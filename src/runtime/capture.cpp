@@ -8,8 +8,10 @@
 #include "graph/alias.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
+#include "graph/tape.h"
 #include "runtime/locks.h"
 #include "runtime/run.h"
+#include "runtime/skeleton.h"
 
 namespace frit::runtime {
 namespace {
@@ -18,9 +20,8 @@ using graph::Node;
 using graph::NodeRef;
 using graph::Op;
 
-/// Between walks, a node's position is one of these two. The second remembers `Entry::was_held`.
+/// A node's position between walks.
 constexpr int kUnvisited = -1;
-constexpr int kOnceHeld = -2;
 constexpr size_t kUsualNodes = 32;
 /// More than a model has, and few enough that a kernel for each is soon compiled.
 constexpr size_t kMostValuesCompiledIn = 64;
@@ -52,14 +53,6 @@ void resolve_views(Node& top) {
   }
 }
 
-void require_runnable(const Node& node) {
-  node.rethrow_failure();
-  if (node.device != Device{}) {
-    fail("{}: cannot compute on {}: only the CPU runs kernels, so keep tensors there",
-         graph::display_name(node), node.device);
-  }
-}
-
 bool is_update(const Node& node) { return node.op == Op::Update || node.op == Op::Scatter; }
 
 int64_t bytes_reached(const Node& node) {
@@ -75,7 +68,8 @@ bool is_kept(const Node& node, Keep keep) {
   return keep == Keep::Updates && is_update(node);
 }
 
-void add_attributes(const graph::Attributes& attributes, Key& key) {
+template <typename AnyKey>
+void add_attributes(const graph::Attributes& attributes, AnyKey& key) {
   const bool has_lists =
       !attributes.axes.empty() || !attributes.steps.empty() || !attributes.offsets.empty();
   key.add(static_cast<int64_t>(attributes.combiner) | attributes.descending << 8 |
@@ -83,15 +77,17 @@ void add_attributes(const graph::Attributes& attributes, Key& key) {
   if (has_lists) {
     key.add_list(attributes.axes);
     key.add_list(attributes.steps);
-    key.add_list(attributes.offsets);
+    key.add_sizes(attributes.offsets);
   }
 }
 
 }  // namespace
 
-Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
+Capture::Capture(std::span<Node* const> roots, Device device, Purpose purpose, Keep keep)
+    : device_(device) {
   entries_.reserve(kUsualNodes);
   operands_.reserve(2 * kUsualNodes);
+  const ForkDelay delay;  // a child would inherit this thread as a waiter
   auto lock = acquire(Lock::Graph);
   while (!try_walk(roots, purpose)) {
     entries_.clear();
@@ -100,7 +96,11 @@ Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
     inputs_.clear();
     constants_.clear();
     outputs_.clear();
+    awaited_.clear();
     claims_released().wait(lock);
+  }
+  if (!awaited_.empty() && purpose != Purpose::Explain) {
+    return;
   }
   if (keep == Keep::Updates) {
     find_carried();
@@ -111,13 +111,14 @@ Capture::Capture(std::span<Node* const> roots, Purpose purpose, Keep keep) {
     donate_past_views();
   }
   if (purpose == Purpose::Evaluate) {
+    // An update is always kept, and a cache is no reason to store what is computed from it.
     for (const Entry& entry : entries_) {
       if (entry.role == Role::Operation && is_held(entry) && !is_update(*entry.node)) {
-        entry.node->visit.position = kOnceHeld;
+        entry.node->visit.was_held = true;
       }
     }
     for (Node* output : std::span(outputs_).first(asked_for)) {
-      output->visit.position = kUnvisited;
+      output->visit.was_held = false;
     }
     for (Node* output : outputs_) {
       output->visit.claimed = true;
@@ -133,12 +134,26 @@ Capture::~Capture() {
   }
 }
 
+bool Capture::is_awaited(const Node& node) const {
+  const bool is_elsewhere = node.device != device_ && !node.is_portable() && node.op != Op::Buffer;
+  return (is_elsewhere || is_transfer(node)) && node.is_pending();
+}
+
+bool Capture::passes_by_value(const Node& node) const {
+  return device_.kind == DeviceKind::Cuda && node.is_host_scalar();
+}
+
+bool Capture::is_stranded(const Node& input) const {
+  return input.device != device_ && !passes_by_value(input);
+}
+
 /// A constant that has been read is in memory too, and is still worth compiling in.
-Capture::Role Capture::role_of(const Node& node) {
+Capture::Role Capture::role_of(const Node& node) const {
   if (node.op == Op::Constant) {
     return Role::Constant;
   }
-  return node.op == Op::Buffer || !node.is_pending() ? Role::Input : Role::Operation;
+  return node.op == Op::Buffer || !node.is_pending() || is_awaited(node) ? Role::Input
+                                                                         : Role::Operation;
 }
 
 /// Whether a handle, or a node outside the capture, refers to it. One reference is the entry's own.
@@ -152,7 +167,7 @@ std::span<const int> Capture::operands_of(const Entry& entry) const {
 bool Capture::try_walk(std::span<Node* const> roots, Purpose purpose) {
   const auto forget_positions = [](std::pmr::vector<Entry>* entries) {
     for (const Entry& entry : *entries) {
-      entry.node->visit.position = entry.was_held ? kOnceHeld : kUnvisited;
+      entry.node->visit.position = kUnvisited;
     }
   };
   const std::unique_ptr<std::pmr::vector<Entry>, decltype(forget_positions)> on_leaving(&entries_);
@@ -191,7 +206,7 @@ bool Capture::try_walk_from(Node* root) {
     if (node->visit.claimed) {
       return false;
     }
-    if (next_operand == node->operands().size()) {
+    if (next_operand == node->operands().size() || is_awaited(*node)) {
       add_entry(*node);
       path.pop_back();
     } else if (Node* operand = node->operands()[next_operand++].get(); !is_visited(*operand)) {
@@ -202,13 +217,16 @@ bool Capture::try_walk_from(Node* root) {
 }
 
 void Capture::add_entry(Node& node) {
-  require_runnable(node);
+  node.rethrow_failure();
   const Role role = role_of(node);
+  const auto operands = role == Role::Input ? std::span<const NodeRef>() : node.operands();
   entries_.push_back({NodeRef::share(&node), role, static_cast<int>(operands_.size()),
-                      static_cast<int>(node.operands().size())});
-  entries_.back().was_held = node.visit.position == kOnceHeld;
+                      static_cast<int>(operands.size())});
+  if (is_awaited(node)) {
+    awaited_.push_back(&node);
+  }
   node.visit.position = static_cast<int>(entries_.size()) - 1;
-  for (const NodeRef& operand : node.operands()) {
+  for (const NodeRef& operand : operands) {
     operands_.push_back(operand->visit.position);
     ++entries_[operand->visit.position].uses;
   }
@@ -226,8 +244,10 @@ void Capture::add_output(int position) {
 void Capture::find_carried() {
   const auto is_carried = [&](int operand) { return entries_[operand].is_carried; };
   for (Entry& entry : entries_) {
-    entry.is_carried =
-        (entry.was_held && !is_held(entry)) || std::ranges::any_of(operands_of(entry), is_carried);
+    // A tape holds a loop's old state after the loop has let go of it.
+    const bool is_let_go =
+        entry.node->visit.was_held && (!is_held(entry) || graph::is_recorded(*entry.node));
+    entry.is_carried = is_let_go || std::ranges::any_of(operands_of(entry), is_carried);
   }
 }
 
@@ -237,10 +257,11 @@ void Capture::find_survivors(Purpose purpose, Keep keep) {
     const Node& node = *entry.node;
     entry.survives |= is_held(entry);
     if (entry.role == Role::Input) {
-      entry.donated = !entry.survives && purpose != Purpose::Trace && can_donate(node);
+      entry.donated = !entry.survives && purpose != Purpose::Trace && node.device == device_ &&
+                      can_donate(node);
     } else if (!entry.survives || entry.is_output) {
       continue;
-    } else if (is_kept(node, entry.is_carried ? Keep::Computed : keep)) {
+    } else if (node.device == device_ && is_kept(node, entry.is_carried ? Keep::Computed : keep)) {
       add_output(position);
     } else if (!node.is_traced()) {
       for (const int operand : operands_of(entry)) {
@@ -253,8 +274,9 @@ void Capture::find_survivors(Purpose purpose, Keep keep) {
 /// In `x = slice_update(x, x[i] + 1, ...)` a view shares the memory of the base. If nothing else
 /// does, a copy of the view costs less than one of the base.
 void Capture::donate_past_views() {
-  const auto dying_storage = [](const Entry& entry) -> const void* {
-    const graph::Buffer* buffer = entry.role == Role::Input ? entry.node->buffer() : nullptr;
+  const auto dying_storage = [this](const Entry& entry) -> const void* {
+    const bool is_own_input = entry.role == Role::Input && entry.node->device == device_;
+    const graph::Buffer* buffer = is_own_input ? entry.node->buffer() : nullptr;
     return buffer != nullptr && buffer->owned && !entry.survives ? buffer->storage.get() : nullptr;
   };
   std::pmr::map<const void*, Entry*> bases(&memory_);
@@ -290,13 +312,15 @@ void Capture::donate_past_views() {
   }
 }
 
-void Capture::add_to(Key& key) const {
+template <typename AnyKey>
+void Capture::add_to(AnyKey& key) const {
   key.add_list(output_positions_);
   for (const Entry& entry : entries_) {
     const Node& node = *entry.node;
     const Op op = entry.role == Role::Input ? Op::Buffer : node.op;
-    key.add(static_cast<int64_t>(op) | static_cast<int64_t>(node.dtype) << 8 | entry.donated << 16);
-    key.add_list(node.shape);
+    key.add(static_cast<int64_t>(op) | static_cast<int64_t>(node.dtype) << 8 | entry.donated << 16 |
+            passes_by_value(node) << 17);
+    key.add_sizes(node.shape);
     if (entry.role == Role::Input) {
       key.add_strides(node.shape, node.buffer()->strides);
     } else {
@@ -305,6 +329,9 @@ void Capture::add_to(Key& key) const {
     }
   }
 }
+
+template void Capture::add_to(Key& key) const;
+template void Capture::add_to(Skeleton& key) const;
 
 graph::Graph Capture::to_graph(std::span<const int> arguments) const {
   graph::Graph graph;
@@ -318,14 +345,19 @@ graph::Graph Capture::to_graph(std::span<const int> arguments) const {
     const std::span<const int> operands = operands_of(entry);
     graph::Instruction instruction{
         node, {operands.begin(), operands.end()}, node.origin, graph.size()};
-    const auto make_input = [&instruction](size_t index) {
+    instruction.device = device_;
+    if (node.op == Op::Copy) {  // its operand is computed here
+      instruction.op = Op::Detach;
+    }
+    const auto make_input = [&](size_t index) {
+      graph.inputs[index].by_value = passes_by_value(node);
       instruction.op = Op::Buffer;
       instruction.attributes = {.bits = index};
     };
     if (entry.role == Role::Input) {
       const graph::Buffer* buffer = node.buffer();
       graph.inputs[inputs_seen] = {
-          buffer != nullptr ? buffer->strides : graph::row_major_strides(node.shape),
+          buffer != nullptr ? buffer->strides : graph::symbolic_row_major_strides(node.shape),
           entry.donated};
       make_input(inputs_seen++);
     } else if (entry.role == Role::Constant) {
@@ -337,7 +369,7 @@ graph::Graph Capture::to_graph(std::span<const int> arguments) const {
     graph.instructions.push_back(std::move(instruction));
   }
   for (const int position : output_positions_) {
-    graph.outputs.push_back({position, graph::row_major_strides(graph[position].shape)});
+    graph.outputs.push_back({position, graph::symbolic_row_major_strides(graph[position].shape)});
   }
   return graph;
 }

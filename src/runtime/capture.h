@@ -26,6 +26,11 @@ inline bool is_worth_storing(const graph::Node& node) {
   return !graph::is_view(node.op) || node.op == graph::Op::Concat;
 }
 
+/// A copy of memory from one device to another, which no kernel makes.
+inline bool is_transfer(const graph::Node& node) {
+  return node.op == graph::Op::Copy && !node.attributes.generated;
+}
+
 /// The nodes under some roots, operands first. It holds them, and reads none of their mutable
 /// state once made, so a program can be found, built and run with no lock held.
 class Capture {
@@ -40,11 +45,20 @@ class Capture {
     Trace,
   };
 
-  /// Throws the failure of a node that it meets, and for a device that cannot run kernels.
-  Capture(std::span<graph::Node* const> roots, Purpose purpose, Keep keep);
+  /// For a program on `device`. Throws the failure of a node that it meets.
+  Capture(std::span<graph::Node* const> roots, Device device, Purpose purpose, Keep keep);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture();
+
+  Device device() const { return device_; }
+  /// The inputs that are still pending: copies to this device, and scalars that the host computes.
+  /// If there are any, nothing is claimed, and the capture must be made again once they are
+  /// realized.
+  std::span<graph::Node* const> awaited() const { return awaited_; }
+  /// Whether an input must be copied to this device for the run. It was portable when it was used,
+  /// and has been evaluated since.
+  bool is_stranded(const graph::Node& input) const;
 
   /// The nodes in memory and the placeholders, in the order met.
   std::span<graph::Node* const> inputs() const { return inputs_; }
@@ -53,8 +67,10 @@ class Capture {
   /// The places of the inputs that lie in a donated input's memory, and must be read from a copy.
   std::span<const int> set_aside() const { return set_aside_; }
 
-  /// Everything that a program depends on, but for the values of constants.
-  void add_to(Key& key) const;
+  /// Everything that a program depends on, but for the values of constants. The key is a Key or a
+  /// Skeleton.
+  template <typename AnyKey>
+  void add_to(AnyKey& key) const;
   /// The constants at the ascending places `arguments` become 0-d inputs, after the other inputs.
   graph::Graph to_graph(std::span<const int> arguments) const;
   /// The places of the constants that are arguments from the start: those that always vary, and
@@ -77,9 +93,6 @@ class Capture {
     /// How often it is an operand of another entry.
     int uses = 0;
     bool is_output = false;
-    /// Something else held it during an earlier evaluation that did not ask for it. An update never
-    /// counts, as it is always kept, and a cache is no reason to store what is computed from it.
-    bool was_held = false;
     /// It is, or is computed from, a node that was held and no longer is.
     bool is_carried = false;
     /// Something can still reach it once the outputs have let go of their operands.
@@ -87,7 +100,9 @@ class Capture {
     bool donated = false;
   };
 
-  static Role role_of(const graph::Node& node);
+  bool is_awaited(const graph::Node& node) const;
+  bool passes_by_value(const graph::Node& node) const;
+  Role role_of(const graph::Node& node) const;
   static bool is_held(const Entry& entry);
   std::span<const int> operands_of(const Entry& entry) const;
   bool try_walk(std::span<graph::Node* const> roots, Purpose purpose);
@@ -99,6 +114,7 @@ class Capture {
   void donate_past_views();
   void release_claims();
 
+  Device device_;
   /// Enough for an expression of some tens of nodes.
   StackMemory<4096> memory_;
   std::pmr::vector<Entry> entries_{&memory_};
@@ -107,6 +123,7 @@ class Capture {
   std::pmr::vector<graph::Node*> inputs_{&memory_};
   std::pmr::vector<graph::Node*> constants_{&memory_};
   std::pmr::vector<graph::Node*> outputs_{&memory_};
+  std::pmr::vector<graph::Node*> awaited_{&memory_};
   std::pmr::vector<int> set_aside_{&memory_};
   bool has_claims_ = false;
 };

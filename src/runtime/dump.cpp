@@ -10,6 +10,7 @@
 
 #include "codegen/cpu/compile.h"
 #include "graph/fail.h"
+#include "runtime/report/report.h"
 #include "runtime/settings.h"
 
 namespace frit::runtime {
@@ -29,9 +30,30 @@ std::string plain_name(std::string_view name) {
   return plain;
 }
 
-/// It follows no link, since others can write to the folders that dumps usually go to.
-std::error_code write_file(const std::string& path, int mode, std::string_view text) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | mode, 0644);
+/// One call, so that the text of two threads does not mix.
+void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void log_time(const Step& step, double nanoseconds) {
+  const std::string workers =
+      step.product ? "cuBLASLt"
+                   : fmt::format("{} {}", step.workers, step.code.on_gpu ? "blocks" : "threads");
+  log(fmt::format("time: {:10.1f} us {:8.1f} GB/s {:8.1f} GFLOP/s {:>11}  {}", nanoseconds / 1000,
+                  step.bytes / nanoseconds, step.flops / nanoseconds, workers, step.name));
+}
+
+}  // namespace
+
+void log(std::string_view line) { print(fmt::format("frit: {}\n", line)); }
+
+void show_times(std::span<const Step> steps, std::span<const double> nanoseconds) {
+  report::add_times(steps, nanoseconds);
+  for (size_t index = 0; is_debugging(Topic::Time) && index < steps.size(); ++index) {
+    log_time(steps[index], nanoseconds[index]);
+  }
+}
+
+std::error_code write_file(const std::string& path, int flags, std::string_view text) {
+  const int file = open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC | flags, 0644);
   ssize_t written = file;
   while (written >= 0 && !text.empty()) {
     written = ::write(file, text.data(), text.size());
@@ -43,13 +65,6 @@ std::error_code write_file(const std::string& path, int mode, std::string_view t
   }
   return error;
 }
-
-/// One call, so that the text of two threads does not mix.
-void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
-
-}  // namespace
-
-void log(std::string_view line) { print(fmt::format("frit: {}\n", line)); }
 
 Dump::Dump(std::string_view name) {
   static std::atomic<int64_t> serial;
@@ -76,10 +91,10 @@ void Dump::kernel(const codegen::Kernel& kernel, const schedule::Target& target)
   if (is_debugging(Topic::Ir)) {
     write("ir", to_string(kernel));
   }
-  if (is_debugging(Topic::Llvm)) {
+  if (!target.gpu && is_debugging(Topic::Llvm)) {
     write("ll", codegen::cpu::compile(kernel, "kernel", target, Format::LlvmIr));
   }
-  if (is_debugging(Topic::Asm)) {
+  if (!target.gpu && is_debugging(Topic::Asm)) {
     write("s", codegen::cpu::compile(kernel, "kernel", target, Format::Assembly));
   }
 }
@@ -94,7 +109,7 @@ void Dump::write(std::string_view extension, std::string_view text) const {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (!error) {
-    error = write_file(path, O_TRUNC, text);
+    error = write_file(path, O_CREAT | O_TRUNC, text);
   }
   if (error) {
     fail("FRIT_DUMP_DIR: cannot write {}: {}: name a folder that can be written to", path,
@@ -109,7 +124,7 @@ void announce_to_perf(const MachineCode& code, std::string_view name) {
   const std::string path = fmt::format("/tmp/perf-{}.map", getpid());
   const auto address = reinterpret_cast<uintptr_t>(code.function);
   const std::string entry = fmt::format("{:x} {:x} {}\n", address, code.bytes, name);
-  if (const std::error_code error = write_file(path, O_APPEND, entry)) {
+  if (const std::error_code error = write_file(path, O_CREAT | O_APPEND, entry)) {
     log(fmt::format("perf: cannot write {}: {}", path, error.message()));
   }
 }

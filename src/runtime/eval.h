@@ -9,8 +9,8 @@
 
 namespace frit::runtime {
 
-/// Realizes the nodes in one program, and with them what `keep` selects. An input that nothing can
-/// read afterwards may be overwritten. `reader` names the caller in errors.
+/// Realizes the nodes in one program for each device, and with them what `keep` selects. An input
+/// that nothing can read afterwards may be overwritten. `reader` names the caller in errors.
 ///
 /// After a bad index the nodes that it spoiled hold the error, and the others their values. After
 /// any other error all are still pending.

@@ -13,10 +13,10 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 
 #include "codegen/cpu/compile.h"
 #include "graph/fail.h"
+#include "runtime/disk_cache.h"
 #include "runtime/locks.h"
 
 // Any one function of SLEEF's: its address leads to the library that has the others.
@@ -26,6 +26,8 @@ namespace frit::runtime {
 namespace {
 
 namespace orc = llvm::orc;
+
+constexpr const char* kSymbol = "kernel";
 
 template <typename T>
 T unwrap(llvm::Expected<T> result) {
@@ -91,7 +93,7 @@ class Linker {
       : session_(unwrap(orc::SelfExecutorProcessControl::Create(
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
         layer_(session_),
-        library_(session_.createBareJITDylib("kernels")) {
+        library_(session_.createBareJITDylib("helpers")) {
     layer_.addPlugin(std::make_unique<OneSegment>());
     check(library_.define(orc::absoluteSymbols(
         {{session_.intern(codegen::cpu::kSortPairsSymbol),
@@ -103,15 +105,16 @@ class Linker {
     library_.addGenerator(unwrap(orc::DynamicLibrarySearchGenerator::GetForCurrentProcess(0)));
   }
 
-  MachineCode link(const std::string& object, const std::string& symbol) {
+  /// Each kernel has a library of its own, as all have one name.
+  MachineCode link(const std::string& object) {
     const auto lock = acquire(Lock::Linker);
-    const orc::ResourceTrackerSP tracker = library_.createResourceTracker();
-    check(layer_.add(tracker, llvm::MemoryBuffer::getMemBufferCopy(object)));
-    const orc::ExecutorAddr address = unwrap(session_.lookup({&library_}, symbol)).getAddress();
-    const auto unload = [this, tracker](void* /*unused*/) {
+    orc::JITDylib& own = session_.createBareJITDylib(fmt::to_string(linked_++));
+    own.addToLinkOrder(library_);
+    check(layer_.add(own, llvm::MemoryBuffer::getMemBufferCopy(object)));
+    const orc::ExecutorAddr address = unwrap(session_.lookup({&own}, kSymbol)).getAddress();
+    const auto unload = [this, &own](void* /*unused*/) {
       const auto unloading = acquire(Lock::Linker);
-      llvm::consumeError(tracker->remove());
-      session_.getSymbolStringPool()->clearDeadEntries();
+      llvm::consumeError(session_.removeJITDylib(own));
     };
     return {address.toPtr<codegen::KernelFunction>(), OneSegment::function_bytes,
             std::shared_ptr<void>(nullptr, unload)};
@@ -120,7 +123,9 @@ class Linker {
  private:
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;
+  /// What kernels call.
   orc::JITDylib& library_;
+  int64_t linked_ = 0;
 };
 
 }  // namespace
@@ -128,10 +133,11 @@ class Linker {
 MachineCode load_kernel(const codegen::Kernel& kernel, const schedule::Target& target) {
   // Never destroyed, since a static object of the user's may still hold a kernel at exit.
   static auto* const linker = new Linker;
-  static std::atomic<int64_t> serial;
-  const std::string symbol = fmt::format("kernel_{}", serial++);
-  return linker->link(codegen::cpu::compile(kernel, symbol, target, codegen::cpu::Format::Object),
-                      symbol);
+  const std::string key = fmt::format("{} {} {}\n{}", target.triple, target.cpu, target.features,
+                                      codegen::structural_key(kernel));
+  return linker->link(cached_or_compiled(kernel.name, key, [&] {
+    return codegen::cpu::compile(kernel, kSymbol, target, codegen::cpu::Format::Object);
+  }));
 }
 
 }  // namespace frit::runtime

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,7 @@ class Key {
   Key() { words_.reserve(kUsualWords); }
 
   void add(int64_t word) { words_.push_back(word); }
+  void add(Device device) { add(int64_t{device.ordinal} << 8 | static_cast<int64_t>(device.kind)); }
 
   template <typename List>
   void add_list(const List& list) {
@@ -23,6 +25,8 @@ class Key {
       add(static_cast<int64_t>(element));
     }
   }
+
+  void add_sizes(std::span<const Dim> sizes) { add_list(sizes); }
 
   /// The stride of an axis with one element locates nothing, so it is left out.
   void add_strides(const Shape& shape, const Strides& strides) {
@@ -33,6 +37,7 @@ class Key {
     }
   }
 
+  std::span<const int64_t> words() const { return words_; }
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(int64_t)};
   }

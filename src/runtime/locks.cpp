@@ -11,9 +11,19 @@ namespace {
 struct alignas(64) Mutex : std::mutex {};
 
 constinit std::array<Mutex, static_cast<size_t>(Lock::Pool) + 1> mutexes;
-constinit bool forked = false;
+/// One more in each forked child.
+constinit int generation = 1;
 
-void lock_all() {
+/// A `fork` that waits goes before new delays, or busy threads would put it off for good.
+constexpr pthread_rwlock_t kOpenGate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+constinit pthread_rwlock_t gate = kOpenGate;
+thread_local constinit int own_delays = 0;
+
+// A thread that forks in a callback of frit's cannot wait, since others may be waiting for it.
+void prepare_to_fork() {
+  if (own_delays == 0) {
+    pthread_rwlock_wrlock(&gate);
+  }
   for (Mutex& mutex : mutexes) {
     mutex.lock();
   }
@@ -25,13 +35,25 @@ void unlock_all() {
   }
 }
 
-void enter_child() {
-  forked = true;
+void resume_parent() {
   unlock_all();
+  if (own_delays == 0) {
+    pthread_rwlock_unlock(&gate);
+  }
+}
+
+void enter_child() {
+  ++generation;
+  unlock_all();
+  gate = kOpenGate;  // it counts the threads that were waiting
+  if (own_delays != 0) {
+    pthread_rwlock_rdlock(&gate);
+  }
 }
 
 // Registered on loading, since the host program may start TBB's threads before frit does.
-[[maybe_unused]] const int kRegistered = pthread_atfork(lock_all, unlock_all, enter_child);
+[[maybe_unused]] const int kRegistered =
+    pthread_atfork(prepare_to_fork, resume_parent, enter_child);
 
 }  // namespace
 
@@ -39,6 +61,29 @@ std::unique_lock<std::mutex> acquire(Lock lock) {
   return std::unique_lock<std::mutex>(mutexes[static_cast<size_t>(lock)]);
 }
 
-bool is_forked_child() { return forked; }
+ForkDelay::ForkDelay() {
+  if (own_delays++ == 0) {
+    pthread_rwlock_rdlock(&gate);
+  }
+}
+
+ForkDelay::~ForkDelay() {
+  if (--own_delays == 0) {
+    pthread_rwlock_unlock(&gate);
+  }
+}
+
+void Turn::lock() {
+  while (holder_.exchange(generation) == generation) {
+    holder_.wait(generation);
+  }
+}
+
+void Turn::unlock() {
+  holder_ = 0;
+  holder_.notify_all();
+}
+
+bool is_forked_child() { return generation > 1; }
 
 }  // namespace frit::runtime

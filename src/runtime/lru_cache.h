@@ -42,6 +42,21 @@ class LruCache {
     }
   }
 
+  template <typename Predicate>
+  void erase_if(const Predicate& is_unwanted) {
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      if (const auto entry = next++; is_unwanted(entry->value)) {
+        erase(entry);
+      }
+    }
+  }
+
+  void clear() {
+    index_.clear();
+    entries_.clear();
+    key_bytes_ = 0;
+  }
+
  private:
   struct Entry {
     std::string key;

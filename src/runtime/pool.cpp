@@ -1,5 +1,6 @@
 #include "runtime/pool.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -77,18 +78,34 @@ class Pool {
   }
 
   void give(void* block, int size_class) {
-    static const int64_t most_bytes = physical_memory_bytes() / kMemoryDivisor;
     const int64_t bytes = bytes_of(size_class);
-    if (bytes > most_bytes) {
+    auto lock = acquire(Lock::Pool);
+    if (most_bytes_ == 0) {
+      most_bytes_ = physical_memory_bytes() / kMemoryDivisor;
+    }
+    if (bytes > most_bytes_) {
+      lock.unlock();
       system_free(block, bytes);
       return;
     }
-    const auto lock = acquire(Lock::Pool);
-    shrink_to(most_bytes - bytes);
+    shrink_to(most_bytes_ - bytes);
     FreeList& list = lists_[size_class];
     *static_cast<void**>(block) = std::exchange(list.first, block);
     list.last_used = ++clock_;
     bytes_ += bytes;
+  }
+
+  /// The class of the last large arena, if that is free and holds one of `size_class`. If it is too
+  /// small it is freed, as the new one can serve both.
+  int class_for_arena(int size_class) {
+    const auto lock = acquire(Lock::Pool);
+    if (lists_[arena_class_].first != nullptr && arena_class_ < size_class) {
+      system_free(pop(arena_class_), bytes_of(arena_class_));
+    }
+    if (lists_[arena_class_].first == nullptr || arena_class_ < size_class) {
+      arena_class_ = size_class;
+    }
+    return arena_class_;
   }
 
   void clear() {
@@ -129,7 +146,9 @@ class Pool {
 
   std::array<FreeList, 64 * kClassesPerDoubling> lists_;
   int64_t bytes_ = 0;
+  int64_t most_bytes_ = 0;
   int64_t clock_ = 0;
+  int arena_class_ = 0;
 };
 
 constinit Pool pool;
@@ -170,14 +189,18 @@ std::shared_ptr<void> allocate(int64_t bytes) {
   return {block, [size_class](void* freed) { pool.give(freed, size_class); }};
 }
 
-graph::Buffer allocate_buffer(const Shape& shape, DType dtype) {
-  std::shared_ptr<void> storage = allocate(shape.numel().value() * size_of(dtype));
-  auto* data = static_cast<std::byte*>(storage.get());
-  return {std::move(storage), data, graph::row_major_strides(shape), true};
+std::shared_ptr<void> allocate_arena(int64_t bytes) {
+  const bool is_large = bytes >= kHugePage && bytes <= graph::kMaxBytes;
+  return allocate(is_large ? bytes_of(pool.class_for_arena(class_of(bytes))) : bytes);
 }
 
 int64_t pooled_bytes() { return pool.bytes(); }
 
-void release_pool() { pool.clear(); }
+void release_pool() {
+  pool.clear();
+#ifdef __GLIBC__
+  malloc_trim(0);  // or malloc keeps the blocks that are smaller than a huge page
+#endif
+}
 
 }  // namespace frit::runtime

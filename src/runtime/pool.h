@@ -1,19 +1,18 @@
-/// Memory for tensors and arenas. Freed blocks are kept for reuse, up to a bound, since the system
-/// takes far longer to map and zero a large block than a kernel takes to fill it.
+/// The host's memory for tensors and arenas. Freed blocks are kept for reuse, up to a bound, since
+/// the system takes far longer to map and zero a large block than a kernel takes to fill it.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-
-#include "graph/node.h"
+#include <memory>
 
 namespace frit::runtime {
 
 /// Aligned to 64 bytes, and not cleared. It throws frit::Error if the system refuses.
 std::shared_ptr<void> allocate(int64_t bytes);
 
-/// An owned, row-major buffer.
-graph::Buffer allocate_buffer(const Shape& shape, DType dtype);
+/// The same, for memory that comes back at the end of a run. Programs that take turns, as a forward
+/// and a backward pass do, then share one large block.
+std::shared_ptr<void> allocate_arena(int64_t bytes);
 
 /// The bytes that are kept for reuse now.
 int64_t pooled_bytes();

@@ -1,9 +1,8 @@
 #include "runtime/program_cache.h"
 
-#include <algorithm>
-
 #include "graph/fail.h"
 #include "runtime/dump.h"
+#include "runtime/generalize.h"
 #include "runtime/locks.h"
 #include "runtime/lru_cache.h"
 
@@ -26,55 +25,38 @@ Entry find(const Key& key) {
   return cache().find(key.bytes());
 }
 
-std::vector<int> changed_constants(const CachedProgram& known, const Capture& capture) {
-  std::vector<int> changed;
-  for (const auto& [place, bits] : known.compiled_in) {
-    if (capture.constants()[place]->attributes.bits != bits) {
-      changed.push_back(place);
-    }
-  }
-  return changed;
-}
-
-Entry build(const Capture& capture, std::vector<int> arguments, const Options& options) {
-  std::ranges::sort(arguments);
-  CachedProgram built{build_program(capture.to_graph(arguments), options), std::move(arguments)};
-  for (int place = 0; place < std::ssize(capture.constants()); ++place) {
-    if (!std::ranges::binary_search(built.arguments, place)) {
-      built.compiled_in.emplace_back(place, capture.constants()[place]->attributes.bits);
-    }
-  }
-  return std::make_shared<const CachedProgram>(std::move(built));
-}
-
 }  // namespace
 
-Entry program_for(const Capture& capture) {
-  const Options options = current_options();
+Entry program_for(const Capture& capture, std::pmr::vector<int64_t>& sizes) {
+  const Options options = current_options(capture.device());
   Key key;
-  key.add(options.threads);
-  key.add(options.fuse);
-  capture.add_to(key);
-
+  describe(capture, options, key);
   Entry known = find(key);
-  std::vector<int> arguments =
-      known ? changed_constants(*known, capture) : capture.varying_constants();
-  if (is_debugging(Topic::Cache)) {
-    log(!known ? "cache: program miss"
-        : arguments.empty()
-            ? "cache: program hit"
-            : fmt::format("cache: program miss: {} constants become arguments", arguments.size()));
-  }
-  if (known) {
-    if (arguments.empty()) {
-      return known;
+  if (known && known->has_constants_of(capture)) {
+    if (is_debugging(Topic::Cache)) {
+      log("cache: program hit");
     }
-    arguments.insert(arguments.end(), known->arguments.begin(), known->arguments.end());
+    return known;
   }
-  Entry built = build(capture, std::move(arguments), options);
+  if (Entry general = known ? nullptr : general_program_for(capture, options, sizes)) {
+    return general;
+  }
+  auto built = std::make_shared<CachedProgram>(capture, known.get());
+  if (is_debugging(Topic::Cache)) {
+    log(known ? fmt::format("cache: program miss: {} constants become arguments",
+                            built->arguments.size() - known->arguments.size())
+              : "cache: program miss");
+  }
+  built->program = build_program(capture.to_graph(built->arguments), options);
   const auto lock = acquire(Lock::Programs);
   cache().insert(key.bytes(), built);
   return built;
+}
+
+void forget_programs() {
+  forget_families();
+  const auto lock = acquire(Lock::Programs);
+  cache().clear();
 }
 
 }  // namespace frit::runtime

@@ -5,21 +5,17 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <vector>
 
-#include "runtime/capture.h"
-#include "runtime/program.h"
+#include "runtime/cached_program.h"
 
 namespace frit::runtime {
 
-struct CachedProgram {
-  Program program;
-  /// The places of the constants that it takes as inputs, after the capture's own inputs.
-  std::vector<int> arguments;
-  /// The places and values of the others.
-  std::vector<std::pair<int, graph::Bits>> compiled_in;
-};
+/// The program for the capture. If it has symbols (generalize.h), `sizes` gets their values.
+std::shared_ptr<const CachedProgram> program_for(const Capture& capture,
+                                                 std::pmr::vector<int64_t>& sizes);
 
-std::shared_ptr<const CachedProgram> program_for(const Capture& capture);
+void forget_programs();
 
 }  // namespace frit::runtime

@@ -1,13 +1,17 @@
 #include "runtime/run.h"
 
+#include <algorithm>
 #include <chrono>
-#include <cstring>
 
 #include "graph/fail.h"
 #include "graph/shape.h"
+#include "runtime/checking.h"
 #include "runtime/counters.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/dump.h"
-#include "runtime/pool.h"
+#include "runtime/folding.h"
+#include "runtime/lending.h"
+#include "runtime/memory.h"
 #include "runtime/stack_memory.h"
 #include "runtime/team.h"
 
@@ -16,24 +20,6 @@ namespace {
 
 using codegen::Binding;
 using codegen::CheckReport;
-
-std::shared_ptr<void> allocate_arena(int64_t bytes, Allocator* allocator) {
-  if (bytes == 0) {
-    return nullptr;
-  }
-  if (allocator == nullptr) {
-    return allocate(bytes);
-  }
-  void* memory = allocator->allocate(bytes);
-  if (memory == nullptr) {
-    fail("Program::run: the allocator gave no memory for an arena of {} bytes", bytes);
-  }
-  std::shared_ptr<void> arena(memory, [=](void* freed) { allocator->deallocate(freed, bytes); });
-  if (reinterpret_cast<uintptr_t>(memory) % schedule::kAlignment != 0) {
-    fail("Program::run: the allocator must align its memory to {} bytes", schedule::kAlignment);
-  }
-  return arena;
-}
 
 /// Each step gets a parallel region of its own. Printing waits, lest the threads fall asleep.
 void run_timed(const Program& program, const Frame& frame) {
@@ -45,12 +31,7 @@ void run_timed(const Program& program, const Frame& frame) {
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
     nanoseconds.push_back(time.count());
   }
-  for (size_t index = 0; index < program.steps.size(); ++index) {
-    const Step& step = program.steps[index];
-    const double time = nanoseconds[index];
-    log(fmt::format("time: {:10.1f} us {:8.1f} GB/s {:8.1f} GFLOP/s {:3} threads  {}", time / 1000,
-                    step.bytes / time, step.flops / time, step.workers, step.name));
-  }
+  show_times(program.steps, nanoseconds);
 }
 
 std::vector<BadIndex> read_reports(const Program& program, std::span<const CheckReport> reports) {
@@ -66,28 +47,61 @@ std::vector<BadIndex> read_reports(const Program& program, std::span<const Check
   return bad_indices;
 }
 
+void run_on_cpu(const Program& program, std::span<void* const> inputs,
+                std::span<void* const> outputs, std::span<CheckReport> reports,
+                const RunOptions& options) {
+  StackMemory<4096> memory;
+  std::pmr::vector<void*> completed(&memory);
+  if (program.folding) {
+    completed.assign(inputs.begin(), inputs.end());
+    program.folding->complete(completed, [&](const Program& fold, std::span<void* const> so_far) {
+      run_on_cpu(fold, so_far, {}, {}, {.allocator = options.allocator});
+      counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+    });
+    inputs = completed;
+  }
+  const auto arena = allocate_for_run(program.arena_bytes, program.device, options);
+  std::pmr::vector<void*> arguments(program.bindings.size(), &memory);
+  const Frame frame{arguments.data(), static_cast<std::byte*>(arena.get())};
+  const auto checked =
+      program.slots.empty() ? nullptr : std::make_unique<CheckedRun>(program, frame);
+  const auto run_part = [&](std::span<const Step> steps, std::span<void* const> addresses) {
+    for (const Step& step : steps) {
+      for (int n = step.first_binding; n < step.first_binding + step.binding_count; ++n) {
+        const auto& [space, index, byte_offset, value_bytes, slot] = program.bindings[n];
+        void* base = space == Binding::Space::Input    ? inputs[index]
+                     : space == Binding::Space::Output ? addresses[index]
+                     : space == Binding::Space::Check  ? &reports[index]
+                     : space == Binding::Space::Size   ? const_cast<int64_t*>(&program.sizes[index])
+                                                       : arena.get();
+        arguments[n] = static_cast<std::byte*>(base) + byte_offset.value();
+      }
+    }
+    if (is_timing()) {
+      run_timed(program, frame);
+    } else if (checked) {
+      std::ranges::for_each(steps, [&](const Step& step) { checked->run(step); });
+    } else {
+      run_steps(steps, frame);
+    }
+  };
+  if (options.lender == nullptr) {
+    run_part(program.steps, outputs);
+  } else {
+    run_in_parts(program, inputs.size(), *options.lender, is_timing(), run_part);
+  }
+}
+
 }  // namespace
 
 std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
-                          std::span<void* const> outputs, Allocator* allocator) {
-  const std::shared_ptr<void> arena = allocate_arena(program.arena_bytes, allocator);
-  StackMemory<4096> memory;
+                          std::span<void* const> outputs, const RunOptions& options) {
+  StackMemory<512> memory;
   std::pmr::vector<CheckReport> reports(program.checks.size(), &memory);
-  std::pmr::vector<void*> arguments(&memory);
-  arguments.reserve(program.bindings.size());
-  for (const auto& [space, index, byte_offset] : program.bindings) {
-    void* base = space == Binding::Space::Input    ? inputs[index]
-                 : space == Binding::Space::Output ? outputs[index]
-                 : space == Binding::Space::Check  ? &reports[index]
-                                                   : arena.get();
-    arguments.push_back(static_cast<std::byte*>(base) + byte_offset);
-  }
-
-  const Frame frame{arguments.data(), static_cast<std::byte*>(arena.get())};
-  if (is_debugging(Topic::Time)) {
-    run_timed(program, frame);
+  if (program.device.kind == DeviceKind::Cuda) {
+    cuda::launch_steps(program, inputs, outputs, reports, options);
   } else {
-    run_steps(program.steps, frame);
+    run_on_cpu(program, inputs, outputs, reports, options);
   }
   counters.kernels_launched.fetch_add(std::ssize(program.steps), std::memory_order_relaxed);
   counters.arena_bytes.store(program.arena_bytes, std::memory_order_relaxed);
@@ -103,19 +117,12 @@ std::vector<BadIndex> run_into_buffers(const Program& program, std::span<void* c
   for (size_t index = 0; index < outputs.size(); ++index) {
     const auto& [dtype, shape, donor] = program.outputs[index];
     outputs[index] = donor == schedule::kAbsent
-                         ? allocate_buffer(shape, dtype)
+                         ? allocate_buffer(shape, dtype, program.device)
                          : graph::Buffer{buffers[donor]->storage, buffers[donor]->data,
                                          graph::row_major_strides(shape), true};
     addresses[index] = outputs[index].data;
   }
   return run(program, inputs, addresses);
-}
-
-std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end) {
-  std::shared_ptr<void> copy = allocate(end - begin);
-  std::memcpy(copy.get(), static_cast<std::byte*>(address) + begin, end - begin);
-  address = static_cast<std::byte*>(copy.get()) - begin;
-  return copy;
 }
 
 bool can_donate(const graph::Node& node, int64_t views) {

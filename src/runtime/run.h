@@ -1,5 +1,5 @@
 /// Runs a program. All memory is allocated before the first kernel starts, so whatever throws here
-/// has written nothing.
+/// has written nothing, unless there is a lender.
 #pragma once
 
 #include <exception>
@@ -18,11 +18,10 @@ struct BadIndex {
   std::vector<int> outputs;
 };
 
-/// Takes the address of the first element of each input and output. The arena comes from the
-/// allocator if there is one, and otherwise from the pool.
+/// Takes the address of the first element of each input and output.
 [[nodiscard]] std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
                                         std::span<void* const> outputs,
-                                        Allocator* allocator = nullptr);
+                                        const RunOptions& options = {});
 
 /// Fills in `outputs` too, for a program whose outputs are row-major. `buffers` are those of the
 /// first inputs, among which are all that the program was told are donated.
@@ -36,9 +35,6 @@ inline void throw_first(const std::vector<BadIndex>& bad_indices) {
     std::rethrow_exception(bad_indices.front().error);
   }
 }
-
-/// Copies the bytes from `begin` to `end` of an input, and points its address into the copy.
-std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end);
 
 /// Whether a result may overwrite the buffer, given that nothing else will read the node, nor that
 /// many views of it.

@@ -12,6 +12,7 @@
 
 #include "codegen/cpu/compile.h"
 #include "graph/fail.h"
+#include "runtime/cuda/context.h"
 #include "runtime/host.h"
 
 namespace frit::runtime {
@@ -21,11 +22,23 @@ namespace {
 constexpr int kMostThreads = 1024;
 
 /// In the order of Topic.
-constexpr std::array<std::string_view, 9> kTopicNames{"graph", "schedule", "plan",  "ir",  "llvm",
-                                                      "asm",   "time",     "cache", "perf"};
+constexpr std::array<std::string_view, 12> kTopicNames{"graph", "schedule", "plan", "ir",
+                                                       "llvm",  "asm",      "cuda", "ptx",
+                                                       "time",  "cache",    "perf", "report"};
 using Topics = std::bitset<kTopicNames.size()>;
 
 constexpr Topics topics_before(Topic topic) { return {(1U << static_cast<int>(topic)) - 1}; }
+
+/// A T4, A100, A10, L40S, H100, B200 and RTX 5090.
+constexpr std::array<schedule::Gpu, 7> kTypicalGpus{{
+    {75, 40, 1024, 64 << 10, 4 << 20},
+    {80, 108, 2048, 163 << 10, 40 << 20},
+    {86, 72, 1536, 99 << 10, 6 << 20},
+    {89, 142, 1536, 99 << 10, 96 << 20},
+    {},
+    {100, 148, 2048, 227 << 10, 126 << 20},
+    {120, 170, 1536, 99 << 10, 96 << 20},
+}};
 
 /// An empty variable counts as unset.
 std::string variable(const char* name) {
@@ -33,13 +46,14 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-Topics parse_topics(std::string list) {
+/// `all` stands for `implied`.
+Topics parse_topics(std::string list, const Topics& implied) {
   std::ranges::replace(list, ',', ' ');
   std::istringstream words(list);
   Topics topics;
   for (std::string word; words >> word;) {
     if (word == "all") {
-      topics |= topics_before(Topic::Perf);
+      topics |= implied;
     } else if (const auto* name = std::ranges::find(kTopicNames, word); name != kTopicNames.end()) {
       topics.set(name - kTopicNames.begin());
     } else {
@@ -51,7 +65,7 @@ Topics parse_topics(std::string list) {
 }
 
 Topics read_topics() {
-  Topics topics = parse_topics(variable("FRIT_DEBUG"));
+  Topics topics = parse_topics(variable("FRIT_DEBUG"), topics_before(Topic::Perf));
   if (topics.none() && !variable("FRIT_DUMP_DIR").empty()) {
     topics = topics_before(Topic::Time);
   }
@@ -75,12 +89,50 @@ int read_threads() {
   return threads;
 }
 
-bool read_fuse() {
-  const std::string text = variable("FRIT_FUSE");
+bool read_switch(const char* name, bool usual) {
+  const std::string text = variable(name);
   if (!text.empty() && text != "0" && text != "1") {
-    fail("FRIT_FUSE: '{}' is not known: use 0 or 1", text);
+    fail("{}: '{}' is not known: use 0 or 1", name, text);
   }
-  return text != "0";
+  return text.empty() ? usual : text == "1";
+}
+
+Device read_device() {
+  const std::string text = variable("FRIT_DEVICE");
+  if (text.empty() || text == "cpu") {
+    return Device::cpu();
+  }
+  Device device = Device::cuda();
+  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
+    std::from_chars(text.data() + kPrefix.size(), text.data() + text.size(), device.ordinal);
+  }
+  if (text != "cuda" && (text != to_string(device) || device.ordinal < 0)) {
+    fail("FRIT_DEVICE: '{}' is not known: use cpu, cuda, or a GPU's number as in cuda:1", text);
+  }
+  return device;
+}
+
+schedule::Gpu read_gpu() {
+  const std::string text = variable("FRIT_CUDA_ARCH");
+  if (text.empty()) {
+    return {};
+  }
+  std::vector<std::string> names;
+  for (const schedule::Gpu& gpu : kTypicalGpus) {
+    if (names.emplace_back(fmt::format("sm_{}", gpu.architecture)) == text) {
+      return gpu;
+    }
+  }
+  fail("FRIT_CUDA_ARCH: '{}' is not known: use one of {}", text, fmt::join(names, ", "));
+}
+
+std::vector<std::string> read_cuda_folders() {
+  std::istringstream list(variable("FRIT_CUDA_PATH"));
+  std::vector<std::string> folders;
+  for (std::string folder; std::getline(list, folder, ':');) {
+    folders.push_back(folder);
+  }
+  return folders;
 }
 
 schedule::Target read_target() {
@@ -97,8 +149,12 @@ schedule::Target read_target() {
 struct Settings {
   Topics topics = read_topics();
   std::string dump_folder = variable("FRIT_DUMP_DIR");
+  Topics named_topics = parse_topics(variable("FRIT_DEBUG"), {});
+  schedule::Gpu gpu_for_dumps = read_gpu();
+  std::atomic<Device> device = read_device();
   std::atomic<int> threads = read_threads();
-  std::atomic<bool> fuse = read_fuse();
+  std::atomic<bool> fuse = read_switch("FRIT_FUSE", true);
+  bool checks = read_switch("FRIT_CHECK", false);
 };
 
 Settings& settings() {
@@ -110,9 +166,39 @@ Settings& settings() {
 
 bool is_debugging(Topic topic) { return settings().topics[static_cast<size_t>(topic)]; }
 
+bool is_checking() { return settings().checks; }
+
+bool is_timing() {
+  const Topics& topics = settings().topics;
+  return topics[static_cast<size_t>(Topic::Time)] || topics[static_cast<size_t>(Topic::Report)];
+}
+
 const std::string& dump_folder() { return settings().dump_folder; }
 
-Options current_options() { return {settings().threads, settings().fuse}; }
+std::string cache_folder() {
+  if (const char* given = std::getenv("FRIT_CACHE_DIR")) {
+    return given;
+  }
+  // The XDG specification has a relative path ignored.
+  const std::string caches = variable("XDG_CACHE_HOME");
+  const std::string home = variable("HOME");
+  return caches.starts_with('/') ? caches + "/frit" : home.empty() ? "" : home + "/.cache/frit";
+}
+
+bool is_named(Topic topic) { return settings().named_topics[static_cast<size_t>(topic)]; }
+
+const std::vector<std::string>& cuda_folders() {
+  static const auto* const folders = new std::vector(read_cuda_folders());
+  return *folders;
+}
+
+schedule::Gpu gpu_for_dumps() { return settings().gpu_for_dumps; }
+
+Device default_device() { return settings().device; }
+
+void set_default_device(Device device) { settings().device = device; }
+
+Options current_options(Device device) { return {settings().threads, settings().fuse, device}; }
 
 void set_threads(int threads) {
   if (threads < 1 || threads > kMostThreads) {
@@ -125,6 +211,9 @@ void set_threads(int threads) {
 void set_fuse(bool fuse) { settings().fuse = fuse; }
 
 schedule::Target target_for(const Options& options) {
+  if (options.device.kind == DeviceKind::Cuda) {
+    return {.gpu = cuda::context_of(options.device.ordinal).gpu, .threads = options.threads};
+  }
   static const auto* const machine = new schedule::Target(read_target());
   schedule::Target target = *machine;
   target.threads = options.threads;

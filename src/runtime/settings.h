@@ -3,29 +3,60 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "frit/device.h"
 #include "schedule/target.h"
 
 namespace frit::runtime {
 
 /// The words of FRIT_DEBUG.
-enum class Topic : uint8_t { Graph, Schedule, Plan, Ir, Llvm, Asm, Time, Cache, Perf };
+enum class Topic : uint8_t {
+  Graph,
+  Schedule,
+  Plan,
+  Ir,
+  Llvm,
+  Asm,
+  Cuda,
+  Ptx,
+  Time,
+  Cache,
+  Perf,
+  Report
+};
 
 bool is_debugging(Topic topic);
+/// Whether some topic needs the time of each kernel.
+bool is_timing();
+/// Whether FRIT_DEBUG has the topic's own word, and does not merely imply it.
+bool is_named(Topic topic);
+/// FRIT_CHECK.
+bool is_checking();
 /// FRIT_DUMP_DIR, or nothing.
 const std::string& dump_folder();
+/// FRIT_CACHE_DIR, or else frit's folder in the XDG cache. Nothing turns the disk cache off.
+std::string cache_folder();
+/// The folders of FRIT_CUDA_PATH.
+const std::vector<std::string>& cuda_folders();
+/// A typical GPU of the architecture that FRIT_CUDA_ARCH names.
+schedule::Gpu gpu_for_dumps();
+
+Device default_device();
+void set_default_device(Device device);
 
 /// The settings that may change while the process runs. A program is built for one value of each.
 struct Options {
   int threads = 1;
   bool fuse = true;
+  Device device = {};
 };
 
-Options current_options();
+Options current_options(Device device = {});
 void set_threads(int threads);
 void set_fuse(bool fuse);
 
-/// The host, or the CPU that FRIT_CPU names.
+/// The options' GPU; or the host, or the CPU that FRIT_CPU names.
 schedule::Target target_for(const Options& options);
 
 }  // namespace frit::runtime

@@ -38,9 +38,10 @@ class Worker {
 
   void run(const Step& step, int64_t first_task, int64_t end_task) {
     const schedule::Scratch& scratch = step.scratch;
-    std::byte* memory = scratch.arena_offset == schedule::kAbsent
-                            ? stack_.data()
-                            : frame_.arena + scratch.arena_offset + id_ * scratch.bytes;
+    std::byte* memory =
+        scratch.arena_offset == schedule::kAbsent
+            ? stack_.data()
+            : frame_.arena + scratch.arena_offset.value() + id_ * scratch.bytes.value();
     step.code.function(frame_.arguments + step.first_binding, memory, first_task, end_task);
   }
 
@@ -56,15 +57,17 @@ class Team {
   Team(std::span<const Step> steps, const Frame& frame, int workers)
       : steps_(steps), frame_(frame), cursors_(workers, &memory_) {}
 
-  /// Ids go by arrival, so the first thread may take part in every step and can finish alone.
-  void work() {
+  /// Ids go by arrival, so the first thread may take part in every step and can finish alone. Its
+  /// own share goes by its `number` in the pool, which is the same in each run, and so finds its
+  /// data in its own caches.
+  void work(int number) {
     const int id = arrived_.value++;
     Worker worker(frame_, id < std::ssize(cursors_) ? id : 0);
     int64_t base = 0;
     for (const Step& step : steps_) {
       if (worker.id() < step.workers) {
         wait_until_finished(base);
-        take_part(worker, step, base);
+        take_part(worker, number, step, base);
       }
       base += step.tasks;
     }
@@ -93,9 +96,9 @@ class Team {
     }
   }
 
-  void take_part(Worker& worker, const Step& step, int64_t base) {
+  void take_part(Worker& worker, int number, const Step& step, int64_t base) {
     for (int turn = 0; turn < step.workers; ++turn) {
-      const int64_t done = drain_share(worker, step, base, (worker.id() + turn) % step.workers);
+      const int64_t done = drain_share(worker, step, base, (number + turn) % step.workers);
       if (done != 0 &&
           finished_.value.fetch_add(done, std::memory_order_release) + done == base + step.tasks) {
         return;
@@ -150,7 +153,7 @@ void run_steps(std::span<const Step> steps, const Frame& frame) {
   const auto end = std::find_if(steps.rbegin(), steps.rend(), is_parallel).base();
   const int workers = std::ranges::max_element(first, end, {}, &Step::workers)->workers;
   Team team({first, end}, frame, workers);
-  run_on_threads(workers, [&team] { team.work(); });
+  run_on_threads(workers, [&team](int number) { team.work(number); });
   run_alone({end, steps.end()}, frame);
 }
 

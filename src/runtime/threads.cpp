@@ -5,6 +5,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <atomic>
 #include <map>
 
 #include "runtime/locks.h"
@@ -52,22 +53,40 @@ std::shared_ptr<const ParallelFor> current_replacement() {
 
 }  // namespace
 
-void run_on_threads(int count, const std::function<void()>& body) {
+void run_on_threads(int count, const std::function<void(int)>& body) {
   // A forked child has none of its parent's threads, and a pool that waits for them hangs.
   if (count <= 1 || is_forked_child()) {
-    body();
+    body(0);
     return;
   }
-  const std::function<void(int)> indexed = [&body](int /*unused*/) { body(); };
   try {
     if (const auto parallel_for = current_replacement()) {
-      (*parallel_for)(count, indexed);
+      (*parallel_for)(count, body);
     } else {
-      tbb_parallel_for(count, indexed);
+      tbb_parallel_for(count, body);
     }
   } catch (const std::exception&) {
     // Work that overwrites its inputs cannot be abandoned halfway, and needs no threads to finish.
-    body();
+    body(0);
+  }
+}
+
+void for_each_index(size_t count, int threads, const std::function<void(size_t)>& body) {
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<size_t> next = 0;
+  run_on_threads(static_cast<int>(std::min<size_t>(count, threads)), [&](int /*thread*/) {
+    for (size_t index = next++; index < count; index = next++) {
+      try {
+        body(index);
+      } catch (...) {
+        errors[index] = std::current_exception();
+      }
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) {
+      std::rethrow_exception(error);
+    }
   }
 }
 

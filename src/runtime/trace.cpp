@@ -1,8 +1,10 @@
 #include "runtime/trace.h"
 
+#include "graph/device.h"
 #include "graph/fail.h"
 #include "runtime/capture.h"
 #include "runtime/eval.h"
+#include "runtime/memory.h"
 
 namespace frit::runtime {
 namespace {
@@ -10,8 +12,35 @@ namespace {
 using graph::Node;
 using graph::NodeRef;
 
-void evaluate_held(std::string_view op, std::span<Node* const> roots) {
-  const Capture capture(roots, Capture::Purpose::Trace, Keep::Computed);
+[[noreturn]] void fail_to_share(std::string_view op, Device one, Device other) {
+  fail(
+      "{}: a program runs on one device, and this one would need {} and {}: move its inputs "
+      "before it runs, and its results afterwards",
+      op, one, other);
+}
+
+Device device_of(std::string_view op, std::span<Node* const> nodes) {
+  const graph::DeviceChoice choice = graph::choose_device(nodes);
+  if (choice.rival) {
+    fail_to_share(op, choice.device, *choice.rival);
+  }
+  return choice.device;
+}
+
+/// Brings into memory what the program will read there.
+void evaluate_inputs(std::string_view op, std::span<Node* const> roots, Device device) {
+  const Capture first(roots, device, Capture::Purpose::Trace, Keep::Nothing);
+  for (const Node* node : first.awaited()) {
+    if (node->is_traced()) {
+      fail_to_share(op, device,
+                    node->device == device ? node->operands()[0]->device : node->device);
+    }
+  }
+  evaluate(first.awaited(), op);
+}
+
+void evaluate_held(std::string_view op, std::span<Node* const> roots, Device device) {
+  const Capture capture(roots, device, Capture::Purpose::Trace, Keep::Computed);
   evaluate(capture.outputs().subspan(roots.size()), op);
 }
 
@@ -26,11 +55,13 @@ Trace make_trace(std::string_view op, std::span<const NodeRef> placeholders,
       walked.push_back(node.get());
     }
   }
-  evaluate_held(op, walked);
+  const Device device = device_of(op, walked);
+  evaluate_inputs(op, walked, device);
+  evaluate_held(op, walked, device);
 
-  const Capture capture(walked, Capture::Purpose::Trace, Keep::Nothing);
+  const Capture capture(walked, device, Capture::Purpose::Trace, Keep::Nothing);
   const std::vector<int> scalars = capture.varying_constants();
-  Trace trace{capture.to_graph(scalars)};
+  Trace trace{capture.to_graph(scalars), device};
   std::vector<graph::Output>& outputs = trace.graph.outputs;
   outputs.erase(outputs.begin(), outputs.begin() + std::ssize(placeholders));
   std::erase_if(outputs, [&](const graph::Output& output) {
@@ -41,8 +72,14 @@ Trace make_trace(std::string_view op, std::span<const NodeRef> placeholders,
       fail("{}: a result depends on a {} placeholder of shape {} that is not an input: pass it in",
            op, input->dtype, input->shape);
     }
-    trace.bound.push_back(NodeRef::share(input));
-    trace.bound_addresses.push_back(input->buffer()->data);
+    trace.bound.push_back(
+        capture.is_stranded(*input)
+            ? Node::make(input->dtype, input->shape, copy_buffer(*input, device), device)
+            : NodeRef::share(input));
+    const graph::Buffer& buffer = *trace.bound.back()->buffer();
+    trace.graph.inputs[placeholders.size() + trace.bound_addresses.size()].identity =
+        buffer.is_borrowed ? 0 : reinterpret_cast<intptr_t>(buffer.data);
+    trace.bound_addresses.push_back(buffer.data);
   }
   for (const int place : scalars) {
     trace.bound.push_back(NodeRef::share(capture.constants()[place]));

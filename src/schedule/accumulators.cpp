@@ -10,11 +10,14 @@ namespace frit::schedule {
 namespace {
 
 /// Returns the stage that combines the partial results.
-int split_stage(Pipeline& pipeline, int id, int axis, int64_t chunk) {
+int split_stage(Pipeline& pipeline, int id, int axis, const Dim& chunk) {
   const int value = pipeline.stages[id].value;
   const ValueInfo& whole = pipeline.values[value];
-  ValueInfo partials{
-      .dtype = whole.dtype, .shape = whole.shape, .producer = id, .instruction = whole.instruction};
+  ValueInfo partials{.dtype = whole.dtype,
+                     .shape = whole.shape,
+                     .producer = id,
+                     .instruction = whole.instruction,
+                     .is_constant = whole.is_constant};
   partials.shape.push_back(ceil_divide(pipeline.stages[id].extents[axis], chunk));
   std::vector<int> order = whole.layout->order();
   order.insert(order.begin(), whole.shape.rank());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "graph/fail.h"
 #include "graph/shape.h"
@@ -19,18 +20,21 @@ int64_t checked_sum(int64_t a, int64_t b) {
   return a + b;
 }
 
-int64_t peak_of(std::span<const Lifetime> pieces, const std::vector<int64_t>& sizes, int steps) {
-  std::vector<int64_t> born(steps);
-  std::vector<int64_t> dead(steps);
+Dim peak_of(std::span<const Lifetime> pieces, const Shape& sizes, int steps) {
+  std::vector<Dim> born(steps);
+  std::vector<Dim> dead(steps);
   for (size_t piece = 0; piece < pieces.size(); ++piece) {
-    born[pieces[piece].first] = checked_sum(born[pieces[piece].first], sizes[piece]);
-    dead[pieces[piece].last] = checked_sum(dead[pieces[piece].last], sizes[piece]);
+    born[pieces[piece].first] += sizes[piece];
+    dead[pieces[piece].last] += sizes[piece];
   }
-  int64_t live = 0;
-  int64_t peak = 0;
+  Dim live = 0;
+  Dim peak = 0;
+  std::set<Dim, graph::StructuralLess> seen;
   for (int step = 0; step < steps; ++step) {
-    live = checked_sum(live, born[step]);
-    peak = std::max(peak, live);
+    live += born[step];
+    if (live.is_constant() || seen.insert(live).second) {
+      peak = max(peak, live);
+    }
     live -= dead[step];
   }
   return peak;
@@ -114,25 +118,103 @@ class Occupancy {
   std::vector<Span> spans_;
 };
 
+/// The largest go first. While that leaves gaps, a piece that ends too high is moved to the front.
+std::vector<int64_t> place(std::span<const Lifetime> pieces, const std::vector<int64_t>& sizes,
+                           int steps) {
+  constexpr int kMostAttempts = 24;
+  constexpr double kGoodEnough = 1.01;
+  double least = 0;
+  std::vector<int> order = graph::first_axes(static_cast<int>(pieces.size()));
+  std::ranges::stable_sort(order, std::greater(), [&](int piece) { return sizes[piece]; });
+  std::vector<int64_t> best;
+  int64_t lowest = INT64_MAX;
+  for (int attempt = 0; attempt < kMostAttempts && !pieces.empty() &&
+                        static_cast<double>(lowest) > least * kGoodEnough;
+       ++attempt) {
+    Occupancy occupancy(steps);
+    std::vector<int64_t> offsets(pieces.size());
+    for (const int piece : order) {
+      offsets[piece] = occupancy.take(pieces[piece], sizes[piece]);
+    }
+    if (attempt == 0) {  // which has checked that the sums cannot overflow
+      least = static_cast<double>(peak_of(pieces, {sizes.begin(), sizes.end()}, steps));
+    }
+    const auto end_of = [&](int piece) { return offsets[piece] + sizes[piece]; };
+    const auto highest = std::ranges::max_element(order, {}, end_of);
+    if (end_of(*highest) < lowest) {
+      lowest = end_of(*highest);
+      best = offsets;
+    }
+    std::rotate(order.begin(), highest, highest + 1);
+  }
+  return best;
+}
+
+/// The end of the highest piece at each step.
+class Skyline {
+ public:
+  /// Lays a piece on top, and returns its offset.
+  Dim stack(const Lifetime& life, const Dim& size) {
+    const auto end = split_at(life.last + 1);
+    const auto first = split_at(life.first);
+    Dim offset = highest(first, end);
+    first->second = offset + size;
+    tops_.erase(std::next(first), end);
+    return offset;
+  }
+
+  Dim height() { return highest(tops_.begin(), tops_.end()); }
+
+ private:
+  using Position = std::map<int, Dim>::iterator;
+
+  Position split_at(int step) {
+    return tops_.emplace(step, std::prev(tops_.upper_bound(step))->second).first;
+  }
+
+  static Dim highest(Position first, Position end) {
+    std::set<Dim, graph::StructuralLess> seen;
+    Dim top = 0;
+    for (; first != end; ++first) {
+      top = seen.insert(first->second).second ? max(top, first->second) : top;
+    }
+    return top;
+  }
+
+  /// Each holds from its step to the next one's.
+  std::map<int, Dim> tops_{{0, 0}};
+};
+
 }  // namespace
 
 ArenaLayout assign_offsets(std::span<const Lifetime> pieces) {
-  std::vector<int64_t> sizes;
+  // No typical size may overflow the total, as the real ones may be far smaller.
+  constexpr int64_t kLargestTypical = int64_t{1} << 40;
+  Shape sizes;
+  std::vector<int64_t> numbers;
   int steps = 0;
   for (const Lifetime& piece : pieces) {
-    sizes.push_back(round_up(piece.bytes, kAlignment));
+    const Dim& size = sizes.emplace_back(round_up(piece.bytes, kAlignment));
+    numbers.push_back(size.is_constant() ? size.value()
+                                         : std::clamp(typical(size), kAlignment, kLargestTypical));
     steps = std::max(steps, piece.last + 1);
   }
-  ArenaLayout layout{.offsets = std::vector<int64_t>(pieces.size()),
+  const std::vector<int64_t> offsets = place(pieces, numbers, steps);
+  ArenaLayout layout{.offsets = {offsets.begin(), offsets.end()},
                      .lower_bound = peak_of(pieces, sizes, steps)};
-  std::vector<int> by_size(pieces.size());
-  std::iota(by_size.begin(), by_size.end(), 0);
-  std::ranges::stable_sort(by_size, std::greater(), [&](int piece) { return sizes[piece]; });
-  Occupancy occupancy(steps);
-  for (const int piece : by_size) {
-    layout.offsets[piece] = occupancy.take(pieces[piece], sizes[piece]);
-    layout.bytes = std::max(layout.bytes, layout.offsets[piece] + sizes[piece]);
+  if (graph::is_constant(sizes)) {
+    for (size_t piece = 0; piece < pieces.size(); ++piece) {
+      layout.bytes = max(layout.bytes, offsets[piece] + numbers[piece]);
+    }
+    return layout;
   }
+  std::vector<int> upward = graph::first_axes(static_cast<int>(pieces.size()));
+  std::ranges::stable_sort(upward, {}, [&](int piece) { return offsets[piece]; });
+  Skyline skyline;
+  for (const int piece : upward) {
+    layout.offsets[piece] = skyline.stack(pieces[piece], sizes[piece]);
+  }
+  layout.bytes = skyline.height();
   return layout;
 }
 

@@ -2,98 +2,159 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
-#include <ranges>
 
 #include "schedule/plan.h"
 
 namespace frit::schedule {
 namespace {
 
-/// Lays `axes` end to end in the order of the stage's loops, and returns how many positions that
-/// is.
-int64_t flatten(const Stage& stage, AxisSet axes, std::span<const int64_t> lengths, int64_t unit,
-                Strides& strides) {
-  int64_t count = 1;
-  for (const int axis : std::views::reverse(stage.loops.order)) {
-    if (has(axes, axis)) {
-      strides[axis] = count * unit;
-      count *= lengths[axis];
+/// More rows would need more pointers than there are registers.
+constexpr int kMostRows = 8;
+/// Neighbouring contractions share tiles best if they have one shape, so another must gain this.
+constexpr double kGainOfOddShape = 1.04;
+
+/// Cuts the outermost column axis that a tile has several of, to as few as fill register tiles.
+void block_columns(const Stage& stage, Shape& lengths) {
+  int outermost = kAbsent;
+  Dim inner = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    if (has(stage.columns, axis) && outermost != kAbsent) {
+      inner *= lengths[axis];
+    } else if (has(stage.columns, axis) && lengths[axis] != 1) {
+      outermost = axis;
     }
   }
-  return count;
+  if (outermost != kAbsent) {
+    const int64_t columns = stage.loops.tile.columns();
+    const int64_t least = columns / std::gcd(columns, graph::known_divisor(inner));
+    lengths[outermost] =
+        provably_at_most(lengths[outermost], least) ? lengths[outermost] : Dim(least);
+  }
 }
 
-/// Along the outermost row axis: as few as make whole register tiles. Where the operand is
-/// contiguous along its rows instead, enough to use the cache lines that are fetched.
-int64_t rows_packed_at_once(const Stage& stage, std::span<const int64_t> lengths,
-                            const RegisterTile& tile) {
-  constexpr int kTilesIfTransposed = 16;
-  const int outermost = std::countr_zero(stage.rows);
-  int64_t inner = 1;
-  for (int axis = outermost + 1; axis < stage.rank(); ++axis) {
-    inner *= has(stage.rows, axis) ? lengths[axis] : 1;
-  }
-  const int64_t rows =
-      tile.rows * (stage.loops.transposed_axis == kAbsent ? 1 : kTilesIfTransposed);
-  const int64_t least = tile.rows / std::gcd<int64_t>(tile.rows, inner);
-  return std::min(round_up(ceil_divide(rows, inner), least), lengths[outermost]);
+/// Each product needs a core's attention once, but no sooner than its sum is ready, and each load
+/// about as long. The loop and the second cache add a little.
+double products_in(int rows, int vectors) {
+  constexpr double kLatency = 8;
+  return std::max<double>({1.0 * rows * vectors, 1.0 * rows + vectors, kLatency}) +
+         0.1 * (rows + vectors);
+}
+
+/// An operand's blocks are short, so it can afford the pitch of the widest, which is a constant.
+Dim operand_pitch(const Dim& columns, DType dtype) {
+  constexpr int64_t kWidestConstant = 1024;
+  const int64_t widest = graph::upper_bound(columns);
+  return spread_pitch(widest <= kWidestConstant ? Dim(widest) : columns, dtype);
 }
 
 }  // namespace
 
-std::vector<int64_t> block_lengths(std::span<const int64_t> lengths, int64_t limit) {
-  std::vector<int64_t> blocks(lengths.size());
+Shape block_lengths(std::span<const Dim> lengths, Dim limit) {
+  Shape blocks(lengths.begin(), lengths.end());
   for (auto loop = std::ssize(lengths) - 1; loop >= 0; --loop) {
-    blocks[loop] = ceil_divide(lengths[loop], ceil_divide(lengths[loop], limit));
-    limit = blocks[loop] < lengths[loop] ? 1 : limit / lengths[loop];
+    // The second term changes nothing, but shows the bound.
+    blocks[loop] = min(ceil_divide(lengths[loop], ceil_divide(lengths[loop], limit)),
+                       graph::upper_bound(limit));
+    limit = max(limit / lengths[loop], 1);
   }
   return blocks;
 }
 
-RegisterTile register_tile(DType dtype, const Target& target) {
+int lanes_of(DType dtype, const Target& target) {
+  return static_cast<int>(target.vector_bytes / std::max<int64_t>(size_of(dtype), 4));
+}
+
+RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target) {
   // Six rows leave registers for a row of the right operand and one element of the left.
-  constexpr int kRows = 6;
-  const int64_t size = std::max<int64_t>(size_of(dtype), 4);
-  // The left operand's rows then fill a quarter of the first cache, while the right streams past.
-  return {kRows, target.vector_registers / 8, static_cast<int>(target.vector_bytes / size),
-          target.l1_bytes / 4 / kRows / size};
-}
-
-int64_t spread_pitch(int64_t elements, DType dtype) {
-  const int64_t line = kAlignment / size_of(dtype);
-  return (ceil_divide(elements, line) | 1) * line;
-}
-
-ContractBlocks block_contraction(const Stage& stage, DType dtype, std::span<const int64_t> lengths,
-                                 const Target& target) {
-  ContractBlocks blocks{.tile = register_tile(dtype, target),
-                        .lengths = {lengths.begin(), lengths.end()}};
-  const int kept = std::countr_zero(stage.reduced);
-  std::ranges::copy(block_lengths(lengths.subspan(kept), blocks.tile.depth),
-                    blocks.lengths.begin() + kept);
-  // A short last tile would leave gaps between the terms, unless the axes outside it advance
-  // singly.
-  for (int axis = kept; axis < stage.rank(); ++axis) {
-    if (lengths[axis] < stage.extents[axis]) {
-      std::fill(blocks.lengths.begin() + kept, blocks.lengths.begin() + axis, 1);
+  constexpr int kUsualRows = 6;
+  const int64_t depth = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
+  RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), depth};
+  const auto extent_of = [&](AxisSet axes, int granule) {
+    Dim extent = 1;
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      extent *= has(axes, axis) ? stage.extents[axis] : Dim(1);
+    }
+    return static_cast<double>(extent.is_constant() ? extent.value() : granule);
+  };
+  // A symbolic extent suits every shape alike.
+  constexpr int kCommonMultiple = 840;
+  const double rows = extent_of(stage.rows, kCommonMultiple);
+  const double columns = extent_of(stage.columns, kCommonMultiple * best.lanes);
+  double least = products_per_term(best, rows, columns) / kGainOfOddShape;
+  const int spare = target.has_fma ? 1 : 2;
+  for (RegisterTile tile{1, 1, best.lanes, depth}; tile.vectors <= kUsualRows; ++tile.vectors) {
+    for (tile.rows = 2; tile.rows <= kMostRows &&
+                        (tile.rows + 1) * tile.vectors + spare <= target.vector_registers;
+         ++tile.rows) {
+      if (const double products = products_per_term(tile, rows, columns); products < least) {
+        least = products;
+        best = tile;
+      }
     }
   }
-  const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns) {
+  return best;
+}
+
+double products_per_term(const RegisterTile& tile, double rows, double columns) {
+  const double vectors = std::ceil(columns / tile.lanes);
+  const double whole = std::floor(vectors / tile.vectors);
+  const auto rest = static_cast<int>(vectors - whole * tile.vectors);
+  return std::ceil(rows / tile.rows) * (whole * products_in(tile.rows, tile.vectors) +
+                                        (rest == 0 ? 0 : products_in(tile.rows, rest)));
+}
+
+Dim spread_pitch(const Dim& elements, DType dtype) {
+  const int64_t line = kAlignment / size_of(dtype);
+  return graph::grouped(ceil_divide(elements, line) / 2 * 2 + 1) * line;
+}
+
+Shape block_terms(const Stage& stage, const Shape& lengths, int64_t depth) {
+  const auto terms = std::span(stage.loops.order).last(std::popcount(stage.reduced));
+  Shape whole;
+  for (const int axis : terms) {
+    whole.push_back(lengths[axis]);
+  }
+  Shape cut = block_lengths(whole, depth);
+  Shape blocks = lengths;
+  // A short last tile would leave gaps between the terms, unless the axes outside it advance
+  // singly.
+  bool is_outside = false;
+  for (auto loop = std::ssize(terms) - 1; loop >= 0; --loop) {
+    blocks[terms[loop]] = is_outside ? Dim(1) : cut[loop];
+    is_outside |= whole[loop] != stage.extents[terms[loop]];
+  }
+  return blocks;
+}
+
+ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& lengths) {
+  const Loops& loops = stage.loops;
+  ContractBlocks blocks{.lengths = block_terms(stage, lengths, loops.tile.depth)};
+  const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns, auto pitch_of) {
     Panel made{.strides = Strides(lengths.size())};
-    made.pitch = spread_pitch(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);
-    made.rows =
-        round_up(flatten(stage, rows, blocks.lengths, made.pitch, made.strides), row_multiple);
-    made.elements = made.rows * made.pitch;
+    made.pitch = pitch_of(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);
+    made.elements =
+        round_up(flatten(stage, rows, blocks.lengths, made.pitch, made.strides), row_multiple) *
+        made.pitch;
     return made;
   };
-  blocks.result = panel(stage.rows, blocks.tile.rows, stage.columns);
-  blocks.right = panel(stage.reduced, 1, stage.columns);
-  blocks.lengths[std::countr_zero(stage.rows)] = rows_packed_at_once(stage, lengths, blocks.tile);
-  blocks.left = panel(stage.rows, blocks.tile.rows, stage.reduced);
+  blocks.result = panel(stage.rows, loops.tile.rows, stage.columns, spread_pitch);
   const AxisSet batch = ~(stage.rows | stage.columns | stage.reduced);
   blocks.result.elements *=
       flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);
+  if (!loops.reads_in_place[0]) {
+    blocks.left = loops.packs_rows_inner ? panel(stage.reduced, 1, stage.rows, spread_pitch)
+                                         : panel(stage.rows, 1, stage.reduced, operand_pitch);
+  }
+  block_columns(stage, blocks.lengths);
+  if (!loops.reads_in_place[1]) {
+    blocks.right = panel(stage.reduced, 1, stage.columns, [&](const Dim& columns, DType) {
+      return provably_at_most(columns, loops.tile.columns()) && columns.is_constant()
+                 ? round_up(columns, loops.tile.lanes)
+                 : operand_pitch(columns, dtype);
+    });
+  }
   return blocks;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -15,44 +16,54 @@ namespace frit::schedule {
 /// each. The inner loops stay whole, one is cut, and those outside it advance singly.
 ///
 ///   lengths [5, 100, 9], limit 256   ->   [1, 25, 9]
-std::vector<int64_t> block_lengths(std::span<const int64_t> lengths, int64_t limit);
+Shape block_lengths(std::span<const Dim> lengths, Dim limit);
 
-/// The part of a contraction's result that is held in registers: `rows` by `vectors` of `lanes`.
-struct RegisterTile {
-  int rows = 1;
-  int vectors = 1;
-  int lanes = 1;
-  /// How many terms are added between loading the tile and storing it.
-  int64_t depth = 1;
+/// The lengths of a contraction's tile, with the reduced axes cut to at most `depth` terms.
+Shape block_terms(const Stage& stage, const Shape& lengths, int64_t depth);
 
-  int columns() const { return vectors * lanes; }
-};
-RegisterTile register_tile(DType dtype, const Target& target);
+/// Lays `axes` end to end in the order of the stage's loops, `unit` apart, and returns how many
+/// positions that is.
+template <typename List, typename Size = List::value_type>
+Size flatten(const Stage& stage, AxisSet axes, const List& lengths,
+             const std::type_identity_t<Size>& unit, List& strides) {
+  Size count = 1;
+  for (const int axis : std::views::reverse(stage.loops.order)) {
+    if (has(axes, axis)) {
+      strides[axis] = count * unit;
+      count *= lengths[axis];
+    }
+  }
+  return count;
+}
+
+/// Of a contraction's vectors.
+int lanes_of(DType dtype, const Target& target);
+/// The shape that wastes least at the edges of the result.
+RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target);
+/// The time for one term of so many rows and columns, in multiplications of a vector.
+double products_per_term(const RegisterTile& tile, double rows, double columns);
 
 /// A matrix in scratch, each side of which is several axes of a stage laid end to end.
 struct Panel {
   /// For each axis of the stage, and zero for those that it lacks.
-  Strides strides;
+  SymbolicStrides strides;
   /// From one row to the next.
-  int64_t pitch = 0;
-  /// With the padding that whole register tiles need.
-  int64_t rows = 0;
-  int64_t elements = 0;
+  Dim pitch = 0;
+  Dim elements = 0;
 };
 
 /// One tile of a contraction: result[rows, columns] += left[rows, block] * right[block, columns].
 struct ContractBlocks {
-  RegisterTile tile;
-  /// For each axis of the stage, how much of it is packed at once.
-  std::vector<int64_t> lengths;
+  /// For each axis of the stage, how much of it is worked on at once.
+  Shape lengths;
+  /// These two have no elements if the operand is read in place.
   Panel left;
   Panel right;
   Panel result;
 };
-ContractBlocks block_contraction(const Stage& stage, DType dtype, std::span<const int64_t> lengths,
-                                 const Target& target);
+ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& lengths);
 
 /// At least `elements`, and an odd number of cache lines, so that a column spreads over all sets.
-int64_t spread_pitch(int64_t elements, DType dtype);
+Dim spread_pitch(const Dim& elements, DType dtype);
 
 }  // namespace frit::schedule

@@ -1,41 +1,91 @@
 /// A cluster is one kernel: a nest of tile axes, and stages that each do their share of a tile.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "schedule/dependencies.h"
 #include "schedule/stage.h"
+#include "schedule/stream.h"
 
 namespace frit::schedule {
 
 inline int64_t ceil_divide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_divide(a, multiple) * multiple; }
 
+template <typename A, typename B>
+  requires detail::DimOperands<A, B>
+Dim ceil_divide(const A& a, const B& b) {
+  const Dim& x = a;
+  const Dim& y = b;
+  return x.is_constant() && y.is_constant() ? Dim(ceil_divide(x.value(), y.value()))
+                                            : graph::grouped((x - 1) / y + 1);
+}
+template <typename A, typename B>
+  requires detail::DimOperands<A, B>
+Dim round_up(const A& a, const B& multiple) {
+  return ceil_divide(a, multiple) * multiple;
+}
+
 /// Where a stage's value lives. The fourth home, inlined, is that of what has no stage.
 enum class Home : uint8_t { Tile, Accumulator, Slot };
 
+/// When a member runs, where a task walks the tiles of a stream.
+enum class Turn : uint8_t {
+  EachTile,
+  /// In each tile too, and earlier members read in the next tile what it leaves.
+  Carried,
+  /// Once, after the last tile.
+  Last,
+};
+
 struct TileAxis {
-  int64_t extent = 1;
+  Dim extent = 1;
   /// Of each tile but the last.
-  int64_t size = 1;
+  Dim size = 1;
   /// One task walks this many positions, tile after tile. It exceeds `size` only where `reduces`.
-  int64_t chunk = 1;
+  Dim chunk = 1;
   /// Sizes are multiples of this, which keeps vectors and register tiles whole.
   int64_t granule = 1;
   /// Some member reduces over it, and so becomes an accumulator if it is cut.
   bool reduces = false;
+  /// Those members are instead the peak and the sums of the cluster's stream.
+  bool streams = false;
 
-  bool is_cut() const { return size < extent; }
+  /// A symbolic axis that is cut may still have a single tile in some runs.
+  bool is_cut() const { return size != extent; }
 };
 
-/// The part of a stage's axis that a tile covers: the tile's own, with both ends moved by a halo.
+/// The part of a stage's axis that a tile covers: from `low` past `scale` times the tile's first
+/// position, to `high` past as many times its last.
 struct Span {
   int tile_axis = kAbsent;
   int64_t low = 0;
   int64_t high = 0;
+  int64_t scale = 1;
 
-  bool has_halo() const { return low != 0 || high != 0; }
+  /// Whether it is anything but the tile's own positions.
+  bool has_halo() const { return low != 0 || high != 0 || scale != 1; }
+  template <typename Size>
+  Size length_for(const Size& tile) const {
+    return tile * scale + (high - low + 1 - scale);
+  }
+  friend bool operator==(const Span&, const Span&) = default;
+};
+
+/// An axis that a member need not walk to its end: in each tile, only up to the greatest `last`.
+struct Limit {
+  /// The length is rounded up to this, which keeps vectors and register tiles whole.
+  static constexpr int64_t kGranule = 64;
+
+  int axis = kAbsent;
+  /// In terms of the stage's other axes.
+  Index last = {};
+
+  friend bool operator==(const Limit&, const Limit&) = default;
 };
 
 struct Member {
@@ -43,11 +93,15 @@ struct Member {
   Home home = Home::Slot;
   /// For each axis of the stage.
   std::vector<Span> spans = {};
+  std::optional<Limit> limit = std::nullopt;
+  Turn turn = Turn::EachTile;
+  /// It adds nothing where one of these is negative. A tile that changes no result is skipped.
+  std::vector<Index> adds_if = {};
   /// The value in scratch, from the tile's first position. A contraction always has one.
   Layout tile_layout = {};
-  int64_t tile_offset = kAbsent;
+  Dim tile_offset = kAbsent;
   /// Of what the stage needs only while it runs: packed operands, or the pairs that it sorts.
-  int64_t work_offset = kAbsent;
+  Dim work_offset = kAbsent;
 };
 
 struct Estimate {
@@ -58,6 +112,30 @@ struct Estimate {
   double scratch_bytes = 0;
   int workers = 1;
   bool fits = true;
+  /// The factor by which `cycles` punishes scratch that does not fit.
+  double excess = 1;
+  /// On one thread.
+  double serial_cycles = 0;
+  /// For a symbolic cluster, the cycles at each of the samples. The rest is of the middle one.
+  std::array<double, kSamples> sampled_cycles = {};
+
+  double cycles_at(size_t sample) const {
+    return sampled_cycles[sample] != 0 ? sampled_cycles[sample] : cycles;
+  }
+};
+
+/// How the threads of a GPU's block share a tile.
+struct Block {
+  int threads = 1;
+  /// The most neighbouring elements that a thread takes at once.
+  int lanes = 1;
+  /// If some member reduces along its lanes: so many rows of so many points, with `row_threads` for
+  /// each. Maps of that shape follow it, so that a thread meets the same elements in each member.
+  int64_t rows = 0;
+  int64_t row_points = 0;
+  int row_threads = 1;
+  /// The values in slots whose tiles are copied to shared memory, as several members read them.
+  std::vector<int> staged;
 };
 
 struct Cluster {
@@ -65,15 +143,33 @@ struct Cluster {
   std::vector<Member> members;
   /// Outermost first.
   std::vector<TileAxis> axes;
+  /// Several axes that members reduce over are cut, or one that streams. Each task then walks all
+  /// their tiles, and those members add to their results as it goes.
+  bool is_sequential = false;
+  std::optional<Stream> stream;
   /// Why an axis that was a candidate is not among them.
   std::string obstacle;
   Estimate estimate;
-  int64_t scratch_bytes = 0;
+  /// For a symbolic cluster: how many threads its work is worth, which may exceed the machine's.
+  std::optional<Dim> worthwhile_workers;
+  Dim scratch_bytes = 0;
+  /// Otherwise it is on a thread's stack, or in a block's shared memory.
+  bool has_scratch_in_arena = false;
+  /// Where that depends on symbols, it is 0 in the runs in which shared memory suffices after all.
+  Dim needs_arena = 1;
+  Block block;
 
-  int64_t tasks() const;
-  /// The axis that members accumulate over, or kAbsent.
+  Dim tasks() const;
+  /// At most this many threads run it at once.
+  Dim workers() const;
+  /// The axis along which members leave partial results, or kAbsent.
   int accumulated_axis() const;
+  bool is_streaming() const;
+  /// The share of the tiles in which a member runs.
+  double share_of(const Member& member) const;
   /// The most positions of each of the member's axes that one tile covers.
+  Shape tile_shape(const Member& member, const Stage& stage) const;
+  /// The same for a static cluster, and fast enough for a search.
   void tile_lengths(const Member& member, const Stage& stage, std::vector<int64_t>& lengths) const;
 };
 

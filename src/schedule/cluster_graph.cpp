@@ -66,6 +66,22 @@ std::vector<int> ClusterGraph::span_of(int a, int b) const {
   return span;
 }
 
+std::vector<int> ClusterGraph::span_of(std::span<const int> groups) const {
+  std::vector<int> all;
+  for (size_t next = 1; next < groups.size(); ++next) {
+    for (const int group : groups.first(next)) {
+      const std::vector<int> span = span_of(group, groups[next]);
+      if (span.empty()) {
+        return {};
+      }
+      all.insert(all.end(), span.begin(), span.end());
+    }
+  }
+  std::ranges::sort(all, {}, [&](int group) { return groups_[group].rank; });
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
+
 void ClusterGraph::merge(const std::vector<int>& span) {
   for (const int group : std::span(span).subspan(1)) {
     merge_pair(span[0], group);

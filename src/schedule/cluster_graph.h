@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <vector>
 
 #include "schedule/cluster.h"
@@ -19,6 +20,8 @@ class ClusterGraph {
   /// The two groups and all that must run between them, in order. Empty if those are too many to
   /// find.
   std::vector<int> span_of(int a, int b) const;
+  /// The same for several groups.
+  std::vector<int> span_of(std::span<const int> groups) const;
   /// Takes what `span_of` gave. The merged group keeps the name of the first.
   void merge(const std::vector<int>& span);
   /// The groups in an order in which they can run.

@@ -1,10 +1,13 @@
 #include "schedule/cost.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "schedule/blocking.h"
+#include "schedule/packing.h"
 
 namespace frit::schedule {
 namespace {
@@ -33,12 +36,23 @@ constexpr double kUsableL2 = 0.75;
 constexpr double kEdgeVectors = 4;
 /// Scratch may be this many times the second cache.
 constexpr double kScratchBudget = 2;
+/// Or else this share of a value that it stands in for.
+constexpr double kScratchShare = 1.0 / 1024;
+/// Between these many second caches, a temporary comes to be in no cache and to cost page faults.
+constexpr double kLargeRatio = 8;
+constexpr double kHugeRatio = 64;
+constexpr double kHugeRate = 1;
 
 }  // namespace
 
 CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target)
-    : flow_(flow), cluster_(cluster), target_(target), lengths_(cluster.members.size()) {
+    : flow_(flow),
+      cluster_(cluster),
+      target_(target),
+      scratch_budget_(kScratchBudget * static_cast<double>(target.l2_bytes)),
+      lengths_(cluster.members.size()) {
   for (int member = 0; member < std::ssize(cluster.members); ++member) {
+    may_pack_ahead_.push_back(may_pack_ahead(flow.pipeline, cluster, cluster.members[member]));
     for (const Dependency& access : flow.dependencies[cluster.members[member].stage]) {
       if (access.kind == Dependency::Kind::Ordering) {
         continue;
@@ -49,6 +63,10 @@ CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target&
         known->in_scratch = access.writes && cluster.members[member].home == Home::Tile;
       }
       known->last_member = member;
+      if (known->in_scratch) {
+        scratch_budget_ = std::max(
+            scratch_budget_, kScratchShare * static_cast<double>(typical(access.value_bytes)));
+      }
       known->accesses.emplace_back(member, &access);
     }
   }
@@ -74,7 +92,7 @@ void CostModel::add_stage(int member, TileCost& cost) {
                           std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
                           (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
   const int inner = each.loops.vector_axis;
-  if (inner != kAbsent && lengths_[member][inner] < each.extents[inner]) {
+  if (inner != kAbsent && lengths_[member][inner] < each.extents[inner].value()) {
     const bool has_edges = cluster_.members[member].spans[inner].has_halo();
     const double edges =
         has_edges ? kEdgeVectors * each.loops.lanes * each.loops.cost_per_point : 0;
@@ -94,25 +112,39 @@ void CostModel::add_partials(int member, TileCost& cost) const {
 }
 
 void CostModel::add_contraction(int member, TileCost& cost) {
-  // A core multiplies and adds 64 bytes a cycle, or two vectors if they are narrower than 32.
-  const double bytes_per_cycle = std::min(64, 2 * target_.vector_bytes);
+  // A core multiplies and adds two vectors a cycle.
+  constexpr double kPerProduct = 0.5;
   const Stage& each = stage(member);
-  const DType dtype = flow_.pipeline.values[each.value].dtype;
-  const auto size = static_cast<double>(size_of(dtype));
-  const RegisterTile tile = register_tile(dtype, target_);
+  const Loops& loops = each.loops;
+  const auto size = static_cast<double>(size_of(flow_.pipeline.values[each.value].dtype));
   const double batch = points(member, ~(each.rows | each.columns | each.reduced));
-  const double rows = std::ceil(points(member, each.rows) / tile.rows) * tile.rows;
-  const double columns = std::ceil(points(member, each.columns) / tile.lanes) * tile.lanes;
+  const double rows = points(member, each.rows);
+  const double columns = points(member, each.columns);
   const double terms = points(member, each.reduced);
-  const double blocks = std::ceil(terms / static_cast<double>(tile.depth));
-  const double right_bytes = terms / blocks * columns * size;
-  const double packed_bytes = terms / blocks * tile.rows * size + right_bytes;
+  const double blocks = std::ceil(terms / static_cast<double>(loops.tile.depth));
+  const auto inner = static_cast<int64_t>(points(member, bit(std::bit_width(each.columns) - 1)));
+  const auto width = static_cast<double>(std::has_single_bit(each.columns)
+                                             ? loops.tile.columns()
+                                             : std::lcm<int64_t>(inner, loops.tile.columns()));
+  const double left_bytes = terms / blocks * rows * size;
+  const double right_bytes = terms / blocks * std::min(width, columns) * size;
+  const double packed_bytes =
+      (loops.reads_in_place[0] ? 0 : left_bytes) + (loops.reads_in_place[1] ? 0 : right_bytes);
 
-  // Each six rows read all of the right operand, which is slow unless the second cache holds it.
-  const double overflow = std::max(0.0, right_bytes / static_cast<double>(target_.l2_bytes) - 0.4);
-  const double packing = rows * each.loops.packing_costs[0] + columns * each.loops.packing_costs[1];
-  cost.cycles += batch * (rows * columns * terms * size / bytes_per_cycle * (1 + overflow / 2) +
-                          packing * terms * kPerCostUnit + blocks * kPerStageAndTile);
+  // Each few columns read a block of the left operand, and each block of terms reads the result.
+  // That is slow unless the second cache holds them.
+  const double revisited = (columns > loops.tile.columns() ? left_bytes : 0) + right_bytes +
+                           (blocks > 1 ? rows * columns * size / 2 : 0);
+  const double overflow =
+      std::clamp(revisited / static_cast<double>(target_.l2_bytes) - kUsableL2, 0.0, 2.0);
+  const double products = products_per_term(loops.tile, rows, columns) * (1 + overflow / 4);
+  const double right_cost = may_pack_ahead_[member] && pays_to_pack_ahead(each, rows)
+                                ? (loops.packing_costs[1] + 2 * size * kMemoryRate / kPerCostUnit) *
+                                      rows / each.points(each.rows)
+                                : loops.packing_costs[1];
+  const double packing = rows * loops.packing_costs[0] + columns * right_cost;
+  cost.cycles += batch * ((products * kPerProduct + packing * kPerCostUnit) * terms +
+                          blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
   const double result_bytes = batch * rows * columns * size;
   cost.reused_bytes += result_bytes;
@@ -141,10 +173,18 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
                     static_cast<double>(traffic.accesses[0].second->element_bytes);
     cost.reused_bytes += largest.bytes * members;
   } else {
-    const bool is_cached = traffic.accesses[0].second->value_bytes <= target_.l2_bytes / 2;
-    cost.cycles += is_cached
+    const int64_t bytes = typical(traffic.accesses[0].second->value_bytes);
+    const ValueInfo& value = flow_.pipeline.values[traffic.value];
+    const bool writes_temporary =
+        traffic.accesses[0].second->writes && value.output == kAbsent &&
+        flow_.pipeline.values[flow_.storage[traffic.value]].input == kAbsent;
+    const double caches = static_cast<double>(bytes) / static_cast<double>(target_.l2_bytes);
+    const double hugeness =
+        std::clamp((caches - kLargeRatio) / (kHugeRatio - kLargeRatio), 0.0, 1.0);
+    cost.cycles += bytes <= target_.l2_bytes / 2
                        ? largest.bytes * kCacheRate
                        : (largest.bytes + (largest.stretches - 1) * kStretchBytes) * kMemoryRate;
+    cost.cycles += writes_temporary ? largest.bytes * hugeness * kHugeRate : 0;
     cost.bytes += largest.bytes;
     cost.reused_bytes += std::max(total - largest.bytes, 0.0);
   }
@@ -162,15 +202,19 @@ Estimate CostModel::estimate() {
   TileCost tile;
   for (int member = 0; member < std::ssize(cluster_.members); ++member) {
     cluster_.tile_lengths(cluster_.members[member], stage(member), lengths_[member]);
+    TileCost own;
     if (stage(member).kind == Stage::Kind::Contract) {
-      add_contraction(member, tile);
+      add_contraction(member, own);
     } else {
-      add_stage(member, tile);
+      add_stage(member, own);
     }
+    tile.add(own, cluster_.share_of(cluster_.members[member]));
     add_partials(member, tile);
   }
   for (const Traffic& traffic : traffic_) {
-    add_traffic(traffic, tile);
+    TileCost own;
+    add_traffic(traffic, own);
+    tile.add(own, cluster_.share_of(cluster_.members[traffic.first_member]));
   }
   const double working_set = std::ranges::max(live_bytes_);
   const auto beyond = [&](double capacity) {
@@ -200,9 +244,11 @@ Estimate CostModel::estimate() {
                     .flops = tile.flops * whole_tiles,
                     .scratch_bytes = std::ranges::max(live_scratch_),
                     .workers = parallel < serial ? static_cast<int>(workers) : 1};
-  estimate.fits = estimate.scratch_bytes <= kScratchBudget * l2;
+  estimate.fits = estimate.scratch_bytes <= scratch_budget_;
   // The excess makes it slower, so that a search is led toward tiles that fit.
-  estimate.cycles *= estimate.fits ? 1 : 1 + estimate.scratch_bytes / (kScratchBudget * l2);
+  estimate.excess = estimate.fits ? 1 : 1 + estimate.scratch_bytes / scratch_budget_;
+  estimate.cycles *= estimate.excess;
+  estimate.serial_cycles = serial;
   return estimate;
 }
 

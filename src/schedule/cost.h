@@ -34,6 +34,13 @@ class CostModel {
     /// Read or written again while it is in cache.
     double reused_bytes = 0;
     double partial_bytes = 0;
+
+    void add(const TileCost& other, double share) {
+      cycles += other.cycles * share;
+      bytes += other.bytes * share;
+      flops += other.flops * share;
+      reused_bytes += other.reused_bytes * share;
+    }
   };
 
   void add_stage(int member, TileCost& cost);
@@ -46,8 +53,10 @@ class CostModel {
   const Dataflow& flow_;
   const Cluster& cluster_;
   const Target& target_;
+  double scratch_budget_;
   std::vector<Traffic> traffic_;
   // For each member.
+  std::vector<bool> may_pack_ahead_;
   std::vector<std::vector<int64_t>> lengths_;
   std::vector<double> live_scratch_;
   std::vector<double> live_bytes_;

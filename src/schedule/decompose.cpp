@@ -71,7 +71,7 @@ int concat_by_updates(GraphWriter& writer, const Instruction& instruction) {
   Dim start = 0;
   for (const int part : instruction.operands) {
     joined = writer.add(Op::Update, instruction.dtype, instruction.shape,
-                        {joined, part, writer.constant(start, DType::Int64)},
+                        {joined, part, writer.size(start)},
                         {.axes = {axis}, .steps = {1}, .combiner = Op::Store});
     start += writer[part].shape[axis];
   }

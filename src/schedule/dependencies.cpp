@@ -21,10 +21,61 @@ bool same_access(const Dependency& a, const Dependency& b) {
          });
 }
 
+/// A packed operand takes the memory of one whose terms are contiguous, a vector of them at a time.
+Index as_unblocked(const Stage& contraction) {
+  Index address;
+  for (const int axis : contraction.loops.order) {
+    if (!has(contraction.rows, axis)) {
+      address = address * contraction.extents[axis] + contraction.position(axis);
+    }
+  }
+  return address;
+}
+
+/// A scale may break a relation between symbols, which would make an extent vanish.
+int64_t extent_at(const Dim& extent, graph::Scale scale) {
+  return extent.is_constant() ? extent.value()
+                              : std::max<int64_t>(graph::value_at(extent, scale), 1);
+}
+
+/// The more symbols a stage's points multiply, the smaller each is. The largest stage then has from
+/// tens of points to millions, times its static extents.
+std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
+  using enum graph::Scale;
+  // This leaves the cost models room to count bytes in an int64.
+  constexpr double kMostPoints = 0x1p52;
+  int degree = 0;
+  graph::Scale ceiling = Vast;
+  for (const int id : pipeline.order) {
+    const Shape& extents = pipeline.stages[id].extents;
+    const auto points_at = [&](graph::Scale scale) {
+      return std::accumulate(extents.begin(), extents.end(), 1.0,
+                             [&](double points, const Dim& extent) {
+                               return points * static_cast<double>(extent_at(extent, scale));
+                             });
+    };
+    while (ceiling != Least && points_at(ceiling) > kMostPoints) {
+      ceiling = static_cast<graph::Scale>(static_cast<int>(ceiling) - 1);
+    }
+    degree = std::max(degree, std::transform_reduce(extents.begin(), extents.end(), 0, std::plus(),
+                                                    graph::degree_of));
+  }
+  if (degree == 0) {
+    return {};
+  }
+  std::vector<graph::Scale> scales = degree == 1   ? std::vector{Small, Huge, Vast}
+                                     : degree == 2 ? std::vector{Tiny, Typical, Huge}
+                                                   : std::vector{Tiny, Small, Large};
+  for (graph::Scale& scale : scales) {
+    scale = std::min(scale, ceiling);
+  }
+  return scales;
+}
+
 }  // namespace
 
-std::vector<std::pair<int64_t, int64_t>> Dependency::canonical_form() const {
-  std::vector<std::pair<int64_t, int64_t>> form;
+std::vector<std::pair<Dim, Dim>> Dependency::canonical_form() const {
+  std::vector<std::pair<Dim, Dim>> form;
   for (const Step& step : steps) {
     if (kind == Kind::Indexed && !form.empty() &&
         form.back().first * form.back().second == step.stride) {
@@ -39,7 +90,7 @@ std::vector<std::pair<int64_t, int64_t>> Dependency::canonical_form() const {
 double Dependency::bytes() const {
   std::array<int64_t, kFirstLoaded> lengths{};
   for (const Step& step : steps) {
-    lengths[step.axis] = step.extent;
+    lengths[step.axis] = typical(step.extent);
   }
   return footprint_of(*this, lengths).bytes;
 }
@@ -51,20 +102,20 @@ Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> le
     scattered *= stride == Dependency::kIrregular ? static_cast<double>(lengths[axis]) : 1;
   }
   // Enough scattered reads touch every line within their reach.
-  const double reach = static_cast<double>(dependency.irregular_reach) * size;
+  const double reach = static_cast<double>(typical(dependency.irregular_reach)) * size;
   const bool fills_reach = scattered > 1 && scattered * kLineBytes >= reach;
   double stretch = fills_reach ? reach : size;
   double stretches = 1;
   for (const auto& [axis, extent, stride] : dependency.steps) {
     const auto length = static_cast<double>(lengths[axis]);
-    const double jump = std::abs(static_cast<double>(stride)) * size;
+    const double jump = std::abs(static_cast<double>(typical(stride))) * size;
     if (stretches == 1 && jump < stretch + kLineBytes) {
       stretch += (length - 1) * jump;
     } else if (stride != Dependency::kIrregular || !fills_reach) {
       stretches *= length;
     }
   }
-  const auto whole = static_cast<double>(dependency.value_bytes);
+  const auto whole = static_cast<double>(typical(dependency.value_bytes));
   return stretch * stretches < whole ? Footprint{stretch * stretches, stretches} : Footprint{whole};
 }
 
@@ -82,17 +133,17 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
     if (has(axes, axis)) {
       access.steps.push_back(
           {axis, stage.extents[axis],
-           stage.body.stride_of(address, axis).value_or(Dependency::kIrregular)});
+           stage.body.exact_stride(address, axis).value_or(Dependency::kIrregular)});
     }
   }
   for (const auto& [atom, coefficient] : address.terms()) {
     if (atom->kind != Atom::Kind::Variable || atom->variable >= kFirstLoaded) {
-      access.irregular_reach +=
-          (atom->range.high - atom->range.low).value() * std::abs(coefficient.value());
+      access.irregular_reach += (atom->range.high - atom->range.low) *
+                                (typical(coefficient) < 0 ? -coefficient : coefficient);
     }
   }
   std::ranges::stable_sort(access.steps, {},
-                           [](const auto& step) { return std::abs(step.stride); });
+                           [](const auto& step) { return std::abs(typical(step.stride)); });
   return access;
 }
 
@@ -100,7 +151,9 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
   std::vector<Dependency> all;
   for (const Expr& expr : stage.body.exprs) {
     if (expr.kind == Expr::Kind::Load) {
-      Dependency read = access_at(pipeline, stage, expr.value, pipeline.address(expr));
+      const Index address =
+          pipeline.values[expr.value].is_packed ? as_unblocked(stage) : pipeline.address(expr);
+      Dependency read = access_at(pipeline, stage, expr.value, address);
       if (std::ranges::none_of(all, std::bind_front(same_access, std::cref(read)))) {
         all.push_back(std::move(read));
       }
@@ -130,7 +183,40 @@ Dataflow::Dataflow(const Pipeline& of)
       is_replaced[replaced] = true;
     }
   }
+  for (const graph::Scale scale : scales_for(of)) {
+    samples.push_back(std::make_shared<const Sample>(*this, scale));
+  }
 }
+
+Dataflow::Dataflow(const Pipeline& of, const Dataflow& exact, graph::Scale scale)
+    : pipeline(of),
+      dependencies(exact.dependencies),
+      positions(exact.positions),
+      readers(exact.readers),
+      storage(exact.storage),
+      is_replaced(exact.is_replaced) {
+  for (std::vector<Dependency>& of_stage : dependencies) {
+    for (Dependency& dependency : of_stage) {
+      dependency.irregular_reach = extent_at(dependency.irregular_reach, scale);
+      dependency.value_bytes = extent_at(dependency.value_bytes, scale);
+      for (auto& [axis, extent, stride] : dependency.steps) {
+        extent = extent_at(extent, scale);
+        stride = graph::value_at(stride, scale);
+      }
+    }
+  }
+}
+
+Sample::Sample(const Dataflow& exact, graph::Scale at)
+    : scale(at), pipeline(exact.pipeline), flow(pipeline, exact, at) {
+  for (Stage& stage : pipeline.stages) {
+    for (Dim& each : stage.extents) {
+      each = extent(each);
+    }
+  }
+}
+
+int64_t Sample::extent(const Dim& exact) const { return extent_at(exact, scale); }
 
 const Dependency& Dataflow::write_of(int stage) const {
   return *std::ranges::find_if(dependencies[stage], &Dependency::writes);
@@ -158,7 +244,7 @@ std::string to_string(const Dependency& dependency) {
   if (dependency.kind == Dependency::Kind::Indexed) {
     std::vector<std::string> runs;
     for (const auto& [extent, stride] : dependency.canonical_form()) {
-      runs.insert(runs.begin(), fmt::format("{}x{}", extent, stride));
+      runs.insert(runs.begin(), format_run(extent, stride));
     }
     place = fmt::format("at {} + [{}]", dependency.offset, fmt::join(runs, ", "));
   }

@@ -1,6 +1,7 @@
 /// What each stage reads and writes. Both the legality and the gain of a fusion come from these.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,28 +20,28 @@ struct Dependency {
   static constexpr int64_t kIrregular = INT64_MAX;
   struct Step {
     int axis = 0;
-    int64_t extent = 0;
-    int64_t stride = 0;
+    Dim extent = 0;
+    Dim stride = 0;
   };
 
   Kind kind = Kind::Indexed;
   int value = kAbsent;
   bool writes = false;
-  int64_t offset = 0;
+  Dim offset = 0;
   /// The axes that it varies with, by rising size of stride.
   std::vector<Step> steps = {};
   /// How many elements the irregular part of the address can range over.
-  int64_t irregular_reach = 1;
+  Dim irregular_reach = 1;
   int64_t element_bytes = 0;
-  int64_t value_bytes = 0;
+  Dim value_bytes = 0;
 
   bool reads() const { return !writes && kind != Kind::Ordering; }
   /// The (extent, stride) pairs with contiguous axes merged, which equal accesses share.
-  std::vector<std::pair<int64_t, int64_t>> canonical_form() const;
+  std::vector<std::pair<Dim, Dim>> canonical_form() const;
   double bytes() const;
 };
 
-/// The memory that an access touches, as separate stretches.
+/// The memory that an access typically touches, as separate stretches.
 struct Footprint {
   double bytes = 0;
   double stretches = 1;
@@ -54,9 +55,15 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value, co
 /// The reads, each once, then the write, then the value that it overwrites, if any.
 std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& stage);
 
+struct Sample;
+/// A small one, a middling one and a large one.
+inline constexpr size_t kSamples = 3;
+
 /// The dependencies of a whole pipeline, and the tables that are read along with them.
 struct Dataflow {
   explicit Dataflow(const Pipeline& of);
+  /// For a Sample: those of `exact`, as numbers.
+  Dataflow(const Pipeline& of, const Dataflow& exact, graph::Scale scale);
   const Dependency& write_of(int stage) const;
   /// The stages that must run before this one.
   std::vector<int> predecessors(int stage) const;
@@ -70,6 +77,21 @@ struct Dataflow {
   /// The first of the values that, one after another, occupy the same memory as this one.
   std::vector<int> storage;
   std::vector<bool> is_replaced;
+  /// None unless some extent is symbolic.
+  std::vector<std::shared_ptr<const Sample>> samples;
+};
+
+/// A symbolic pipeline as a cost model sees it at one scale. Extents and dependencies are numbers,
+/// but the steps of its stages are left as they were.
+struct Sample {
+  Sample(const Dataflow& exact, graph::Scale at);
+  Sample(const Sample&) = delete;
+  Sample& operator=(const Sample&) = delete;
+  int64_t extent(const Dim& exact) const;
+
+  graph::Scale scale;
+  Pipeline pipeline;
+  Dataflow flow;
 };
 
 /// Such as "reads v3 at 0 + [512x1, 64x1024] (128 KiB)".

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <array>
 
 #include "graph/fail.h"
 #include "schedule/schedule.h"
+#include "schedule/symbolic_tiles.h"
 
 namespace frit::schedule {
 namespace {
@@ -13,6 +15,20 @@ std::string join_indices(const std::vector<Index>& indices, std::string_view sep
     parts.push_back(to_string(index));
   }
   return fmt::format("{}", fmt::join(parts, separator));
+}
+
+using graph::Abbreviations;
+
+std::string describe_bytes(const Dim& bytes, Abbreviations& names) {
+  return bytes.is_constant() ? format_bytes(static_cast<double>(bytes)) : names(bytes) + " bytes";
+}
+
+std::string describe_names(const Abbreviations& names) {
+  std::string text;
+  for (const std::string& definition : names.definitions()) {
+    text += fmt::format("{}  {}\n", text.empty() ? "where:\n" : "", definition);
+  }
+  return text;
 }
 
 std::string describe_expr(const Expr& expr) {
@@ -35,13 +51,29 @@ std::string describe_expr(const Expr& expr) {
   }
 }
 
-std::string describe_member(const Schedule& schedule, const Cluster& cluster,
-                            const Member& member) {
+std::string describe_tasks(const Schedule& schedule, const Cluster& cluster, Abbreviations& names) {
+  if (schedule.pipeline.stages[cluster.members[0].stage].product) {
+    return "a call of cuBLASLt";
+  }
+  const auto counted = [&](const Dim& count, std::string_view noun) {
+    return fmt::format("{} {}{}", names(count), noun, count == 1 ? "" : "s");
+  };
+  const Dim workers = cluster.workers();
+  return fmt::format(
+      "{} on {}", counted(cluster.tasks(), "task"),
+      schedule.target.gpu
+          ? fmt::format("{} of {} threads", counted(workers, "block"), cluster.block.threads)
+          : counted(workers, "thread"));
+}
+
+std::string describe_member(const Schedule& schedule, const Cluster& cluster, const Member& member,
+                            Abbreviations& names) {
   constexpr std::array kKinds{"map", "reduce", "contract", "scan", "sort", "scatter"};
   constexpr std::array kHomes{"tile", "accumulator", "slot"};
   const Stage& stage = schedule.pipeline.stages[member.stage];
-  std::vector<int64_t> lengths;
-  cluster.tile_lengths(member, stage, lengths);
+  std::vector<std::string> lengths;
+  std::ranges::transform(cluster.tile_shape(member, stage), std::back_inserter(lengths),
+                         std::ref(names));
   std::vector<std::string_view> ops;
   ops.reserve(stage.instructions.size());
   for (const int instruction : stage.instructions) {
@@ -51,6 +83,8 @@ std::string describe_member(const Schedule& schedule, const Cluster& cluster,
       fmt::format("  v{} ({}) = {}({}) over {}, [{}] in a tile", stage.value,
                   kHomes[static_cast<int>(member.home)], kKinds[static_cast<int>(stage.kind)],
                   fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
+  constexpr std::array kTurns{"", ", carried to the next", ", after the last"};
+  text += kTurns[static_cast<int>(member.turn)];
   const int computed = schedule.pipeline.values[stage.value].instruction;
   if (const graph::OriginRef& origin = schedule.graph[computed].origin) {
     text += "  # " + graph::describe(origin);
@@ -74,22 +108,23 @@ std::string describe_steps(const Pipeline& pipeline, const Stage& stage) {
   return text;
 }
 
-std::string describe_slot(const Schedule& schedule, const Slot& slot) {
+std::string describe_slot(const Schedule& schedule, const Slot& slot, Abbreviations& names) {
   const ValueInfo& value = schedule.pipeline.values[slot.values.back()];
   std::vector<std::string> roles;
-  if (slot.input != kAbsent) {
+  if (slot.is_folded) {
+    roles.emplace_back("computed once");
+  } else if (slot.input != kAbsent) {
     roles.push_back(fmt::format("input {}", slot.input));
   }
   if (slot.output != kAbsent) {
     roles.push_back(fmt::format("output {}", slot.output));
   }
   if (slot.is_temporary()) {
-    roles.push_back(fmt::format("temporary at {}", slot.arena_offset));
+    roles.push_back(fmt::format("temporary at {}", names(slot.arena_offset)));
   }
   return fmt::format("  v{}: {} {}, {}, {}, clusters {} to {}\n", fmt::join(slot.values, " = v"),
-                     value.dtype, to_string(*value.layout),
-                     format_bytes(static_cast<double>(slot.bytes)), fmt::join(roles, " and "),
-                     slot.first, slot.last);
+                     value.dtype, to_string(*value.layout), describe_bytes(slot.bytes, names),
+                     fmt::join(roles, " and "), slot.first, slot.last);
 }
 
 }  // namespace
@@ -116,19 +151,22 @@ std::vector<Elision> elisions_of(const Schedule& schedule) {
 }
 
 std::string describe_clusters(const Schedule& schedule, bool with_steps) {
+  Abbreviations names("t");
   std::string text;
   for (size_t place = 0; place < schedule.clusters.size(); ++place) {
     const Cluster& cluster = schedule.clusters[place];
-    text += fmt::format("cluster {}: {} task{} on {} thread{}, about {} and {:.0f} FLOPs\n", place,
-                        cluster.tasks(), cluster.tasks() == 1 ? "" : "s", cluster.estimate.workers,
-                        cluster.estimate.workers == 1 ? "" : "s",
-                        format_bytes(cluster.estimate.bytes), cluster.estimate.flops);
+    text += fmt::format("cluster {}: {}", place, describe_tasks(schedule, cluster, names));
+    text += is_symbolic(schedule.pipeline, cluster)
+                ? "\n"
+                : fmt::format(", about {} and {:.0f} FLOPs\n", format_bytes(cluster.estimate.bytes),
+                              cluster.estimate.flops);
     for (const Member& member : cluster.members) {
-      text += describe_member(schedule, cluster, member);
+      text += describe_member(schedule, cluster, member, names);
       text += with_steps ? describe_steps(schedule.pipeline, schedule.pipeline.stages[member.stage])
                          : "";
     }
   }
+  text += describe_names(names);
   for (const auto& [first, second, reason] : schedule.refusals) {
     text +=
         fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stages[first].value,
@@ -138,15 +176,16 @@ std::string describe_clusters(const Schedule& schedule, bool with_steps) {
 }
 
 std::string describe_plan(const Schedule& schedule) {
+  Abbreviations names("b");
   std::string text = "slots:\n";
   for (const Slot& slot : schedule.plan.slots) {
-    text += slot.values.empty() ? "" : describe_slot(schedule, slot);
+    text += slot.values.empty() ? "" : describe_slot(schedule, slot, names);
   }
   for (size_t place = 0; place < schedule.plan.scratch.size(); ++place) {
     if (const auto& [bytes, offset] = schedule.plan.scratch[place]; bytes != 0) {
       text += fmt::format("  scratch of cluster {}: {} for each thread, {}\n", place,
-                          format_bytes(static_cast<double>(bytes)),
-                          offset == kAbsent ? "on its stack" : fmt::format("from {}", offset));
+                          describe_bytes(bytes, names),
+                          offset == kAbsent ? "on its stack" : "from " + names(offset));
     }
   }
   text += "elided:\n";
@@ -155,8 +194,9 @@ std::string describe_plan(const Schedule& schedule) {
     text += fmt::format("  {} {}{}: {}, fused into v{} in cluster {}\n", display_name(instruction),
                         instruction.dtype, instruction.shape, home, root, cluster);
   }
-  return text + fmt::format("arena: {} bytes, lower bound {} bytes\n", schedule.plan.arena_bytes,
-                            schedule.plan.lower_bound);
+  text += fmt::format("arena: {} bytes, lower bound {} bytes\n", names(schedule.plan.arena_bytes),
+                      names(schedule.plan.lower_bound));
+  return text + describe_names(names);
 }
 
 }  // namespace frit::schedule

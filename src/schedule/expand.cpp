@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/symbolic.h"
 #include "schedule/lowering.h"
 
 namespace frit::schedule {
@@ -10,13 +11,42 @@ using graph::Instruction;
 using graph::Op;
 using Kind = Expr::Kind;
 
+namespace {
+
+/// Whether an integer is the Minimum and the Maximum of something with two constants in the range.
+bool is_clamped_to(const graph::Graph& graph, int id, const Range& range) {
+  while (graph[id].op == Op::Reshape || graph[id].op == Op::Expand) {
+    id = graph[id].operands[0];
+  }
+  for (const Op op : {Op::Minimum, Op::Maximum}) {
+    const std::vector<int>& x = graph[id].operands;
+    if (graph[id].op != op) {
+      return false;
+    }
+    const int side = graph[x[0]].op == Op::Constant ? 0 : 1;
+    const Instruction& bound = graph[x[side]];
+    const auto value = graph::from_bits(bound.attributes.bits, bound.dtype).to<int64_t>();
+    if (bound.op != Op::Constant || !graph::provably_at_most(range.low, value) ||
+        !graph::provably_at_most(value, range.high)) {
+      return false;
+    }
+    id = x[1 - side];
+  }
+  return true;
+}
+
+}  // namespace
+
 Expr Lowering::expand(int id, const Use& where) {
   const Instruction& instruction = graph_[id];
   if (instruction.op == Op::Constant) {
     return {.dtype = instruction.dtype, .bits = instruction.attributes.bits};
   }
+  if (instruction.op == Op::Size) {
+    return {.kind = Kind::Position, .index = {Index(instruction.attributes.offsets[0])}};
+  }
   if (instruction.op == Op::Buffer) {
-    const Strides& strides = graph_.inputs[instruction.attributes.bits].strides;
+    const SymbolicStrides& strides = graph_.inputs[instruction.attributes.bits].strides;
     return {.kind = Kind::Load,
             .dtype = instruction.dtype,
             .value = input_value(id),
@@ -125,8 +155,8 @@ std::optional<Index> Lowering::affine_value(int id, Coordinates coordinates) con
     if (instruction.op == Op::Iota) {
       return coordinates[0];
     }
-    if (instruction.op == Op::Constant) {
-      return Index(graph::from_bits(instruction.attributes.bits, instruction.dtype).to<int64_t>());
+    if (const std::optional<Dim> known = graph::known_value(instruction)) {
+      return Index(*known);
     }
     if (instruction.op != Op::Reshape && instruction.op != Op::Expand &&
         instruction.op != Op::Permute) {
@@ -140,22 +170,27 @@ std::optional<Index> Lowering::affine_value(int id, Coordinates coordinates) con
 Index Lowering::checked_index(int id, size_t operand, const Dim& extent, const Dim& span,
                               const Use& where) {
   const int tensor = graph_[id].operands[operand];
-  const Range valid{span < 0 ? -span : Dim(0), extent - 1 - (span > 0 ? span : Dim(0))};
+  const Range valid{max(-span, 0), extent - 1 - max(span, 0)};
   const std::optional<Index> known =
       affine_value(tensor, broadcast_coordinates(where.coordinates, graph_[tensor].shape));
-  if (known && known->range().low >= valid.low && known->range().high <= valid.high) {
+  if (known && provably_at_most(valid.low, known->range().low) &&
+      provably_at_most(known->range().high, valid.high)) {
     return *known;
   }
-  const auto [check, is_new] = check_of_[id].emplace(operand, pipeline_.checks.size());
+  Expr check{.kind = Kind::Check,
+             .operands = {use_broadcast(tensor, where)},
+             .guard = where.guard,
+             .valid = valid,
+             .wrap_negative = graph_[id].attributes.wrap_negative};
+  if (is_clamped_to(graph_, tensor, valid)) {
+    return Index::variable(kFirstLoaded + step(std::move(check)), valid);
+  }
+  const auto [place, is_new] = check_of_[id].emplace(operand, pipeline_.checks.size());
   if (is_new) {
     pipeline_.checks.push_back({id, extent, span});
   }
-  const int checked = step({.kind = Kind::Check,
-                            .operands = {use_broadcast(tensor, where)},
-                            .value = check->second,
-                            .guard = where.guard,
-                            .valid = valid,
-                            .wrap_negative = graph_[id].attributes.wrap_negative});
+  check.value = place->second;
+  const int checked = step(std::move(check));
   // Where the source is a constant or a broadcast, no load depends on the check.
   pipeline_.stages[where.stage].checks.push_back(checked);
   return Index::variable(kFirstLoaded + checked, valid);
@@ -164,9 +199,15 @@ Index Lowering::checked_index(int id, size_t operand, const Dim& extent, const D
 Index Lowering::run_start(int id, size_t n, const Shape& region, const Use& where) {
   const Instruction& instruction = graph_[id];
   const int axis = instruction.attributes.axes[n];
-  return checked_index(id, (instruction.op == Op::Slice ? 1 : 2) + n,
-                       graph_[instruction.operands[0]].shape[axis],
-                       (region[axis] - 1) * instruction.attributes.steps[n], where);
+  const size_t operand = (instruction.op == Op::Slice ? 1 : 2) + n;
+  const Dim& extent = graph_[instruction.operands[0]].shape[axis];
+  const Dim span = (region[axis] - 1) * instruction.attributes.steps[n];
+  // What depends on symbols alone is checked before any kernel runs.
+  const std::optional<Dim> start = graph::known_value(graph_[instruction.operands[operand]]);
+  if (start && !(start->is_constant() && extent.is_constant() && span.is_constant())) {
+    return Index(*start);
+  }
+  return checked_index(id, operand, extent, span, where);
 }
 
 Coordinates Lowering::indices(int id, size_t first_operand, const Use& where) {

@@ -21,6 +21,13 @@ constexpr size_t kMostAtOnce = 5;
 constexpr double kLeastSharedBytes = 1024;
 /// Bounds the time to compile one kernel.
 constexpr int kMostSteps = 1024;
+/// Each step may need a pointer, and a launch has room for 512.
+constexpr int kMostGpuSteps = 448;
+
+struct Limits {
+  size_t most_clusters = kMostAtOnce;
+  bool scratch_must_fit = true;
+};
 
 struct Candidate {
   int first = kAbsent;
@@ -66,7 +73,12 @@ class Merger {
     }
   }
 
-  std::vector<Refusal> run(std::vector<Cluster>& clusters) {
+  std::vector<Refusal> run(std::vector<Cluster>& clusters,
+                           std::span<const std::vector<int>> first) {
+    for (const std::vector<int>& stages : first) {
+      // Apart, these stages store far more than a CPU's tiles could take.
+      merge_at_once(stages, {kMostMembers, target_.gpu.has_value()});
+    }
     std::vector<Candidate> candidates = candidates_of(flow_);
     for (int round = 0; round < kRounds; ++round) {
       std::erase_if(candidates, [&](const Candidate& candidate) { return try_merge(candidate); });
@@ -100,43 +112,84 @@ class Merger {
     const auto [verdict, is_new] = verdicts_.try_emplace(
         {low, high, by_group_[low].members.size(), by_group_[high].members.size()});
     if (is_new) {
-      verdict->second = merge_or_refuse(a, b);
+      verdict->second = merge_or_refuse(graph_.span_of(a, b), {});
+      if (!verdict->second.empty() && merges_with_all_readers(candidate)) {
+        verdict->second.clear();
+      }
     }
     reasons_[{candidate.first, candidate.second}] = verdict->second;
     return verdict->second.empty();
   }
 
+  /// A large value leaves memory only once all its readers have joined, and so may none of them
+  /// gain by joining alone.
+  bool merges_with_all_readers(const Candidate& candidate) {
+    const int value = flow_.pipeline.stages[candidate.first].value;
+    const std::vector<int>& readers = flow_.readers[value];
+    if (candidate.bytes < static_cast<double>(target_.l2_bytes) || target_.gpu ||
+        flow_.pipeline.values[value].output != kAbsent || readers.size() >= kMostAtOnce ||
+        std::ranges::count(readers, candidate.second) == 0) {
+      return false;
+    }
+    std::vector<int> stages{candidate.first};
+    std::ranges::copy(readers, std::back_inserter(stages));
+    return merge_at_once(stages, {});
+  }
+
+  /// Tries some stages, if they are in more than two clusters.
+  bool merge_at_once(std::span<const int> stages, const Limits& limits) {
+    std::vector<int> groups;
+    for (const int stage : stages) {
+      if (const int group = graph_.group_of(stage); std::ranges::count(groups, group) == 0) {
+        groups.push_back(group);
+      }
+    }
+    return groups.size() > 2 && merge_or_refuse(graph_.span_of(groups), limits).empty();
+  }
+
   /// Returns the reason for a refusal.
-  std::string merge_or_refuse(int a, int b) {
-    const std::vector<int> span = graph_.span_of(a, b);
-    if (span.empty() || span.size() > kMostAtOnce) {
+  std::string merge_or_refuse(const std::vector<int>& span, const Limits& limits) {
+    if (span.empty() || span.size() > limits.most_clusters) {
       return "other clusters must run between them";
     }
     std::vector<int> stages;
-    double apart = 0;
     for (const int group : span) {
       std::ranges::transform(by_group_[group].members, std::back_inserter(stages), &Member::stage);
-      apart += by_group_[group].estimate.cycles;
     }
     std::ranges::sort(stages, {}, [&](int stage) { return flow_.positions[stage]; });
     if (const char* limit = limit_passed(stages)) {
       return limit;
     }
-    Cluster merged = find_tile_axes(flow_, stages);
+    Cluster merged = find_tile_axes(flow_, stages, target_);
     choose_tiles(flow_, merged, target_);
-    if (merged.estimate.fits && merged.estimate.cycles < apart) {
+    const double slowdown = slowdown_of(merged, span);
+    if ((merged.estimate.fits || !limits.scratch_must_fit) && slowdown < 1) {
       graph_.merge(span);
       by_group_[span[0]] = std::move(merged);
       return "";
     }
-    const std::string verdict =
-        merged.estimate.fits
-            ? fmt::format("it would take {:.2f} times as long", merged.estimate.cycles / apart)
-            : fmt::format("a tile would need {} of scratch",
-                          format_bytes(merged.estimate.scratch_bytes));
+    const std::string verdict = merged.estimate.fits
+                                    ? fmt::format("it would take {:.2f} times as long", slowdown)
+                                    : fmt::format("a tile would need {} of scratch",
+                                                  format_bytes(merged.estimate.scratch_bytes));
     return merged.obstacle.empty()
                ? verdict
                : fmt::format("{}; an axis cannot be tiled, as {}", verdict, merged.obstacle);
+  }
+
+  /// Against the groups apart. Over samples it is the plain mean, so that a small gain at two sizes
+  /// does not excuse a large loss at the third.
+  double slowdown_of(const Cluster& merged, const std::vector<int>& groups) const {
+    const size_t samples = std::max<size_t>(flow_.samples.size(), 1);
+    double sum = 0;
+    for (size_t sample = 0; sample < samples; ++sample) {
+      double apart = 0;
+      for (const int group : groups) {
+        apart += by_group_[group].estimate.cycles_at(sample);
+      }
+      sum += merged.estimate.cycles_at(sample) / apart;
+    }
+    return sum / static_cast<double>(samples);
   }
 
   const char* limit_passed(const std::vector<int>& stages) const {
@@ -144,6 +197,12 @@ class Merger {
     for (const int id : stages) {
       const Stage& stage = flow_.pipeline.stages[id];
       steps += stage.body.size();
+      if (stage.product) {
+        return "a library computes the product";
+      }
+      if (flow_.pipeline.values[stage.value].is_constant) {
+        return "a constant is computed once";
+      }
       if (stage.chunk != 0) {
         return "partial results combine only once every tile is done";
       }
@@ -153,7 +212,8 @@ class Merger {
         return "contiguous() asks for a buffer";
       }
     }
-    return stages.size() > kMostMembers || steps > kMostSteps ? "the kernel would be too large"
+    const int most_steps = target_.gpu ? kMostGpuSteps : kMostSteps;
+    return stages.size() > kMostMembers || steps > most_steps ? "the kernel would be too large"
                                                               : nullptr;
   }
 
@@ -177,14 +237,15 @@ std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target)
 }
 
 Cluster single_cluster(const Dataflow& flow, int stage, const Target& target) {
-  Cluster cluster = find_tile_axes(flow, std::array{stage});
+  Cluster cluster = find_tile_axes(flow, std::array{stage}, target);
   choose_tiles(flow, cluster, target);
   return cluster;
 }
 
 std::vector<Refusal> merge_clusters(const Dataflow& flow, const Target& target,
-                                    std::vector<Cluster>& clusters) {
-  return Merger(flow, target, clusters).run(clusters);
+                                    std::vector<Cluster>& clusters,
+                                    std::span<const std::vector<int>> first) {
+  return Merger(flow, target, clusters).run(clusters, first);
 }
 
 }  // namespace frit::schedule

@@ -17,7 +17,10 @@ std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target)
 /// Tries producers with their consumers, and stages that read the same data, most bytes first. The
 /// clusters are in an order in which they can run, before and after. Returns the merges that it
 /// refused.
+///
+/// Each set of stages in `first` is tried at once, before any pair.
 std::vector<Refusal> merge_clusters(const Dataflow& flow, const Target& target,
-                                    std::vector<Cluster>& clusters);
+                                    std::vector<Cluster>& clusters,
+                                    std::span<const std::vector<int>> first);
 
 }  // namespace frit::schedule

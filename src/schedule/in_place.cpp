@@ -160,7 +160,7 @@ class InPlace {
     const ValueInfo& input = pipeline_.values[load.value];
     const graph::Input& given = graph_.inputs[input.input];
     const Shape& shape = graph_[input.instruction].shape;
-    Strides strides = graph::row_major_strides(copy.extents);
+    SymbolicStrides strides = graph::symbolic_row_major_strides(copy.extents);
     if (store_targets_.contains(load.value)) {
       strides.clear();
       for (int axis = 0; axis < shape.rank(); ++axis) {

@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "graph/fail.h"
-#include "graph/symbolic.h"
 
 namespace frit::schedule {
 
-using graph::at_least_both;
-using graph::at_most_both;
-using graph::provably_at_most;
+using graph::exact_quotient;
 using Kind = Atom::Kind;
 
 namespace {
@@ -22,29 +19,9 @@ std::strong_ordering compare(const Atom& a, const Atom& b) {
          std::tie(b.kind, b.variable, b.left, b.right);
 }
 
-std::optional<Dim> exact_quotient(const Dim& dividend, const Dim& divisor) {
-  auto [quotient, remainder] = graph::divide(dividend, divisor);
-  return remainder == 0 ? std::optional(std::move(quotient)) : std::nullopt;
-}
-
 bool lies_below(const Index& index, const Dim& limit) {
   const Range range = index.range();
   return provably_at_most(0, range.low) && provably_at_most(range.high + 1, limit);
-}
-
-/// Bounds on a quotient. With symbols they may be loose: dividing never moves away from zero.
-Range quotient_range(const Range& range, const Dim& divisor) {
-  const auto bound = [&](const Dim& end, bool is_low) -> Dim {
-    const auto [quotient, remainder] = graph::divide(end, divisor);
-    if (provably_at_most(0, remainder) && provably_at_most(remainder + 1, divisor)) {
-      return quotient;
-    }
-    if (provably_at_most(remainder, -1) && provably_at_most(-remainder, divisor)) {
-      return quotient - 1;
-    }
-    return is_low ? at_most_both(end, 0) : at_least_both(end, 0);
-  };
-  return {bound(range.low, true), bound(range.high, false)};
 }
 
 Index rebuild(Kind kind, const Index& left, const Index& right) {
@@ -187,8 +164,9 @@ struct Simplifier {
         return multiple + atom.left / divisor % (inner / divisor);
       }
     }
+    const auto [low, high] = rest.range();
     return plain_sum(multiple,
-                     of(Kind::Divide, rest, Index(divisor), quotient_range(rest.range(), divisor)));
+                     of(Kind::Divide, rest, Index(divisor), {low / divisor, high / divisor}));
   }
 
   static Index modulo(const Index& index, const Dim& divisor) {
@@ -221,9 +199,8 @@ struct Simplifier {
     const Range y = b.range();
     // Either operand's bound holds for the top of a min and the bottom of a max.
     const Range range =
-        least
-            ? Range{at_most_both(x.low, y.low), provably_at_most(x.high, y.high) ? x.high : y.high}
-            : Range{provably_at_most(x.low, y.low) ? y.low : x.low, at_least_both(x.high, y.high)};
+        least ? Range{min(x.low, y.low), provably_at_most(x.high, y.high) ? x.high : y.high}
+              : Range{provably_at_most(x.low, y.low) ? y.low : x.low, max(x.high, y.high)};
     return of(kind, std::min(a, b), std::max(a, b), range);
   }
 };
@@ -248,7 +225,7 @@ Range Index::range() const {
     if (provably_at_most(coefficient, 0)) {
       std::swap(low, high);
     } else if (!provably_at_most(0, coefficient)) {
-      std::tie(low, high) = std::pair(at_most_both(low, high), at_least_both(low, high));
+      std::tie(low, high) = std::pair(min(low, high), max(low, high));
     }
     range.low += low;
     range.high += high;

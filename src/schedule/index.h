@@ -12,9 +12,11 @@
 #include <string>
 #include <vector>
 
-#include "frit/dim.h"
+#include "graph/symbolic.h"
 
 namespace frit::schedule {
+
+using graph::typical;
 
 /// A set of axes, one bit each.
 using AxisSet = uint64_t;

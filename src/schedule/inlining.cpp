@@ -33,23 +33,43 @@ Shape reduced_extents(const graph::Graph& graph, const graph::Instruction& instr
 
 bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction) {
   if (instruction.op == Op::Reduce || instruction.op == Op::Contract) {
-    return reduced_extents(graph, instruction).numel() <= kMostUnrolledTerms;
+    const Dim terms = reduced_extents(graph, instruction).numel();
+    return terms.is_constant() && terms <= kMostUnrolledTerms;
   }
   return graph::info(instruction.op).kind != graph::OpKind::Other || instruction.op == Op::Gather;
 }
 
-std::vector<double> recomputation_costs(const graph::Graph& graph) {
+std::vector<bool> pads_under_windows(const graph::Graph& graph) {
+  std::vector<bool> found(graph.size());
+  for (const graph::Instruction& window : graph.instructions) {
+    if (window.op != Op::Window || typical(window.shape.back()) <= window.attributes.steps[0] ||
+        window.shape[window.attributes.axes[0]] == 1) {
+      continue;
+    }
+    int source = window.operands[0];
+    while (graph[source].op == Op::Window || graph[source].op == Op::Reshape) {
+      source = graph[source].operands[0];
+    }
+    found[source] = graph[source].op == Op::Pad;
+  }
+  return found;
+}
+
+std::vector<double> recomputation_costs(const graph::Graph& graph,
+                                        const std::vector<bool>& is_copied) {
   std::vector<double> costs;
   for (const graph::Instruction& instruction : graph.instructions) {
     double cost = graph::info(instruction.op).cost;
     for (const int operand : instruction.operands) {
       // An operand that is broadcast is mostly computed outside the inner loop, or staged.
-      const bool shared = graph[operand].shape.numel() * 4 <= instruction.shape.numel() &&
-                          graph::is_elementwise(instruction.op);
+      const bool shared =
+          typical(graph[operand].shape.numel()) * 4 <= typical(instruction.shape.numel()) &&
+          graph::is_elementwise(instruction.op);
       cost += shared ? std::min(costs[operand], graph[operand].shape.empty() ? 0.0 : 1.0)
                      : costs[operand];
     }
-    if (instruction.op == Op::Buffer || !can_inline(graph, instruction)) {
+    if (instruction.op == Op::Buffer || is_copied[costs.size()] ||
+        !can_inline(graph, instruction)) {
       cost = kLoadCost;
     } else if (instruction.op == Op::Reduce || instruction.op == Op::Contract) {
       cost = (cost + 1) * static_cast<double>(reduced_extents(graph, instruction).numel().value());

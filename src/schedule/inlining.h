@@ -17,8 +17,13 @@ Shape reduced_extents(const graph::Graph& graph, const graph::Instruction& instr
 /// Whether an instruction can be written as an expression. A tiny reduction can: it is unrolled.
 bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction);
 
+/// For each instruction, whether it is a Pad that overlapping windows slide over. A copy of it
+/// costs a CPU less than testing the edges at each position of each window.
+std::vector<bool> pads_under_windows(const graph::Graph& graph);
+
 /// For each instruction, the cost of one element if all that can be inlined into it is.
-std::vector<double> recomputation_costs(const graph::Graph& graph);
+std::vector<double> recomputation_costs(const graph::Graph& graph,
+                                        const std::vector<bool>& is_copied);
 
 /// How often a stage evaluates an expression that varies with `axes`.
 double evaluations(const Stage& stage, AxisSet axes);

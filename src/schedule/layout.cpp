@@ -5,11 +5,10 @@
 
 #include "graph/fail.h"
 #include "graph/shape.h"
-#include "graph/symbolic.h"
 
 namespace frit::schedule {
 
-Layout Layout::strided(const Shape& shape, const Strides& strides) {
+Layout Layout::strided(const Shape& shape, const SymbolicStrides& strides) {
   Layout layout;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     layout.axes.push_back({{shape[axis], strides[axis]}});
@@ -50,7 +49,7 @@ Dim Layout::span() const {
       if (extent == 0) {
         return 0;
       }
-      end += graph::provably_at_most(0, stride) ? (extent - 1) * stride : Dim(0);
+      end += provably_at_most(stride, 0) ? Dim(0) : (extent - 1) * stride;
     }
   }
   return end;
@@ -59,7 +58,7 @@ Dim Layout::span() const {
 std::vector<int> Layout::order() const {
   std::vector<int> order = graph::first_axes(static_cast<int>(axes.size()));
   std::ranges::stable_sort(order, std::greater(),
-                           [&](int axis) { return std::abs(axes[axis].back().stride.value()); });
+                           [&](int axis) { return std::abs(typical(axes[axis].back().stride)); });
   return order;
 }
 
@@ -70,13 +69,20 @@ void Layout::split(int axis, const Dim& inner) {
   axes.insert(axes.begin() + axis, std::vector<Digit>{{extent / inner, stride * inner}});
 }
 
+std::string format_run(const Dim& extent, const Dim& stride) {
+  const auto grouped = [](const Dim& dim) {
+    return dim.is_constant() ? to_string(dim) : fmt::format("({})", dim);
+  };
+  return grouped(extent) + 'x' + grouped(stride);
+}
+
 std::string to_string(const Layout& layout) {
   std::vector<std::string> axes;
   for (const std::vector<Layout::Digit>& digits : layout.axes) {
     std::vector<std::string> parts;
     parts.reserve(digits.size());
     for (const auto& [extent, stride] : digits) {
-      parts.push_back(fmt::format("{}x{}", extent, stride));
+      parts.push_back(format_run(extent, stride));
     }
     axes.push_back(fmt::format("{}", fmt::join(parts, " ")));
   }

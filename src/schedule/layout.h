@@ -23,13 +23,13 @@ struct Layout {
   std::vector<std::vector<Digit>> axes;
   Dim offset = 0;
 
-  static Layout strided(const Shape& shape, const Strides& strides);
+  static Layout strided(const Shape& shape, const SymbolicStrides& strides);
   /// No gaps, with the axes nested as `order` lists them, outermost first.
   static Layout dense(const Shape& shape, std::span<const int> order);
 
   /// In elements.
   Index address(std::span<const Index> coordinates) const;
-  /// One more than the highest address.
+  /// One more than the highest address. A stride that may be positive is taken to be.
   Dim span() const;
   /// The axes by falling stride.
   std::vector<int> order() const;
@@ -39,6 +39,8 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
+/// Such as "8x80", or "(B*S)x768".
+std::string format_run(const Dim& extent, const Dim& stride);
 /// Such as "[8x80 8x1, 10x8]".
 std::string to_string(const Layout& layout);
 

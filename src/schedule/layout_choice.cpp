@@ -1,20 +1,19 @@
 #include "schedule/layout_choice.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <ranges>
 
 #include "graph/shape.h"
-#include "schedule/blocking.h"
-#include "schedule/inlining.h"
+#include "schedule/contraction.h"
 #include "schedule/loops.h"
+#include "schedule/refine.h"
 
 namespace frit::schedule {
 namespace {
 
-/// For each element of a result that is transposed on its way out.
-constexpr double kTurningCost = 1.5;
-/// The estimate is rough, so the sides of a contraction swap only for this much.
-constexpr double kClearGain = 1.05;
+/// A wish is looked for among readers of readers, this far.
+constexpr int kFurthestReader = 3;
 
 /// Values that occupy one piece of memory share a layout: an output's, an input's, or row-major.
 void lay_out_scatters(Pipeline& pipeline) {
@@ -32,48 +31,79 @@ void lay_out_scatters(Pipeline& pipeline) {
   }
 }
 
-void swap_sides(Stage& stage) {
-  std::swap(stage.rows, stage.columns);
-  std::swap(stage.results[0], stage.results[1]);
-}
+/// Finds the axis along which the readers of a value would like it to be contiguous.
+class Wishes {
+ public:
+  explicit Wishes(const Pipeline& pipeline) : pipeline_(pipeline), readers_(pipeline.readers()) {}
 
-/// In the units of the op table: multiplying whole register tiles, packing, and turning the result.
-double contraction_cost(const Pipeline& pipeline, const Stage& stage, bool is_turned,
-                        const Target& target) {
-  const ValueInfo& value = pipeline.values[stage.value];
-  const RegisterTile tile = register_tile(value.dtype, target);
-  const Loops loops = contract_loops(pipeline, stage, target);
-  const double rows = stage.points(stage.rows);
-  const double columns = stage.points(stage.columns);
-  const double vectors = std::ceil(columns / tile.lanes);
-  // A narrow register tile loads more for each product.
-  const double per_vector = vectors < tile.vectors ? 2.5 : 2;
-  const double per_term = std::ceil(rows / tile.rows) * tile.rows * vectors * per_vector +
-                          rows * std::ceil(columns / kTileEdge) * loops.packing_costs[0] +
-                          columns * std::ceil(rows / kTileEdge) * loops.packing_costs[1];
-  return per_term * stage.points(stage.reduced) + (is_turned ? rows * columns * kTurningCost : 0);
-}
-
-/// Without a layout, the consumers most likely want the result as it was written.
-void choose_sides(const Pipeline& pipeline, Stage& stage, const Target& target) {
-  const std::optional<Layout>& layout = pipeline.values[stage.value].layout;
-  const bool wants_rows_inner = layout && has(stage.rows, layout->order().back());
-  const double as_written = contraction_cost(pipeline, stage, wants_rows_inner, target);
-  swap_sides(stage);
-  if (contraction_cost(pipeline, stage, !wants_rows_inner, target) * kClearGain > as_written) {
-    swap_sides(stage);
+  int of_value(int value, int reach = kFurthestReader) const {
+    if (const std::optional<Layout>& layout = pipeline_.values[value].layout) {
+      return layout->axes.empty() ? kAbsent : layout->order().back();
+    }
+    for (const int id : readers_[value]) {
+      const Stage& reader = pipeline_.stages[id];
+      const auto load = std::ranges::find_if(reader.body.exprs, [&](const Expr& expr) {
+        return expr.kind == Expr::Kind::Load && expr.value == value;
+      });
+      const int along = reach == 0 ? kAbsent : of_reader(reader, *load, reach - 1);
+      for (auto axis = std::ssize(load->index) - 1; along != kAbsent && axis >= 0; --axis) {
+        if (has(load->index[axis].axes(), along)) {
+          return static_cast<int>(axis);
+        }
+      }
+    }
+    return kAbsent;
   }
-}
+
+ private:
+  /// One of the reader's own axes.
+  int of_reader(const Stage& reader, const Expr& load, int reach) const {
+    if (reader.kind == Stage::Kind::Reduce) {
+      return of_reduction(reader, load);
+    }
+    if (reader.kind != Stage::Kind::Map) {
+      return kAbsent;
+    }
+    for (const Expr& other : reader.body.exprs) {
+      if (other.kind == Expr::Kind::Load && other.axes == bit(reader.rank()) - 1 &&
+          other.axes != 0 && pipeline_.values[other.value].layout &&
+          !pipeline_.values[reader.value].layout) {
+        return axes_by_stride(reader, other.axes, pipeline_.address(other)).back();
+      }
+    }
+    return of_value(reader.value, reach);
+  }
+
+  /// Windows are short and their rows have edges, so lanes do best along an axis that has none.
+  static int of_reduction(const Stage& reader, const Expr& load) {
+    AxisSet sliding = 0;
+    for (const Index& index : load.index) {
+      const AxisSet axes = index.axes() & ~kAnyLoaded;
+      sliding |= (axes & reader.reduced) != 0 && (axes & ~reader.reduced) != 0 ? axes : 0;
+    }
+    const AxisSet suitable = load.axes & (sliding != 0 ? ~sliding : reader.reduced);
+    return suitable == 0 ? kAbsent : std::bit_width(suitable) - 1;
+  }
+
+  const Pipeline& pipeline_;
+  const std::vector<std::vector<int>> readers_;
+};
 
 }  // namespace
 
 void choose_layouts(Pipeline& pipeline, const Target& target) {
   lay_out_scatters(pipeline);
+  // Refined axes show how a contraction can read its operands. A GPU's library needs the parts of
+  // an axis to stay together in memory, so there they are split afterwards.
+  if (!target.gpu) {
+    refine_axes(pipeline);
+  }
+  const Wishes wishes(pipeline);
   for (const int id : pipeline.order) {
     Stage& stage = pipeline.stages[id];
     ValueInfo& value = pipeline.values[stage.value];
     if (stage.kind == Stage::Kind::Contract) {
-      choose_sides(pipeline, stage, target);
+      choose_sides(pipeline, stage, wishes.of_value(stage.value), target);
     }
     if (!value.layout) {
       std::vector<int> order = stage.kind == Stage::Kind::Contract
@@ -82,6 +112,9 @@ void choose_layouts(Pipeline& pipeline, const Target& target) {
       std::erase_if(order, [&](int axis) { return has(stage.reduced, axis); });
       value.layout = Layout::dense(value.shape, order);
     }
+  }
+  if (target.gpu) {
+    refine_axes(pipeline);
   }
 }
 

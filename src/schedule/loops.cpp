@@ -6,6 +6,9 @@
 #include <utility>
 
 #include "graph/shape.h"
+#include "schedule/contraction.h"
+#include "schedule/gpu/loops.h"
+#include "schedule/inlining.h"
 
 namespace frit::schedule {
 namespace {
@@ -40,7 +43,7 @@ std::vector<int> order_by_stride(const Stage& stage, std::span<const Index> addr
   }
   std::vector<int64_t> strides;
   for (const int axis : order) {
-    const int64_t stride = std::abs(stage.body.stride_of(*largest, axis).value_or(INT64_MAX));
+    const int64_t stride = std::abs(stage.body.typical_stride(*largest, axis).value_or(INT64_MAX));
     strides.push_back(stride == 0 && !reuse ? INT64_MAX : stride);
   }
   std::ranges::stable_sort(order, std::greater(), [&](int axis) { return strides[axis]; });
@@ -53,7 +56,7 @@ bool is_repacked(const Stage& stage, const Loops& loops, const Expr& load, const
   constexpr double kLeastReuse = 16;
   return loops.vector_axis != kAbsent && load.kind == Expr::Kind::Load && load.guard.empty() &&
          stage.points() > kSmallTranspose && stage.points(~load.axes) >= kLeastReuse &&
-         std::abs(stage.body.stride_of(address, loops.vector_axis).value_or(2)) > 1;
+         std::abs(stage.body.typical_stride(address, loops.vector_axis).value_or(2)) > 1;
 }
 
 class Chooser {
@@ -130,21 +133,22 @@ class Chooser {
     }
     const auto is_woven_in = [&](int each) {
       return stage_.kind == Stage::Kind::Map && stride(destination_, each) == 1 &&
-             stage_.extents[each] <= kMostInterleaved &&
-             stride(destination_, axis) == stage_.extents[each];
+             stride(destination_, axis) == stage_.extents[each] &&
+             stage_.extents[each] <= kMostInterleaved;
     };
     const auto woven_end = std::ranges::stable_partition(order, is_woven_in).begin();
     const int interleaved = woven_end == order.begin() ? kAbsent : order[0];
     order.push_back(axis);
-    int64_t run = stage_.extents[axis];
+    double run = stage_.points(bit(axis));
     for (size_t n = order.size() - 1; n > 0 && axes_join(stage_, indices_, order[n - 1], order[n]);
          --n) {
-      run *= stage_.extents[order[n - 1]].value();
+      run *= stage_.points(bit(order[n - 1]));
     }
     Loops loops{.order = std::move(order), .vector_axis = axis, .interleaved_axis = interleaved};
-    loops.lanes = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(run, 1, lanes_)));
+    loops.lanes = static_cast<int>(
+        std::bit_ceil<uint64_t>(static_cast<int>(std::clamp<double>(run, 1, lanes_))));
     find_transposed_axis(loops);
-    loops.jammed_axis = reduces ? find_jammed_axis(loops) : kAbsent;
+    loops.jammed_axis = stage_.kind == Stage::Kind::Reduce ? find_jammed_axis(loops) : kAbsent;
     if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
       loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
     }
@@ -160,8 +164,7 @@ class Chooser {
                                                              : access_cost(address, loops, true);
       }
     }
-    const auto length = static_cast<double>(run);
-    loops.cost_per_point = (cost * std::ceil(length / loops.lanes) + kLoopEntryCost) / length +
+    loops.cost_per_point = (cost * std::ceil(run / loops.lanes) + kLoopEntryCost) / run +
                            (reduces ? kHorizontalCost / stage_.points(stage_.reduced) : 0);
     return loops;
   }
@@ -170,12 +173,15 @@ class Chooser {
   int find_jammed_axis(const Loops& loops) const {
     constexpr int kMostArithmetic = 4;
     constexpr int kLeastVectors = 8;
-    const int kept = static_cast<int>(loops.order.size()) - std::popcount(stage_.reduced);
-    if (kept <= 0 || stage_.body.arithmetic_cost() > kMostArithmetic ||
-        stage_.points(stage_.reduced) < kLeastVectors * loops.lanes) {
+    std::vector<int> kept = loops.order;
+    std::erase_if(kept,
+                  [&](int axis) { return has(stage_.reduced | bit(loops.vector_axis), axis); });
+    const int terms_in_a_vector = has(stage_.reduced, loops.vector_axis) ? loops.lanes : 1;
+    if (kept.empty() || stage_.body.arithmetic_cost() > kMostArithmetic ||
+        stage_.points(stage_.reduced) < kLeastVectors * terms_in_a_vector) {
       return kAbsent;
     }
-    const int axis = loops.order[kept - 1];
+    const int axis = kept.back();
     const auto is_shared = [&](const auto& load) {
       return has(load.first->axes, loops.vector_axis) && !has(load.first->axes, axis);
     };
@@ -184,7 +190,7 @@ class Chooser {
 
   void find_transposed_axis(Loops& loops) const {
     const bool possible = (stage_.kind == Stage::Kind::Map || stage_.kind == Stage::Kind::Reduce) &&
-                          stage_.extents[loops.vector_axis] >= kTransposedRun &&
+                          stage_.points(bit(loops.vector_axis)) >= kTransposedRun &&
                           (stride(destination_, loops.vector_axis) == 1 || stage_.reduced != 0);
     // A reduction that reads one tensor can always take that tensor's own direction.
     const auto is_direct = [&](const auto& load) {
@@ -196,7 +202,8 @@ class Chooser {
     }
     for (const int axis : loops.order) {
       loops.transposed_axis = axis;
-      if (stage_.extents[axis] >= kTransposedRun && std::ranges::any_of(loads_, [&](auto& load) {
+      if (stage_.points(bit(axis)) >= kTransposedRun &&
+          std::ranges::any_of(loads_, [&](auto& load) {
             return is_transposed(stage_, loops, *load.first, load.second);
           })) {
         return;
@@ -215,6 +222,46 @@ class Chooser {
   int lanes_ = 1;
 };
 
+/// Whether the loops compute a step again and again, because an outer one does not change it.
+bool is_recomputed(const Stage& stage, int step) {
+  constexpr double kLeastRepeats = 16;
+  const AxisSet axes = stage.body[step].axes;
+  if (stage.body[step].kind != Expr::Kind::Apply || !has(axes, stage.loops.vector_axis) ||
+      stage.points(~axes) < kLeastRepeats) {
+    return false;
+  }
+  double repeats = 1;
+  for (AxisSet left = axes; const int axis : stage.loops.order) {
+    repeats *= left != 0 && !has(axes, axis) ? stage.points(bit(axis)) : 1;
+    left &= ~bit(axis);
+  }
+  const double elements = stage.points(axes);
+  return repeats >= kLeastRepeats && !inlining_pays(stage.part(step, axes).body.arithmetic_cost(),
+                                                    repeats * elements, elements);
+}
+
+/// The last step that is better off in a stage of its own, or kAbsent.
+int step_to_separate(const Pipeline& pipeline, int id) {
+  const Stage& stage = pipeline.stages[id];
+  if (stage.loops.vector_axis == kAbsent || pipeline.values[stage.value].is_packed) {
+    return kAbsent;
+  }
+  for (int step = stage.body.size() - 1; step >= 0; --step) {
+    const Expr& expr = stage.body[step];
+    if (expr.kind != Expr::Kind::Load) {
+      if (stage.points() > kSmallTranspose && is_recomputed(stage, step)) {
+        return step;
+      }
+    } else if (const Index address = pipeline.address(expr);
+               is_repacked(stage, stage.loops, expr, address) ||
+               (stage.points(expr.axes) > kSmallTranspose &&
+                is_transposed(stage, stage.loops, expr, address))) {
+      return step;
+    }
+  }
+  return kAbsent;
+}
+
 }  // namespace
 
 std::vector<int> order_of_reads(const Pipeline& pipeline, const Stage& stage) {
@@ -227,22 +274,40 @@ std::vector<int> order_of_reads(const Pipeline& pipeline, const Stage& stage) {
   return order_by_stride(stage, addresses, false);
 }
 
-std::vector<int> contract_order(const Stage& stage) {
-  std::vector<int> order = graph::first_axes(stage.rank());
-  for (const AxisSet later : {stage.rows, stage.columns, stage.reduced}) {
-    std::ranges::stable_partition(order, [&](int axis) { return !has(later, axis); });
-  }
-  return order;
-}
-
 bool axes_join(const Stage& stage, std::span<const Index> indices, int outer, int inner) {
   const bool is_ordered = stage.reduced == 0 && (outer == stage.axis || inner == stage.axis);
   return has(stage.reduced, outer) == has(stage.reduced, inner) && !is_ordered &&
          std::ranges::all_of(indices, [&](const Index& index) {
-           const std::optional<int64_t> step = stage.body.stride_of(index, inner);
-           return step &&
-                  stage.body.stride_of(index, outer) == *step * stage.extents[inner].value();
+           const std::optional<Dim> step = stage.body.exact_stride(index, inner);
+           return step && stage.body.exact_stride(index, outer) == *step * stage.extents[inner];
          });
+}
+
+AxisSet join_axes(Stage& map, AxisSet axes, const std::function<Index(const Expr&)>& address_of) {
+  std::vector<Index> indices;
+  for (const Expr& expr : map.body.exprs) {
+    std::ranges::copy(expr.guard, std::back_inserter(indices));
+    if (expr.kind == Expr::Kind::Load) {
+      indices.push_back(address_of(expr));
+    } else {
+      std::ranges::copy(expr.index, std::back_inserter(indices));
+    }
+  }
+  const int inner = std::bit_width(axes) - 1;
+  AxisSet joined = 0;
+  for (int outer = inner - 1;
+       outer >= 0 && has(axes, outer) && axes_join(map, indices, outer, inner); --outer) {
+    map.extents[inner] *= std::exchange(map.extents[outer], 1);
+    joined |= bit(outer);
+  }
+  for (Expr& expr : joined == 0 ? std::vector<Expr>() : std::exchange(map.body.exprs, {})) {
+    substitute_axes(expr, [&](const Atom& atom) {
+      return has(joined | bit(inner), atom.variable) ? std::optional(map.position(atom.variable))
+                                                     : std::nullopt;
+    });
+    map.body.add(std::move(expr));
+  }
+  return joined;
 }
 
 bool is_transposed(const Stage& stage, const Loops& loops, const Expr& load, const Index& address) {
@@ -250,33 +315,14 @@ bool is_transposed(const Stage& stage, const Loops& loops, const Expr& load, con
     return false;
   }
   return stage.body.stride_of(address, loops.transposed_axis) == 1 &&
-         std::abs(stage.body.stride_of(address, loops.vector_axis).value_or(0)) >= kTransposedRun;
+         std::abs(stage.body.typical_stride(address, loops.vector_axis).value_or(0)) >=
+             kTransposedRun;
 }
 
 Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
                    const Index& destination, const Target& target) {
-  return Chooser(stage, address_of, destination, target).choose();
-}
-
-Loops contract_loops(const Pipeline& pipeline, const Stage& stage, const Target& target) {
-  Loops loops{.order = contract_order(stage)};
-  const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
-  for (const int side : {0, 1}) {
-    const auto [outer, inner] =
-        side == 0 ? std::pair(stage.rows, stage.reduced) : std::pair(stage.reduced, stage.columns);
-    Index panel;
-    for (const AxisSet axes : {outer, inner}) {
-      panel = panel * 2;  // the rows of a panel are padded
-      for (int axis = 0; axis < stage.rank(); ++axis) {
-        panel = has(axes, axis) ? panel * stage.extents[axis] + stage.position(axis) : panel;
-      }
-    }
-    const Loops packing =
-        choose_loops(stage.part(stage.results[side], outer | inner), address_of, panel, target);
-    loops.packing_costs[side] = packing.cost_per_point;
-    loops.transposed_axis = side == 0 ? packing.transposed_axis : loops.transposed_axis;
-  }
-  return loops;
+  return target.gpu ? gpu::choose_loops(stage, address_of, destination)
+                    : Chooser(stage, address_of, destination, target).choose();
 }
 
 void choose_loops(Pipeline& pipeline, int id, const Target& target) {
@@ -287,35 +333,28 @@ void choose_loops(Pipeline& pipeline, int id, const Target& target) {
                     : choose_loops(stage, address_of, pipeline.destination(stage), target);
 }
 
-void separate_transposes(Pipeline& pipeline, const Target& target) {
+void separate_steps(Pipeline& pipeline, const Target& target) {
   for (const int id : std::exchange(pipeline.order, {})) {
-    for (int expr = 0; expr < pipeline.stages[id].body.size(); ++expr) {
+    bool has_changed = false;
+    for (int step = step_to_separate(pipeline, id); step != kAbsent;
+         step = step_to_separate(pipeline, id)) {
       const Stage& stage = pipeline.stages[id];
-      const Expr& load = stage.body[expr];
-      if (load.kind != Expr::Kind::Load) {
-        continue;
-      }
-      const Index address = pipeline.address(load);
-      if (!is_repacked(stage, stage.loops, load, address) &&
-          !(stage.points(load.axes) > kSmallTranspose &&
-            is_transposed(stage, stage.loops, load, address))) {
-        continue;
-      }
+      const AxisSet axes = stage.body[step].axes;
       std::vector<int> order;
       for (const int axis : stage.loops.order) {
-        if (has(load.axes, axis)) {
-          order.push_back(std::popcount(load.axes & (bit(axis) - 1)));
+        if (has(axes, axis)) {
+          order.push_back(std::popcount(axes & (bit(axis) - 1)));
         }
       }
-      const int copy = pipeline.extract(id, expr);
+      const int copy = pipeline.extract(id, step);
       ValueInfo& value = pipeline.values[pipeline.stages[copy].value];
       value.layout = Layout::dense(value.shape, order);
       pipeline.stages[copy].instructions.clear();
       choose_loops(pipeline, copy, target);
       pipeline.order.push_back(copy);
-      expr = -1;  // the steps have new numbers
+      has_changed = true;
     }
-    if (pipeline.stages[id].loops.transposed_axis != kAbsent) {
+    if (has_changed) {
       choose_loops(pipeline, id, target);
     }
     pipeline.order.push_back(id);

@@ -17,6 +17,8 @@ constexpr int kMostStepsInAStage = 256;
 constexpr int kLargestIndex = 64;
 /// With so few rows a contraction is bound by reading its other operand, and packing that is waste.
 constexpr double kFewRows = 4;
+/// So few values, made of positions and constants, vary only in outer loops.
+constexpr double kTinyTable = 4;
 
 /// The axes that stages and values keep: those with several elements, and that of a scan or sort.
 std::vector<int> kept_axes(const Instruction& instruction) {
@@ -26,6 +28,37 @@ std::vector<int> kept_axes(const Instruction& instruction) {
     return instruction.shape[axis] == 1 && !(ordered && axis == instruction.attributes.axes[0]);
   });
   return kept;
+}
+
+Dim elements_reached(const Shape& shape, const SymbolicStrides& strides) {
+  Dim reached = 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    reached += (shape[axis] - 1) * max(strides[axis], -strides[axis]);
+  }
+  return shape.numel() == 0 ? Dim(0) : reached;
+}
+
+/// The same memory, as that of what an output is a permutation of, with or without unit axes.
+graph::Output behind_views(const graph::Graph& graph, graph::Output output) {
+  while (true) {
+    const Instruction& view = graph[output.instruction];
+    if (view.op != Op::Permute && view.op != Op::Reshape) {
+      return output;
+    }
+    const Instruction& source = graph[view.operands[0]];
+    const std::vector<int> from = view.op == Op::Permute ? view.attributes.axes : kept_axes(source);
+    const std::vector<int> to =
+        view.op == Op::Permute ? graph::first_axes(view.shape.rank()) : kept_axes(view);
+    if (!std::ranges::equal(from, to,
+                            [&](int a, int b) { return source.shape[a] == view.shape[b]; })) {
+      return output;
+    }
+    SymbolicStrides strides = Strides(source.shape.size());
+    for (size_t n = 0; n < from.size(); ++n) {
+      strides[from[n]] = output.strides[to[n]];
+    }
+    output = {view.operands[0], std::move(strides)};
+  }
 }
 
 template <typename List>
@@ -41,6 +74,12 @@ List select(const List& list, const std::vector<int>& positions) {
 }  // namespace
 
 Pipeline Lowering::run() && {
+  for (const Instruction& instruction : graph_.instructions) {
+    reads_memory_.push_back(instruction.op == Op::Buffer || !can_inline(graph_, instruction) ||
+                            std::ranges::any_of(instruction.operands, [&](int operand) -> bool {
+                              return reads_memory_[operand];
+                            }));
+  }
   for (int output = 0; output < std::ssize(graph_.outputs); ++output) {
     request_output(output);
   }
@@ -118,6 +157,9 @@ bool Lowering::should_inline(int id) const {
   if (kind == graph::OpKind::Source || !can_inline(graph_, instruction)) {
     return kind == graph::OpKind::Source;
   }
+  if (is_copied_[id]) {
+    return false;
+  }
   const bool renames = kind == graph::OpKind::View && instruction.op != Op::Concat;
   double total = 0;
   for (const auto& [where, reserved] : uses_[id]) {
@@ -141,26 +183,32 @@ bool Lowering::should_inline(int id) const {
                                     ? bit(stage.rank()) - 1
                                     : axes & ~kAnyLoaded);
   }
-  const auto elements = static_cast<double>(instruction.shape.numel().value());
-  return renames || (fuse_ && inlining_pays(costs_[id], total, elements));
+  const auto elements = static_cast<double>(typical(instruction.shape.numel()));
+  // A 16-bit float is widened where it is used, since the narrow form is the one to keep in memory.
+  const bool widens = instruction.op == Op::Cast && instruction.dtype == DType::Float32 &&
+                      graph::is_half(graph_[instruction.operands[0]].dtype);
+  const bool is_tiny_table = elements <= kTinyTable && !reads_memory_[id];
+  return renames ||
+         (fuse_ && (widens || is_tiny_table || inlining_pays(costs_[id], total, elements)));
 }
 
 int Lowering::input_value(int id) {
   if (!value_of_input_.contains(id)) {
     const Instruction& instruction = graph_[id];
     const auto input = static_cast<int>(instruction.attributes.bits);
-    const graph::Reach reach = graph::reach_of(instruction.shape, graph_.inputs[input].strides);
-    const Shape flat{reach.end - reach.begin};
+    const Shape flat{elements_reached(instruction.shape, graph_.inputs[input].strides)};
+    const bool is_constant = fuse_ && !target_.gpu && graph_.inputs[input].identity != 0;
     value_of_input_[id] = pipeline_.add_value({.dtype = instruction.dtype,
                                                .shape = flat,
                                                .layout = Layout::strided(flat, {1}),
                                                .instruction = id,
-                                               .input = input});
+                                               .input = input,
+                                               .is_constant = is_constant});
   }
   return value_of_input_[id];
 }
 
-int Lowering::new_value(int id, const Strides* strides) {
+int Lowering::new_value(int id, const SymbolicStrides* strides) {
   const Instruction& instruction = graph_[id];
   const std::vector<int> kept = kept_axes(instruction);
   ValueInfo value{.dtype = instruction.dtype,
@@ -200,7 +248,11 @@ void Lowering::copy_into(int value, int id) {
 }
 
 void Lowering::request_output(int output) {
-  const auto& [id, strides] = graph_.outputs[output];
+  const graph::Output behind = behind_views(graph_, graph_.outputs[output]);
+  const bool is_computed_there = !target_.gpu && value_of_[behind.instruction] == kAbsent &&
+                                 graph_[behind.instruction].op == Op::Contract &&
+                                 !can_inline(graph_, graph_[behind.instruction]);
+  const auto& [id, strides] = is_computed_there ? behind : graph_.outputs[output];
   const Instruction& instruction = graph_[id];
   const bool is_empty = instruction.shape.numel() == 0;
   const bool is_copy =
@@ -235,7 +287,7 @@ void Lowering::lower_store(int id) {
 void Lowering::lower_to_stage(int id) {
   const Instruction& instruction = graph_[id];
   if (value_of_[id] == kAbsent) {
-    const Strides strides = graph::row_major_strides(instruction.shape);
+    const SymbolicStrides strides = graph::symbolic_row_major_strides(instruction.shape);
     value_of_[id] = new_value(id, instruction.op == Op::Contiguous ? &strides : nullptr);
   }
   const int stage = new_stage(Stage::Kind::Map, value_of_[id]);
@@ -317,6 +369,8 @@ Expr Lowering::load(int id, const Use& where) const {
           .guard = where.guard};
 }
 
-Pipeline lower(const graph::Graph& graph, bool fuse) { return Lowering(graph, fuse).run(); }
+Pipeline lower(const graph::Graph& graph, const Target& target, bool fuse) {
+  return Lowering(graph, target, fuse).run();
+}
 
 }  // namespace frit::schedule

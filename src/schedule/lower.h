@@ -2,6 +2,7 @@
 
 #include "graph/graph.h"
 #include "schedule/stage.h"
+#include "schedule/target.h"
 
 namespace frit::schedule {
 
@@ -14,6 +15,6 @@ namespace frit::schedule {
 ///
 /// The walk goes from consumers to producers, so all the places where an instruction is read, and
 /// with which coordinates, are known when its turn comes. Without `fuse` only views are inlined.
-Pipeline lower(const graph::Graph& graph, bool fuse);
+Pipeline lower(const graph::Graph& graph, const Target& target, bool fuse);
 
 }  // namespace frit::schedule

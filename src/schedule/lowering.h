@@ -9,6 +9,7 @@
 #include "graph/graph.h"
 #include "schedule/inlining.h"
 #include "schedule/stage.h"
+#include "schedule/target.h"
 #include "schedule/views.h"
 
 namespace frit::schedule {
@@ -24,10 +25,13 @@ struct Use {
 
 class Lowering {
  public:
-  Lowering(const graph::Graph& graph, bool fuse)
+  Lowering(const graph::Graph& graph, const Target& target, bool fuse)
       : graph_(graph),
+        target_(target),
         fuse_(fuse),
-        costs_(recomputation_costs(graph)),
+        is_copied_(fuse && !target.gpu ? pads_under_windows(graph)
+                                       : std::vector<bool>(graph.size())),
+        costs_(recomputation_costs(graph, is_copied_)),
         uses_(graph.size()),
         value_of_(graph.size(), kAbsent),
         check_of_(graph.size()) {}
@@ -68,7 +72,7 @@ class Lowering {
 
   // Instructions as stages.
   int input_value(int id);
-  int new_value(int id, const Strides* strides = nullptr);
+  int new_value(int id, const SymbolicStrides* strides = nullptr);
   int new_stage(Stage::Kind kind, int value);
   /// Gives a stage an axis for each extent but those of one, and returns their coordinates.
   Coordinates add_axes(int stage, const Shape& extents, AxisSet* added = nullptr);
@@ -85,8 +89,11 @@ class Lowering {
   void lower_scatter(int id, int stage_id);
 
   const graph::Graph& graph_;
+  const Target& target_;
   const bool fuse_;
+  const std::vector<bool> is_copied_;
   const std::vector<double> costs_;
+  std::vector<bool> reads_memory_;
   Pipeline pipeline_;
   std::vector<Expr> pool_;
   /// For each instruction, its uses and the steps that they reserved.

@@ -40,6 +40,10 @@ class Planner {
                              .input = values_[storage].input,
                              .bytes = values_[storage].bytes(),
                              .first = place});
+      if (Slot& slot = plan_.slots.back(); slot.input == kAbsent && values_[storage].is_constant) {
+        slot.is_folded = true;
+        slot.input = next_input_++;
+      }
     }
     if (plan_.slot_of[value] == kAbsent) {
       plan_.slot_of[value] = plan_.slot_of[storage];
@@ -88,7 +92,7 @@ class Planner {
 
   void lay_out_arena() {
     std::vector<Lifetime> pieces;
-    std::vector<int64_t*> offsets;
+    std::vector<Dim*> offsets;
     for (Slot& slot : plan_.slots) {
       if (slot.is_temporary()) {
         pieces.push_back({slot.bytes, slot.first, slot.last});
@@ -99,14 +103,19 @@ class Planner {
     for (int place = 0; place < std::ssize(clusters_); ++place) {
       Scratch& scratch = plan_.scratch[place];
       scratch.bytes = clusters_[place].scratch_bytes;
-      if (scratch.bytes > Scratch::kMostOnStack) {
-        pieces.push_back({Dim(scratch.bytes) * clusters_[place].estimate.workers, place, place});
+      if (clusters_[place].has_scratch_in_arena) {
+        pieces.push_back({scratch.bytes * clusters_[place].workers() * clusters_[place].needs_arena,
+                          place, place});
         offsets.push_back(&scratch.arena_offset);
       }
     }
     const ArenaLayout layout = assign_offsets(pieces);
     for (size_t piece = 0; piece < pieces.size(); ++piece) {
       *offsets[piece] = layout.offsets[piece];
+    }
+    for (int place = 0; place < std::ssize(clusters_); ++place) {
+      Dim& offset = plan_.scratch[place].arena_offset;
+      offset = (offset - kAbsent) * clusters_[place].needs_arena + kAbsent;
     }
     plan_.arena_bytes = layout.bytes;
     plan_.lower_bound = layout.lower_bound;
@@ -116,6 +125,7 @@ class Planner {
   const std::vector<ValueInfo>& values_;
   std::span<const Cluster> clusters_;
   const graph::Graph& graph_;
+  int next_input_ = static_cast<int>(graph_.inputs.size());
   BufferPlan plan_;
 };
 

@@ -18,9 +18,9 @@ struct Scratch {
   /// Up to this size it lies on the thread's own stack, where it is in cache already.
   static constexpr int64_t kMostOnStack = 64 << 10;
   /// For one worker, and a multiple of kAlignment.
-  int64_t bytes = 0;
+  Dim bytes = 0;
   /// Worker w has the bytes from `arena_offset` + w * `bytes`. It is kAbsent for the stack.
-  int64_t arena_offset = kAbsent;
+  Dim arena_offset = kAbsent;
 };
 
 /// One piece of memory, and the values that occupy it one after another.
@@ -30,8 +30,10 @@ struct Slot {
   /// It is a temporary, in the arena, unless it is an input or an output. It may be both.
   int input = kAbsent;
   int output = kAbsent;
-  int64_t bytes = 0;
-  int64_t arena_offset = kAbsent;
+  Dim bytes = 0;
+  Dim arena_offset = kAbsent;
+  /// Computed from constants, it is kept between runs as a further input, after the graph's.
+  bool is_folded = false;
   /// The first and the last cluster that touch it.
   int first = kAbsent;
   int last = kAbsent;
@@ -45,9 +47,9 @@ struct BufferPlan {
   std::vector<int> slot_of;
   /// For each cluster.
   std::vector<Scratch> scratch;
-  int64_t arena_bytes = 0;
+  Dim arena_bytes = 0;
   /// The peak of live bytes, which no placement can go below.
-  int64_t lower_bound = 0;
+  Dim lower_bound = 0;
 };
 
 /// An output also takes over the memory of a donated input, where it is written in step with the

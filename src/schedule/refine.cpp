@@ -1,5 +1,6 @@
 #include "schedule/refine.h"
 
+#include <algorithm>
 #include <deque>
 #include <utility>
 
@@ -12,11 +13,18 @@ constexpr int kMostAxes = 32;
 struct Split {
   int stage = kAbsent;
   int axis = 0;
-  int64_t inner = 0;
+  Dim inner = 0;
 };
 
 AxisSet with_axis_doubled(AxisSet axes, int axis) {
   return (axes & (bit(axis + 1) - 1)) | (axes >> axis << (axis + 1));
+}
+
+/// Whether two terms move by the same step, as the position of a window and one within it do.
+bool overlaps(const Index& index) {
+  return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
+    return std::ranges::count(index.terms(), term.coefficient, &Index::Term::coefficient) > 1;
+  });
 }
 
 class Refiner {
@@ -43,9 +51,10 @@ class Refiner {
  private:
   bool is_possible(const Split& split) const {
     const Stage& stage = pipeline_.stages[split.stage];
-    const int64_t extent = stage.extents[split.axis];
-    return split.inner > 1 && split.inner < extent && extent % split.inner == 0 &&
-           split.axis != stage.axis && stage.rank() < kMostAxes;
+    const Dim& extent = stage.extents[split.axis];
+    return split.inner != 1 && split.inner != extent && provably_at_most(1, split.inner) &&
+           graph::exact_quotient(extent, split.inner) && split.axis != stage.axis &&
+           stage.rank() < kMostAxes;
   }
 
   /// A split of one of the stage's axes that a division in the index would cut along.
@@ -55,11 +64,11 @@ class Refiner {
       if (atom.kind != Atom::Kind::Divide && atom.kind != Atom::Kind::Modulo) {
         return;
       }
-      const int64_t divisor = atom.right.constant();
+      const Dim& divisor = atom.right.constant();
       for (const auto& [part, coefficient] : atom.left.terms()) {
         if (!found && part->kind == Atom::Kind::Variable && part->variable < kFirstLoaded &&
-            coefficient > 0 && divisor % coefficient == 0 &&
-            atom.left.constant() % divisor < coefficient) {
+            provably_at_most(1, coefficient) && graph::exact_quotient(divisor, coefficient) &&
+            provably_at_most(atom.left.constant() % divisor + 1, coefficient)) {
           const Split split{stage, part->variable, divisor / coefficient};
           found = is_possible(split) ? std::optional(split) : std::nullopt;
         }
@@ -73,11 +82,11 @@ class Refiner {
     const Index& index = load.index[axis];
     const int producer = pipeline_.values[load.value].producer;
     if (producer == kAbsent || fixed_[load.value] || !index.is_affine() ||
-        index.terms().size() < 2) {
+        index.terms().size() < 2 || overlaps(index)) {
       return std::nullopt;
     }
     for (const Index::Term& term : index.terms()) {
-      const Split split{producer, axis, term.coefficient};
+      Split split{producer, axis, term.coefficient};
       if (is_possible(split) && (index / split.inner).is_affine()) {
         return split;
       }
@@ -87,6 +96,11 @@ class Refiner {
 
   std::optional<Split> find_split(int id) const {
     for (const Expr& expr : pipeline_.stages[id].body.exprs) {
+      // No tile lines up with a pinned value, so only its address matters.
+      if (expr.kind == Expr::Kind::Load && pipeline_.values[expr.value].pinned &&
+          pipeline_.address(expr).is_affine()) {
+        continue;
+      }
       for (const std::vector<Index>* list : {&expr.index, &expr.guard}) {
         for (const Index& index : *list) {
           if (const std::optional<Split> split = split_for_division(id, index)) {
@@ -131,14 +145,16 @@ class Refiner {
     pending_.push_back(split.stage);
   }
 
-  static void split_extent(Shape& extents, int axis, int64_t inner) {
+  static void split_extent(Shape& extents, int axis, const Dim& inner) {
     extents[axis] /= inner;
     extents.insert(extents.begin() + axis + 1, inner);
   }
 
-  void split_value(int value, int axis, int64_t inner) {
+  void split_value(int value, int axis, const Dim& inner) {
     split_extent(pipeline_.values[value].shape, axis, inner);
-    pipeline_.values[value].layout->split(axis, inner);
+    if (std::optional<Layout>& layout = pipeline_.values[value].layout) {
+      layout->split(axis, inner);
+    }
     for (const int reader : readers_[value]) {
       for (Expr& expr : pipeline_.stages[reader].body.exprs) {
         if (expr.kind == Expr::Kind::Load && expr.value == value) {

@@ -1,15 +1,32 @@
 #include "schedule/schedule.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "graph/rewrite.h"
 #include "schedule/accumulators.h"
+#include "schedule/cluster_order.h"
+#include "schedule/constants.h"
 #include "schedule/decompose.h"
+#include "schedule/faint_weights.h"
 #include "schedule/fusion.h"
+#include "schedule/gpu/library.h"
+#include "schedule/gpu/long_axes.h"
+#include "schedule/gpu/loops.h"
+#include "schedule/gpu/scatters.h"
+#include "schedule/gpu/staging.h"
+#include "schedule/gpu/tiles.h"
 #include "schedule/in_place.h"
 #include "schedule/layout_choice.h"
 #include "schedule/loops.h"
 #include "schedule/lower.h"
-#include "schedule/refine.h"
+#include "schedule/packing.h"
+#include "schedule/recomputing.h"
+#include "schedule/rescaling.h"
+#include "schedule/skipping.h"
+#include "schedule/stream.h"
 #include "schedule/tiling.h"
+#include "schedule/winograd.h"
 
 namespace frit::schedule {
 namespace {
@@ -18,45 +35,83 @@ namespace {
 /// threads whatever the machine has, so that results do not change with the number of threads.
 constexpr int kNominalThreads = 4;
 
-Pipeline make_stages(const graph::Graph& graph, const Target& target, bool fuse) {
-  Pipeline pipeline = lower(graph, fuse);
-  run_in_place(pipeline, graph);
+using Groups = std::vector<std::vector<int>>;
+
+/// Returns the sets of stages that are meant to be one cluster each.
+Groups make_stages(Schedule& schedule, bool fuse) {
+  const Target& target = schedule.target;
+  Pipeline& pipeline = schedule.pipeline = lower(schedule.graph, target, fuse);
+  run_in_place(pipeline, schedule.graph);
+  Groups groups = fuse && !target.gpu ? recompute_huge_values(pipeline) : Groups();
+  mark_constants(pipeline);
   choose_layouts(pipeline, target);
-  refine_axes(pipeline);
+  if (target.gpu) {
+    gpu::choose_library_calls(pipeline, target, fuse);
+    gpu::relax_scatters(pipeline);
+  }
   for (const int stage : pipeline.order) {
     choose_loops(pipeline, stage, target);
   }
-  if (fuse) {
-    separate_transposes(pipeline, target);
+  if (fuse && target.gpu) {
+    gpu::separate_transposes(pipeline);
+  } else if (fuse) {
+    pack_constants(pipeline, target);
+    separate_steps(pipeline, target);
   }
-  return pipeline;
+  mark_constants(pipeline);
+  std::ranges::copy(stages_of_streams(pipeline, target), std::back_inserter(groups));
+  return groups;
 }
 
-void make_clusters(Schedule& schedule, bool fuse) {
+void make_clusters(Schedule& schedule, Groups groups, bool fuse) {
   Target nominal = schedule.target;
   nominal.threads = kNominalThreads;
   schedule.clusters = single_clusters(Dataflow(schedule.pipeline), nominal);
   // The second round lets the stages that combine partial results join their consumers.
   for (int round = 0; round < 2; ++round) {
     if (fuse) {
-      schedule.refusals = merge_clusters(Dataflow(schedule.pipeline), nominal, schedule.clusters);
+      schedule.refusals = merge_clusters(Dataflow(schedule.pipeline), nominal, schedule.clusters,
+                                         std::exchange(groups, {}));
     }
     if (!split_accumulators(schedule.pipeline, schedule.clusters, nominal)) {
-      return;
+      break;
     }
   }
+  if (fuse) {
+    pack_ahead(schedule.pipeline, schedule.clusters, nominal);
+  }
+  const Dataflow flow(schedule.pipeline);
+  delay_growth(flow, schedule.clusters);
+  if (!schedule.target.gpu) {
+    for (Cluster& cluster : schedule.clusters) {
+      fit_to_threads(flow, cluster, schedule.target);
+    }
+  }
+  rescale_streams(schedule.pipeline, schedule.clusters, nominal);
 }
 
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse) {
   Schedule schedule{.target = target, .graph = decompose(graph::simplify(graph))};
-  schedule.pipeline = make_stages(schedule.graph, target, fuse);
-  make_clusters(schedule, fuse);
+  if (target.gpu) {
+    schedule.graph = gpu::split_long_axes(schedule.graph);
+  } else if (fuse) {
+    schedule.graph = use_winograd(drop_faint_weights(schedule.graph));
+  }
+  schedule.graph = graph::shallow_results_first(std::move(schedule.graph));
+  make_clusters(schedule, make_stages(schedule, fuse), fuse);
+  gpu::stage_rereads(schedule.pipeline, schedule.clusters);
   const Dataflow flow(schedule.pipeline);
   for (Cluster& cluster : schedule.clusters) {
-    fit_to_threads(flow, cluster, target);
-    place_scratch(flow, cluster, target);
+    if (target.gpu) {
+      gpu::place_scratch(flow, cluster, *target.gpu);
+    } else {
+      place_scratch(flow, cluster);
+    }
+  }
+  if (fuse) {
+    skip_masked(schedule.pipeline, schedule.clusters, target);
   }
   schedule.plan = plan_buffers(flow, schedule.clusters, schedule.graph);
   return schedule;

@@ -32,7 +32,7 @@ AxisSet Body::axes_of(const Index& index) const {
   return axes & ~kAnyLoaded;
 }
 
-std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
+std::optional<Dim> Body::exact_stride(const Index& index, int axis) const {
   bool loaded = false;
   if ((index.axes() & kAnyLoaded) != 0) {
     index.for_each_atom([&](const Atom& atom) {
@@ -40,8 +40,22 @@ std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
           atom.variable >= kFirstLoaded && has(exprs[atom.variable - kFirstLoaded].axes, axis);
     });
   }
-  const std::optional<Dim> stride = index.stride(axis);
-  return stride && !loaded ? std::optional(stride->value()) : std::nullopt;
+  return loaded ? std::nullopt : index.stride(axis);
+}
+
+std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
+  const std::optional<Dim> stride = exact_stride(index, axis);
+  return stride && stride->is_constant() ? std::optional(stride->value()) : std::nullopt;
+}
+
+std::optional<int64_t> Body::typical_stride(const Index& index, int axis) const {
+  constexpr int64_t kLeastSymbolic = 4;
+  const std::optional<Dim> stride = exact_stride(index, axis);
+  if (!stride) {
+    return std::nullopt;
+  }
+  return stride->is_constant() ? stride->value()
+                               : std::max(std::abs(typical(*stride)), kLeastSymbolic);
 }
 
 int Body::arithmetic_cost() const {
@@ -112,13 +126,13 @@ std::vector<Index> Stage::destination() const {
 double Stage::points(AxisSet axes) const {
   double points = 1;
   for (int each = 0; each < rank(); ++each) {
-    points *= has(axes, each) ? static_cast<double>(extents[each].value()) : 1;
+    points *= has(axes, each) ? static_cast<double>(typical(extents[each])) : 1;
   }
   return points;
 }
 
 AxisSet Stage::independent_axes() const {
-  if (kind != Kind::Scatter) {
+  if (kind != Kind::Scatter || is_unordered) {
     return (bit(rank()) - 1) & ~reduced & ~(axis == kAbsent ? 0 : bit(axis));
   }
   AxisSet independent = 0;

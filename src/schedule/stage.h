@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/op.h"
+#include "schedule/gpu/product.h"
 #include "schedule/layout.h"
 
 namespace frit::schedule {
@@ -31,7 +32,7 @@ struct Expr {
   graph::Op op = graph::Op::Constant;
   std::vector<int> operands = {};
   graph::Bits bits = 0;
-  /// For Load, a value. For Check, a place in `Pipeline::checks`.
+  /// For Load, a value. For Check, a place in `Pipeline::checks`, unless it cannot fail.
   int value = kAbsent;
   std::vector<Index> index = {};
   /// Holds where none of these is negative.
@@ -52,7 +53,11 @@ struct Body {
   /// The axes that an index varies with, through loaded values too.
   AxisSet axes_of(const Index& index) const;
   /// As Index::stride, but a loaded value that varies with the axis has no stride either.
+  std::optional<Dim> exact_stride(const Index& index, int axis) const;
+  /// The same, if it is a constant.
   std::optional<int64_t> stride_of(const Index& index, int axis) const;
+  /// The same for estimates, where a symbolic stride counts as a typical one, and never as short.
+  std::optional<int64_t> typical_stride(const Index& index, int axis) const;
   /// Rough time for one vector of everything but loads, where an addition takes 1.
   int arithmetic_cost() const;
 };
@@ -79,6 +84,17 @@ class BodyCopier {
 /// Replaces axes in every index of an expression.
 void substitute_axes(Expr& expr, const Index::Replacement& replacement);
 
+/// The part of a contraction's result that is held in registers: `rows` by `vectors` of `lanes`.
+struct RegisterTile {
+  int rows = 1;
+  int vectors = 1;
+  int lanes = 1;
+  /// How many terms are added between loading the tile and storing it.
+  int64_t depth = 1;
+
+  int columns() const { return vectors * lanes; }
+};
+
 /// How the points of a stage are walked.
 struct Loops {
   /// Outermost first, without axes of one element. The vector axis, if there is one, is the last.
@@ -91,8 +107,15 @@ struct Loops {
   int interleaved_axis = kAbsent;
   /// A reduction works on several positions of this axis at once, since they share an operand.
   int jammed_axis = kAbsent;
-  /// For a Contract, the cost of packing one element of each operand.
+  /// For a Contract: whether each operand is read where it lies, or else the cost of packing one
+  /// element of it.
+  std::array<bool, 2> reads_in_place = {};
   std::array<double, 2> packing_costs = {};
+  /// A stage of its own could pack the right operand.
+  bool can_pack_ahead = false;
+  /// The panel of the left operand is contiguous along the rows, and not along the terms.
+  bool packs_rows_inner = false;
+  RegisterTile tile = {};
   /// Rough time for one point, where adding two vectors takes 1.
   double cost_per_point = 0;
 };
@@ -125,9 +148,14 @@ struct Stage {
   std::vector<int> checks = {};
   /// A reduction may leave a partial result for each `chunk` positions of `axis`, on a last axis of
   /// its value.
-  int64_t chunk = 0;
+  Dim chunk = 0;
   /// A reduction that is never split into partial results, as it combines such results itself.
   bool combines_partials = false;
+  /// A scatter whose points may run in any order. It combines atomically, or else results[1] says
+  /// whether a point is the last to write its element.
+  bool is_unordered = false;
+  /// A library computes this Contract. Its results are the loads of left, right and perhaps bias.
+  std::optional<MatrixProduct> product = std::nullopt;
   /// The graph's instructions that it computes.
   std::vector<int> instructions = {};
 
@@ -137,7 +165,7 @@ struct Stage {
   Index position(int of_axis) const { return Index::axis(of_axis, extents[of_axis]); }
   /// The coordinates in the value that each point writes.
   std::vector<Index> destination() const;
-  /// How many points there are along some of the axes.
+  /// How many points there typically are along some of the axes.
   double points(AxisSet axes = ~AxisSet{0}) const;
   /// The axes along which points write different elements, whatever the other axes do.
   AxisSet independent_axes() const;
@@ -165,6 +193,10 @@ struct ValueInfo {
   int replaces = kAbsent;
   /// For a store, the input that it must end up in.
   int stored_to = kAbsent;
+  /// It is the same in every run.
+  bool is_constant = false;
+  /// It is the right operand of a contraction, in vectors whose terms lie one after another.
+  bool is_packed = false;
 
   Dim bytes() const { return shape.numel() * size_of(dtype); }
 };

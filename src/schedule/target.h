@@ -1,12 +1,33 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace frit::schedule {
 
+/// An NVIDIA GPU. The defaults are an H100's.
+struct Gpu {
+  static constexpr int kWarp = 32;
+  /// The widest access of one thread, which must be aligned to its size.
+  static constexpr int kVectorBytes = 16;
+
+  /// The compute capability: 90 for sm_90.
+  int architecture = 90;
+  int multiprocessors = 132;
+  int threads_per_multiprocessor = 2048;
+  /// The most shared memory that one block can ask for, which is about what a multiprocessor has.
+  int64_t shared_bytes = 227 << 10;
+  int64_t l2_bytes = 50 << 20;
+  /// Whether large matrix products may go to cuBLASLt.
+  bool has_library = true;
+};
+
 /// All that scheduling and code generation know about a machine.
 struct Target {
+  /// With a GPU, what describes a CPU goes unused.
+  std::optional<Gpu> gpu = std::nullopt;
+
   /// For LLVM.
   std::string triple = "x86_64-unknown-linux-gnu";
   std::string cpu = "x86-64-v3";
@@ -22,6 +43,9 @@ struct Target {
   /// Data caches that one core has to itself.
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
+  /// The shared cache is almost as slow to answer as memory, as on the mesh of Intel's servers. All
+  /// that lies beyond the core's own caches is then prefetched, and into the first.
+  bool has_distant_shared_cache = false;
   int threads = 1;
 
   /// Lanes in a vector of 32-bit elements.

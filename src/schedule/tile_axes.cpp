@@ -9,35 +9,47 @@ namespace {
 
 /// A wider halo would mostly recompute its neighbours' tiles.
 constexpr int64_t kWidestHalo = 64;
+/// Strides multiply from one stage to the next, and this keeps their product small.
+constexpr int64_t kMostScale = 64;
 
 /// A consumer's axis and a producer's, as places in the list of all the members' axes.
 struct Tie {
   int consumer = 0;
   int producer = 0;
-  int64_t low = 0;
-  int64_t high = 0;
+  Span read;
 };
 
-/// Reads an index as one axis plus a halo.
-std::optional<Span> as_axis_with_halo(const Stage& stage, const Index& index) {
+/// Reads an index as a multiple of one axis, plus a halo.
+std::optional<Span> as_axis_with_halo(const Stage& stage, const Index& index, int64_t most_scale) {
   int axis = kAbsent;
+  int64_t scale = 1;
+  const auto reach = [&](int of, int64_t step) {
+    return static_cast<double>(step) * (stage.points(bit(of)) - 1);
+  };
   for (const auto& [atom, coefficient] : index.terms()) {
-    if (atom->kind == Atom::Kind::Variable && atom->variable < kFirstLoaded && coefficient == 1 &&
-        (axis == kAbsent || stage.extents[atom->variable] > stage.extents[axis])) {
+    if (atom->kind == Atom::Kind::Variable && atom->variable < kFirstLoaded &&
+        coefficient.is_constant() && coefficient >= 1 && coefficient <= most_scale &&
+        (axis == kAbsent || reach(atom->variable, coefficient) > reach(axis, scale))) {
       axis = atom->variable;
+      scale = coefficient;
     }
   }
   if (axis == kAbsent) {
     return std::nullopt;
   }
-  const Range halo = (index - stage.position(axis)).range();
-  return halo.high - halo.low <= kWidestHalo ? std::optional(Span{axis, halo.low, halo.high})
-                                             : std::nullopt;
+  const Range halo = (index - stage.position(axis) * scale).range();
+  return halo.low.is_constant() && halo.high.is_constant() && halo.high - halo.low <= kWidestHalo
+             ? std::optional(Span{axis, halo.low, halo.high, scale})
+             : std::nullopt;
 }
 
 class AxisClasses {
  public:
-  AxisClasses(const Dataflow& flow, std::span<const int> stages) : flow_(flow) {
+  AxisClasses(const Dataflow& flow, std::span<const int> stages, const Target& target)
+      : flow_(flow), is_for_gpu_(target.gpu.has_value()) {
+    if (flow.samples.empty()) {
+      cluster_.stream = find_stream(flow.pipeline, stages, target);
+    }
     for (const int id : stages) {
       const auto member = static_cast<int>(cluster_.members.size());
       cluster_.members.push_back({.stage = id, .home = home_of(id, stages)});
@@ -56,6 +68,9 @@ class AxisClasses {
       tie_to_siblings(member);
     }
     spread_halos();
+    if (cluster_.stream && !admit(*cluster_.stream)) {
+      cluster_.stream.reset();
+    }
     for (int member = 0; member < size(); ++member) {
       judge_axes(member);
     }
@@ -79,8 +94,9 @@ class AxisClasses {
     // These hold for a class, at its root.
     uint32_t members = 0;
     const char* obstacle = nullptr;
-    int64_t extent = 0;
+    Dim extent = 0;
     bool reduces = false;
+    bool streams = false;
     int tile_axis = kAbsent;
   };
 
@@ -139,10 +155,9 @@ class AxisClasses {
         const bool scatters = stage(producer).kind == Stage::Kind::Scatter;
         for (int axis = 0; axis < std::ssize(load.index) && !scatters; ++axis) {
           const int produced = first_axis_[producer] + axis;
-          if (const std::optional<Span> read =
-                  as_axis_with_halo(stage(consumer), load.index[axis])) {
-            ties_.push_back(
-                {first_axis_[consumer] + read->tile_axis, produced, read->low, read->high});
+          if (const std::optional<Span> read = as_axis_with_halo(stage(consumer), load.index[axis],
+                                                                 is_for_gpu_ ? 1 : kMostScale)) {
+            ties_.push_back({first_axis_[consumer] + read->tile_axis, produced, *read});
             unite(ties_.back().consumer, produced);
           } else {
             forbid(produced, "a consumer reads outside its own tile");
@@ -187,13 +202,79 @@ class AxisClasses {
         }
       }
     }
-    for (const Tie& tie : std::views::reverse(ties_)) {
-      const Span asked = axes_[tie.consumer].halo.value_or(Span{});
-      const Span needed{.low = asked.low + tie.low, .high = asked.high + tie.high};
-      const Span known = axes_[tie.producer].halo.value_or(needed);
-      axes_[tie.producer].halo =
-          Span{.low = std::min(known.low, needed.low), .high = std::max(known.high, needed.high)};
+    for (const auto& [consumer, producer, read] : std::views::reverse(ties_)) {
+      const Span asked = axes_[consumer].halo.value_or(Span{});
+      const Span needed{.low = asked.low * read.scale + read.low,
+                        .high = asked.high * read.scale + read.high,
+                        .scale = asked.scale * read.scale};
+      const Span known = axes_[producer].halo.value_or(needed);
+      if (known.scale != needed.scale || needed.scale > kMostScale) {
+        forbid(producer, "it is read with different strides");
+        continue;
+      }
+      axes_[producer].halo = Span{.low = std::min(known.low, needed.low),
+                                  .high = std::max(known.high, needed.high),
+                                  .scale = known.scale};
     }
+  }
+
+  /// The class of one of a stage's axes.
+  Axis& root_of(int id, int axis) {
+    const auto member = std::ranges::find(cluster_.members, id, &Member::stage);
+    return root(first_axis_[member - cluster_.members.begin()] + axis);
+  }
+
+  /// The members that lack the class, and that none with it needs, run after its last tile.
+  void find_turns(const Axis& along) {
+    for (int member = size() - 1; member >= 0; --member) {
+      bool walks = (along.members >> member & 1U) != 0;
+      for (int later = member + 1; later < size(); ++later) {
+        walks |=
+            cluster_.members[later].turn != Turn::Last && stage(later).loads(stage(member).value);
+      }
+      cluster_.members[member].turn = walks ? Turn::EachTile : Turn::Last;
+    }
+  }
+
+  /// A member that runs in each tile must be in step with the peak. It may write a slot again and
+  /// again, but not one that could be the memory of an input.
+  bool can_walk(int member, const Stream& stream, const Axis& along, const Dim& extent) {
+    const Member& walker = cluster_.members[member];
+    const bool is_running = walker.stage == stream.peak ||
+                            std::ranges::count(stream.sums, walker.stage, &Stream::Sum::stage) != 0;
+    const bool is_of_rows =
+        (along.members >> member & 1U) == 0 &&
+        std::ranges::none_of(flow_.dependencies[walker.stage], [&](const Dependency& access) {
+          return flow_.pipeline.values[access.value].input != kAbsent;
+        });
+    const int value = stage(member).value;
+    bool can = std::ranges::count(stream.waiting, walker.stage) == 0 &&
+               flow_.storage[value] == value &&
+               (is_running || is_of_rows || walker.home == Home::Tile);
+    for (int axis = 0; axis < stage(member).rank(); ++axis) {
+      const int id = first_axis_[member] + axis;
+      can &= !axes_[id].halo.value_or(Span{}).has_halo() &&
+             (&root(id) != &along || (stage(member).extents[axis] == extent &&
+                                      (is_running || has(stage(member).independent_axes(), axis))));
+    }
+    return can;
+  }
+
+  /// Marks the class of the stream's rows, if it can be cut.
+  bool admit(const Stream& stream) {
+    const Stage& peak = flow_.pipeline.stages[stream.peak];
+    Axis& along = root_of(stream.peak, peak.rank() - 1);
+    bool can = along.obstacle == nullptr && std::ranges::all_of(stream.walking, [&](auto& each) {
+                 return &root_of(each.first, each.second) == &along;
+               });
+    find_turns(along);
+    for (int member = 0; member < size(); ++member) {
+      can &= cluster_.members[member].turn == Turn::Last ||
+             can_walk(member, stream, along, peak.extents.back());
+    }
+    along.reduces = along.streams = can;
+    along.extent = can ? peak.extents.back() : Dim(0);
+    return can;
   }
 
   void judge_axes(int member) {
@@ -202,14 +283,19 @@ class AxisClasses {
     const bool can_accumulate = !judged.combines_partials && (consumed_ >> member & 1U) == 0;
     for (int axis = 0; axis < judged.rank(); ++axis) {
       const int id = first_axis_[member] + axis;
+      if (root(id).streams) {
+        continue;
+      }
       if (has(judged.reduced, axis) && can_accumulate) {
         root(id).reduces = true;
       } else if (!has(judged.independent_axes(), axis)) {
         forbid(id, has(judged.reduced, axis) ? "a consumer needs the whole of a reduction over it"
                                              : "its positions depend on each other");
       }
-      if (axes_[id].halo.value_or(Span{}).has_halo() &&
-          (in_slot || judged.kind == Stage::Kind::Contract)) {
+      // A contraction's vectors start at multiples of their length.
+      const bool is_aligned =
+          judged.kind == Stage::Kind::Contract && (is_for_gpu_ || has(judged.columns, axis));
+      if (axes_[id].halo.value_or(Span{}).has_halo() && (in_slot || is_aligned)) {
         forbid(id, "a consumer reads outside its own tile");
       }
       if (in_slot && root(id).extent == 0) {
@@ -219,7 +305,7 @@ class AxisClasses {
       }
     }
     for (int id = 0; in_slot && id < std::ssize(axes_); ++id) {
-      if ((root(id).members >> member & 1U) == 0) {
+      if ((root(id).members >> member & 1U) == 0 && !root(id).streams) {
         forbid(id, "one of the results does not vary along it");
       }
     }
@@ -227,14 +313,20 @@ class AxisClasses {
 
   /// The last member's loops give the order, so that tasks walk its memory from start to end.
   void collect() {
-    for (const int axis : stage(size() - 1).loops.order) {
-      Axis& found = root(first_axis_.back() + axis);
-      if (found.obstacle == nullptr) {
+    const auto add = [&](Axis& found) {
+      if (found.obstacle != nullptr) {
+        cluster_.obstacle = cluster_.obstacle.empty() ? found.obstacle : cluster_.obstacle;
+      } else if (found.tile_axis == kAbsent) {
         found.tile_axis = static_cast<int>(cluster_.axes.size());
-        cluster_.axes.push_back({found.extent, found.extent, found.extent, 1, found.reduces});
-      } else if (cluster_.obstacle.empty()) {
-        cluster_.obstacle = found.obstacle;
+        cluster_.axes.push_back(
+            {found.extent, found.extent, found.extent, 1, found.reduces, found.streams});
       }
+    };
+    for (const int axis : stage(size() - 1).loops.order) {
+      add(root(first_axis_.back() + axis));
+    }
+    if (const auto along = std::ranges::find_if(axes_, &Axis::streams); along != axes_.end()) {
+      add(*along);
     }
     for (int member = 0; member < size(); ++member) {
       for (int axis = 0; axis < stage(member).rank(); ++axis) {
@@ -260,6 +352,7 @@ class AxisClasses {
   }
 
   const Dataflow& flow_;
+  const bool is_for_gpu_;
   Cluster cluster_;
   std::vector<Axis> axes_;
   std::vector<int> first_axis_;
@@ -270,8 +363,8 @@ class AxisClasses {
 
 }  // namespace
 
-Cluster find_tile_axes(const Dataflow& flow, std::span<const int> stages) {
-  return AxisClasses(flow, stages).find();
+Cluster find_tile_axes(const Dataflow& flow, std::span<const int> stages, const Target& target) {
+  return AxisClasses(flow, stages, target).find();
 }
 
 bool can_overwrite(const Dataflow& flow, const Cluster& cluster, const Member& writer,

@@ -26,7 +26,8 @@ void place(Source& source, int axis, const Index& position, const Dim& extent, i
 }
 
 /// Groups of axes with the same number of elements on both sides are reshaped one by one, so that a
-/// coordinate which a guard lets out of its range cannot carry into another group.
+/// coordinate which a guard lets out of its range cannot carry into another group. Where symbols
+/// hide that the numbers are the same, the last group takes all the rest.
 Coordinates reshape_source(const Shape& to, const Shape& from, const Coordinates& coordinates) {
   Coordinates source;
   int next = 0;
@@ -34,7 +35,7 @@ Coordinates reshape_source(const Shape& to, const Shape& from, const Coordinates
     Shape group{from[axis++]};
     Dim covered = 1;
     Index position;
-    while (covered != group.numel()) {
+    while (covered != group.numel() && (axis < from.rank() || next < to.rank())) {
       if (axis == from.rank() ||
           (next < to.rank() && graph::provably_at_most(covered, group.numel()))) {
         position = position * to[next] + (to[next] == 1 ? Index() : coordinates[next]);

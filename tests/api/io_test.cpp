@@ -1,7 +1,9 @@
 // Tensors as files and as text.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cmath>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -13,7 +15,9 @@ namespace frit::test::loops {
 namespace {
 
 using namespace std::string_literals;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Pair;
 
 /// Bytes of a file, and words that the error for them must hold.
 using BrokenFiles = std::vector<std::pair<std::string, std::string>>;
@@ -122,8 +126,11 @@ TEST_F(Files, BrokenNpyIsRefused) {
                                {npy("{}", "", 4), "version 4"},
                                {npy("{'descr': '<f4'}"), "it lacks"},
                                {npy("{'descr"), "the header is damaged"},
-                               {npy("{'size': 1}"), "unknown key 'size'"},
-                               {npy_of("'<c8'", "()"), "'<c8' is not supported"},
+                               {npy("{'size': 1}"), "unknown key \"size\""},
+                               {npy_of("'<c8'", "()"), "\"<c8\" is not supported"},
+                               {npy_of("'\x1b\xff" + std::string(300, 'x') + "'", "()"),
+                                R"("\x1b\xff)" + std::string(198, 'x') + "\"... is"},
+                               {npy(std::string(1'000'001, ' '), "", 2), "above the limit of 1 MB"},
                                {npy_of("[('a', '<f4')]", "()"), "structured dtypes"},
                                {npy_of("'<f4'", "(3,)"), "the array takes 12 bytes"},
                                {npy_of("'<f4'", "(-1,)"), "negative size"},
@@ -162,27 +169,74 @@ TEST_F(Files, SafetensorsAreMappedInPlaceAndNeverWritten) {
   EXPECT_EQ(contents(), bytes);
 }
 
+TEST_F(Files, UnalignedSafetensorsComputeAsAlignedOnesDo) {
+  const Tensor aligned = random_input({48, 64});
+  std::string header = "{" + entry("x", "F32", "[48, 64]", "[0, 12288]") + "}";
+  header.resize(81, ' ');
+  const std::string data(static_cast<const char*>(aligned.raw_data()), 12288);
+  const Tensor unaligned = load_safetensors(holding(safetensors(header, data))).at("x");
+  const auto work = [](const Tensor& x) { return matmul(transpose(x), x) + sum(x * x, 0); };
+  EXPECT_THAT(work(unaligned), IsIdenticalTo(work(aligned)));
+}
+
+TEST_F(Files, AnIndexGivesWhatItListsFromTheShardsBesideIt) {
+  save_safetensors(folder / "one", {{"a", tensor({1})}, {"b", tensor({0})}, {"c", tensor({3})}});
+  save_safetensors(folder / "two", {{"b", tensor({2})}, {"unlisted", tensor({0})}});
+  create_directory(folder / "blobs");
+  std::ofstream(folder / "blobs" / "hash") << R"({"metadata": {"total_size": 12, "format": "pt"},
+      "weight_map": {"a": "one", "b": "two", "c": "one"}})";
+  path = folder / "model.safetensors.index.json";
+  create_symlink(folder / "blobs" / "hash", path);
+  EXPECT_THAT(
+      load_safetensors(path),
+      ElementsAre(Pair("a", HasValues({1})), Pair("b", HasValues({2})), Pair("c", HasValues({3}))));
+  EXPECT_THAT(load_safetensors_metadata(path),
+              ElementsAre(Pair("format", "pt"), Pair("total_size", "12")));
+  expect_each_truncation_refused(load_safetensors);
+}
+
+TEST_F(Files, BrokenIndicesAreRefused) {
+  const auto listing = [](const std::string& shard) {
+    return R"({"weight_map": {"a": )" + shard + "}}";
+  };
+  save_safetensors(folder / "other", {{"b", tensor({1})}});
+  path = folder / "index.json";
+  expect_refused(load_safetensors,
+                 {
+                     {"<!DOCTYPE html>", "not a JSON object"},
+                     {R"({"model_type": "gpt2"})", "has no \"weight_map\""},
+                     {listing("1"), "beside the index, not number"},
+                     {listing(R"("../other")"), "beside the index"},
+                     {listing(R"("other\u0000")"), "beside the index"},
+                     {listing(R"("missing")"), "missing\": cannot open the file"},
+                     {listing(R"("index.json")"), "is not a safetensors file"},
+                     {listing(R"("other")"), R"("a" is not in its shard "other")"},
+                 });
+}
+
 TEST_F(Files, BrokenSafetensorsAreRefused) {
   const auto with = [](const std::string& entries) {
     return safetensors("{" + entries + "}", "12345678");
   };
   const std::string good = entry("a", "F32", "[2]", "[0, 8]");
-  expect_refused(load_safetensors,
-                 {
-                     {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
-                     {"<!DOCTYPE html>", "is not a safetensors file"},
-                     {safetensors("{"), "not a JSON object"},
-                     {safetensors(std::string(1000, '[')), "nests more than"},
-                     {with(R"("a": 1)"), "lacks a valid"},
-                     {with(entry("a", "F32", "[-2]", "[0, 8]")), "lacks a valid"},
-                     {with(entry("a", "U64", "[1]", "[0, 8]")), "U64 of \"a\" is not supported"},
-                     {with(entry("a", "F32", "[3]", "[0, 8]")), "takes 12 bytes"},
-                     {with(entry("a", "F32", "[2]", "[8, 0]")), "from 8 to 0"},
-                     {with(entry("a", "U8", "[4294967296, 4294967296]", "[0, 0]")), "overflows"},
-                     {with(entry("a", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
-                     {with(good + "," + entry("b", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
-                     {with(entry("a", "F32", "[1]", "[0, 4]")), "4 bytes follow"},
-                 });
+  expect_refused(
+      load_safetensors,
+      {
+          {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
+          {"<!DOCTYPE html>", "is not a safetensors file"},
+          {"PK\3\4\0\0\10\10"s, "such as torch.save writes"},
+          {safetensors("{"), "not a JSON object"},
+          {safetensors(std::string(1000, '[')), "nests more than"},
+          {with(R"("a": 1)"), "lacks a valid"},
+          {with(entry("a", "F32", "[-2]", "[0, 8]")), "lacks a valid"},
+          {with(entry("a", "U64", "[1]", "[0, 8]")), "\"U64\" of \"a\" is not supported"},
+          {with(entry("a", "F32", "[3]", "[0, 8]")), "takes 12 bytes"},
+          {with(entry("a", "F32", "[2]", "[8, 0]")), "from 8 to 0"},
+          {with(entry("a", "U8", "[4294967296, 4294967296]", "[0, 0]")), "overflows"},
+          {with(entry("a", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+          {with(good + "," + entry("b", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+          {with(entry("a", "F32", "[1]", "[0, 4]")), "4 bytes follow"},
+      });
   expect_refused(load_safetensors_metadata,
                  {{safetensors(R"({"__metadata__": {"a": 1}})"), "not an object of strings"}});
   holding(with(good));
@@ -198,6 +252,22 @@ TEST_F(Files, SavingLeavesLoadedTensorsAndOnFailureTheOldFile) {
   const Tensor bad = take(old, tensor({5}));
   EXPECT_THAT([&] { save_safetensors(path, {{"x", bad}}); }, ThrowsIndexError());
   EXPECT_THAT(load_safetensors(path).at("x"), HasValues({10, 20}));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+}
+
+TEST_F(Files, ASaveThatRunsOutOfRoomLeavesTheOldFile) {
+  const Tensor large = tensor(std::vector<float>(1000));
+  holding("old");
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{1000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  expect_refusals({{[&] { save_npy(path, large); }, "File too large"},
+                   {[&] { save_safetensors(path, {{"x", large}}); }, "File too large"}});
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_EQ(contents(), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 

@@ -1,8 +1,11 @@
-/// Every core op against the reference evaluator, over dtypes, layouts, broadcasts and sizes.
+/// Every core op against the reference evaluator, over dtypes, layouts, broadcasts and sizes, and
+/// its gradient against finite differences.
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
+#include "finite_differences.h"
 #include "frit/frit.h"
 #include "graph/fail.h"
 #include "support/support.h"
@@ -287,6 +290,42 @@ TEST_P(OpsBySize, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Table, OpsBySize,
                          testing::Values(0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33),
                          testing::PrintToStringParamName());
+
+/// Operands from the first of some ranges in which all of the function's results are finite.
+Tensors inputs_in_domain(const Function& function) {
+  Tensors inputs;
+  for (const auto& [low, high] : {std::pair(-2.0, 2.0), {-0.9, 0.9}, {0.2, 2.0}, {1.1, 3.0}}) {
+    inputs = {random_input({3, 6}, DType::Float64, {.low = low, .high = high}),
+              random_input({6}, DType::Float64, {.low = low, .high = high})};
+    if (std::ranges::all_of(values_of(function(inputs)),
+                            [](double x) { return std::isfinite(x); })) {
+      break;
+    }
+  }
+  return inputs;
+}
+
+TEST(OpGradients, MatchFiniteDifferences) {
+  const Tensor indices = random_input({3, 6}, DType::Int64, {.low = 0, .high = 5});
+  for (const Row& row : kOps) {
+    if (!accepts(row.takes, DType::Float64)) {
+      continue;
+    }
+    SCOPED_TRACE(row.name);
+    const Function function = [&](const Tensors& x) { return row.apply({x[0], x[1], indices}); };
+    const Tensor any = zeros({3, 6}, DType::Float64);
+    const DType dtype = function({any, any}).dtype();
+    if (!is_floating(dtype)) {
+      EXPECT_THAT([&] { vjp(function, Tensors{any, any}); }, ThrowsError("only floating"));
+      continue;
+    }
+    const Tensors inputs = inputs_in_domain(function);
+    EXPECT_TRUE(has_right_gradient(function, inputs));
+    if (dtype == DType::Float64) {
+      EXPECT_TRUE(has_right_gradient(derivative_of(function), inputs)) << "second derivative";
+    }
+  }
+}
 
 }  // namespace
 }  // namespace frit::test

@@ -120,6 +120,21 @@ TEST(Products, EinsumFollowsItsEquation) {
   }
 }
 
+TEST(Products, EinsumTakesTheDiagonalsOfLettersRepeatedInAnyOrder) {
+  const Tensor x = whole({2, 2, 2, 2, 2});
+  for (const Index& letters : indices_of({3, 3, 3, 3, 3})) {
+    std::string equation;
+    std::string output;
+    for (const int64_t letter : letters) {
+      const char name = "ijk"[letter];
+      output.append(equation.find(name) == std::string::npos ? 1 : 0, name);
+      equation.push_back(name);
+    }
+    equation.append("->").append(output);
+    EXPECT_THAT(einsum(equation, x), sums_products(equation, {x})) << equation;
+  }
+}
+
 TEST(Products, KeepThePromotedDType) {
   for (const DType dtype : {DType::Int32, DType::Int64, DType::BFloat16, DType::Float64}) {
     const Tensor a = whole({3, 5}, dtype);
@@ -146,6 +161,7 @@ TEST(Products, RefuseMisuse) {
       {[&] { tensordot(a, a, {0, 1}, {0}); }, "do not pair up"},
       {[&] { einsum("i1->i", a); }, "cannot read"},
       {[&] { einsum("ij,jk", a); }, "takes 2 operands, not 1"},
+      {[] { einsum(std::string(64, ','), std::vector(65, tensor(1))); }, "at most 64 operands"},
       {[&] { einsum("ijk", a); }, "name 3 axes"},
       {[&] { einsum("ii", a); }, "must be equal"},
       {[&] { einsum("ij,jk", a, a); }, "'j' has size 2"},

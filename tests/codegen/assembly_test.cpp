@@ -52,10 +52,15 @@ class Assembly : public testing::TestWithParam<InstructionSet> {
                                  codegen::cpu::Format::Assembly);
   }
 
-  /// The first kernel that computing the tensor launches.
+  /// The kernels that computing the tensor launches.
   std::string assemble(const Tensor& y) const {
-    return codegen::cpu::compile(codegen::generate(schedule_of({y}, target_)).launches[0].kernel,
-                                 "kernel", target_, codegen::cpu::Format::Assembly);
+    const codegen::Executable executable = codegen::generate(schedule_of({y}, target_));
+    std::string text;
+    for (const codegen::Launch& launch : executable.launches) {
+      text +=
+          codegen::cpu::compile(launch.kernel, "kernel", target_, codegen::cpu::Format::Assembly);
+    }
+    return text;
   }
 
   /// A loop of one unary op, whose last vector may be partial.
@@ -99,10 +104,9 @@ TEST_P(Assembly, LibraryCallsNameTheTargetsVariant) {
               HasSubstr(GetParam().float64_exp));
 }
 
-TEST_P(Assembly, AMatmulTileStaysInRegisters) {
-  const std::string text = assemble(linear(placeholder({500, 333}), placeholder({777, 333})));
-  const std::regex multiply_add(GetParam().multiply_add);
-  // The loop over the terms is the block between two labels that multiplies most.
+/// The block between two labels that multiplies most, and how often it does.
+std::pair<std::string, std::ptrdiff_t> busiest_block(const std::string& text, const char* pattern) {
+  const std::regex multiply_add(pattern);
   std::string busiest;
   std::ptrdiff_t most = 0;
   for (size_t begin = 0, end = 0; end != std::string::npos; begin = end) {
@@ -113,8 +117,27 @@ TEST_P(Assembly, AMatmulTileStaysInRegisters) {
     busiest = count > most ? block.substr(0, block.find("\t.L")) : busiest;
     most = std::max(most, count);
   }
-  EXPECT_EQ(most, target().vector_registers * 3 / 4);
-  EXPECT_THAT(busiest, Not(ContainsRegex("mm[0-9]+, -?[0-9]*\\(%rsp\\)|q[0-9]+, \\[sp")));
+  return {busiest, most};
+}
+
+auto spills_no_vector() {
+  return Not(ContainsRegex("mm[0-9]+, -?[0-9]*\\(%rsp\\)|q[0-9]+, \\[sp"));
+}
+
+TEST_P(Assembly, AMatmulTileStaysInRegisters) {
+  const auto [block, products] = busiest_block(
+      assemble(linear(placeholder({500, 333}), placeholder({777, 333}))), GetParam().multiply_add);
+  EXPECT_EQ(products, target().vector_registers * 3 / 4);
+  EXPECT_THAT(block, spills_no_vector());
+}
+
+TEST_P(Assembly, ADepthwiseConvolutionSlidesAlongAWholeRow) {
+  const Tensor x = permute(placeholder({1, 11, 11, 64}), {0, 3, 1, 2});
+  const Tensor weight = permute(placeholder({5, 5, 64, 1}), {2, 3, 0, 1});
+  const auto [block, products] =
+      busiest_block(assemble(conv2d(x, weight, {}, 1, 0, 1, 64)), GetParam().multiply_add);
+  EXPECT_EQ(products, 7 * 5);
+  EXPECT_THAT(block, spills_no_vector());
 }
 
 TEST_P(Assembly, WholeClustersAreVectorCodeWithNoCalls) {

@@ -60,7 +60,7 @@ TEST_F(ShapeRules, GiveEachPrimitivesDTypeAndShape) {
 }
 
 TEST_F(ShapeRules, CarrySymbolicSizes) {
-  const Dim s = symbol("S", 4, 1024);
+  const Dim s = size_symbol("S", 4, 1024);
   const NodeRef rows = floats({s, 8});
   expect_types({
       {add(rows, floats({s, 1})), "float32 [S, 8]"},

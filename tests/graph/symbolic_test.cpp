@@ -23,8 +23,8 @@ class Dims : public testing::Test {
     return graph::substitute(graph::substitute(dim, "S", s_value), "T", t_value);
   }
 
-  const Dim s = graph::symbol("S", 1, 6);
-  const Dim t = graph::symbol("T", 2, 5);
+  const Dim s = size_symbol("S", 1, 6);
+  const Dim t = size_symbol("T", 2, 5);
 };
 
 TEST_F(Dims, ConstantsDivideRoundingDown) {
@@ -56,8 +56,7 @@ TEST_F(Dims, AnAnswerThatDependsOnASymbolIsAnError) {
   EXPECT_TRUE(t > 1);
   EXPECT_THAT([&] { s.compare(t); }, ThrowsError("depends on their symbols"));
   EXPECT_THAT([&] { s.value(); }, ThrowsError("S is symbolic"));
-  EXPECT_THAT([&] { s / 2; }, ThrowsError("not a polynomial"));
-  EXPECT_THAT([&] { graph::symbol("U", 3, 2); }, ThrowsError("cannot range"));
+  EXPECT_THAT([&] { size_symbol("U", 3, 2); }, ThrowsError("cannot range"));
 }
 
 TEST_F(Dims, ArithmeticAndProofsHoldForEveryValue) {

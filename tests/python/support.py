@@ -24,7 +24,7 @@ def twins(args: Sequence[Any]) -> list[Any]:
 
     def twin(x: Tensor) -> Tensor:
         storage = storages.setdefault(x.untyped_storage().data_ptr(), x.untyped_storage().clone())
-        copy = torch.empty(0, dtype=x.dtype).set_(storage, x.storage_offset(), x.shape, x.stride())
+        copy = x.detach().new_empty(0).set_(storage, x.storage_offset(), x.shape, x.stride())
         return copy.requires_grad_(x.requires_grad)
 
     return [twin(each) if isinstance(each, Tensor) else each for each in args]
@@ -49,7 +49,9 @@ def _observe(function: Function, args: Sequence[Any]) -> tuple[dict[str, Any], d
     }
     if differentiable := [x for x in outputs if x.requires_grad]:
         generator = torch.Generator().manual_seed(1)
-        weights = [torch.randn(x.shape, generator=generator).to(x.dtype) for x in differentiable]
+        weights = [
+            torch.randn(x.shape, generator=generator, device="cpu").to(x) for x in differentiable
+        ]
         leaves = [x for x in inputs if x.requires_grad]
         values["gradients"] = torch.autograd.grad(
             differentiable, leaves, weights, materialize_grads=True

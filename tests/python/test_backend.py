@@ -1,4 +1,4 @@
-"""Options, symbolic sizes, autocast, freezing and threads."""
+"""Options, autocast, freezing and threads."""
 
 import copy
 import gc
@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, nn
 
 import frit
-from frit import call
 from support import check, check_call, compile_whole, leaf
 
 
@@ -49,55 +48,9 @@ def test_one_of_pytorchs_modes_is_accepted() -> None:
     check_call(compile_whole(torch.sin, mode="max-autotune"), torch.sin, torch.ones(2))
 
 
-def test_one_symbolic_graph_serves_every_size() -> None:
-    def function(x: Tensor, count: int) -> tuple[Tensor, int]:
-        rows = x.shape[0]
-        y = torch.cat([x, x.sin()]).reshape(-1)[: rows + count] / rows**0.5
-        return y + torch.arange(rows + count), rows * count
-
-    compiled = compile_whole(function, dynamic=True)
-    check_call(compiled, function, leaf(5, 7), 2)
-    with torch.compiler.set_stance("fail_on_recompile"):
-        for rows, columns, count in ((6, 4, 3), (6, 4, 4), (9, 3, 2), (5, 7, 2)):
-            check_call(compiled, function, leaf(rows, columns), count)
-
-
-def test_symbolic_strides_and_offsets() -> None:
-    def function(x: Tensor) -> tuple[Tensor, ...]:
-        return x.sum(0), x[1:]
-
-    compiled = compile_whole(function, dynamic=True)
-    for width in (9, 12):
-        check_call(compiled, function, torch.randn(8, width)[2:5, 2:6])
-    before = frit.stats().compile_seconds
-    check_call(compiled, function, torch.randn(8, 12)[3:6, 5:9])
-    assert frit.stats().compile_seconds == before
-
-
-def test_the_oldest_sizes_are_forgotten(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(call, "_MOST_PLANS", 2)
-    compiled = compile_whole(torch.cos, dynamic=True)
-
-    def compiles(length: int) -> bool:
-        before = frit.stats().compile_seconds
-        check_call(compiled, torch.cos, torch.randn(length))
-        return frit.stats().compile_seconds > before
-
-    assert [compiles(each) for each in (3, 4, 3, 5, 4, 3)] == [True, True, False, True, False, True]
-
-
-def test_a_float_argument_may_change() -> None:
-    def function(x: Tensor, rate: float) -> Tensor:
-        return x * rate + (1 - rate)
-
-    compiled = compile_whole(function)
-    for rate in (0.1, 0.2, 0.3):
-        check_call(compiled, function, torch.randn(4), rate)
-
-
 def test_bfloat16_autocast() -> None:
     def function(x: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(x.device.type, torch.bfloat16):
             y = nn.functional.linear(x, weight).relu()
             return y, nn.functional.mse_loss(y, x)
 
@@ -117,7 +70,7 @@ def test_every_way_of_changing_a_weight_is_seen() -> None:
     changes = [
         lambda: model[0].weight.add_(1),
         lambda: model[0].weight.data.mul_(2),
-        lambda: model[1].running_var.numpy().fill(3),
+        lambda: model[1].running_var.untyped_storage().fill_(64),
         lambda: setattr(model[0].bias, "data", torch.randn(6)),
         lambda: model.load_state_dict(_model().state_dict(), assign=True),
     ]
@@ -173,6 +126,7 @@ def test_threads_may_share_a_compiled_function() -> None:
     torch.testing.assert_close(results, [function(x) for x in inputs])
 
 
+@pytest.mark.cpu_only
 def test_other_threads_run_during_a_kernel() -> None:
     compiled = compile_whole(lambda x: (x[:, None] * x).cos().sum(1))
     x, ran = torch.zeros(4000), threading.Event()
@@ -193,6 +147,7 @@ def test_other_threads_run_during_a_kernel() -> None:
         thread.join()
 
 
+@pytest.mark.cpu_only
 def test_a_new_process_needs_no_compiler_and_runs_on_pytorchs_threads(tmp_path: Path) -> None:
     package_folder = str(Path(frit.__file__).parent.parent)
     settings = {"PATH": "", "PYTHONPATH": package_folder, "FRIT_DEBUG": "time,schedule"}

@@ -35,6 +35,7 @@ def test_zero_beta_ignores_nan_and_an_empty_sum_is_zero() -> None:
     check(fn, torch.full((6,), math.nan), torch.randn(5, 3), torch.randn(3, 6))
 
 
+@pytest.mark.cpu_only
 def test_integer_products() -> None:
     def fn(a: Tensor, b: Tensor) -> object:
         return torch.addmm(b[0], a, b, beta=2, alpha=3), torch._int_mm(a.char(), b.char())
@@ -162,6 +163,7 @@ def test_attention_gives_zero_for_a_fully_masked_row() -> None:
     check(fn, leaf(2, 3, 9, 8), leaf(2, 3, 11, 8), leaf(2, 3, 11, 8), keep, bias)
 
 
+@pytest.mark.cpu_only
 def test_attention_returns_the_logsumexp_of_its_scores() -> None:
     def fn(q: Tensor, k: Tensor, mask: Tensor) -> object:
         return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, attn_mask=mask)
@@ -183,5 +185,6 @@ def test_antialiased_resizing(mode: str) -> None:
     check(function, leaf(2, 2, 7, 9))
 
 
+@pytest.mark.cpu_only
 def test_linear_resizing_copies_an_axis_that_keeps_its_size() -> None:
     check(lambda x: F.interpolate(x, scale_factor=1.2, mode="bilinear"), leaf(1, 2, 4, 9))

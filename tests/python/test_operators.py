@@ -57,6 +57,7 @@ def test_integers_become_floats_of_the_default_dtype() -> None:
     check(convert, torch.tensor([1, 3, 2**24 + 1]), rtol=1e-14, atol=0)
 
 
+@pytest.mark.cpu_only
 def test_nan_infinity_and_the_sign_of_zero() -> None:
     def special(x: Tensor, y: Tensor) -> list[Tensor]:
         results = [x.relu(), x.sign(), x.round(), x.clamp(0, 1), x.clamp(max=-0.0), 0 - x, x + 0]
@@ -67,6 +68,7 @@ def test_nan_infinity_and_the_sign_of_zero() -> None:
     check(special, SPECIAL[:, None], SPECIAL, rtol=1e-6, atol=0)
 
 
+@pytest.mark.cpu_only
 def test_nan_and_ties_in_orders_and_scans() -> None:
     def order(x: Tensor) -> list[object]:
         ranked = [
@@ -82,6 +84,7 @@ def test_nan_and_ties_in_orders_and_scans() -> None:
     check(order, torch.tensor(rows))
 
 
+@pytest.mark.cpu_only
 def test_16_bit_ops_round_once() -> None:
     def formulas(x: Tensor, y: Tensor) -> list[Tensor]:
         return [x * 1e-5, x.round(decimals=1), x.ldexp(torch.tensor([-20])), x.mean(1), y.cumsum(1)]
@@ -151,6 +154,6 @@ def test_a_bad_index_raises(name: str) -> None:
     function, bad = BAD_INDICES[name]
     x, indices = torch.randn(4, 3), torch.tensor([1, bad])
     with pytest.raises((IndexError, RuntimeError)):
-        function(x, indices)
+        function(x.cpu(), indices.cpu())  # On a GPU it would be fatal.
     with pytest.raises(frit.BadIndexError):
         compile_whole(function)(x, indices)

@@ -12,6 +12,8 @@ from opinfo.check import check
 from opinfo.jobs import Job, all_jobs
 from opinfo.results import Status
 
+pytestmark = pytest.mark.cpu_only
+
 # One or two OpInfos for each family of lowerings, and for the rules that decompose into them.
 QUICK = {
     "float32": """

@@ -112,6 +112,38 @@ def test_optimizer(name: str) -> None:
     assert 0 < frit.stats().kernels_launched - launched <= 2 * len(ours)
 
 
+def test_cheap_activations_are_recomputed_and_not_saved() -> None:
+    model = nn.Sequential(nn.Conv2d(3, 8, 1), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 2, 1))
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        compile_whole(model)(torch.randn(6, 3, 16, 16))
+    assert [x.shape for x in saved].count((6, 8, 16, 16)) == 1
+
+
+def test_an_attention_that_is_spelled_out_saves_no_huge_scores() -> None:
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return (q @ k.mT / 4).softmax(-1) @ v
+
+    operands = [torch.randn(1, 5800, 16, requires_grad=True) for _ in range(3)]
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        result = compile_whole(attend)(*operands)
+    got = torch.autograd.grad(result.sin().sum(), operands)
+    assert frit.stats().arena_bytes + sum(x.nbytes for x in saved) < 5800 * 5800 * 4
+    expected = torch.autograd.grad(attend(*operands).sin().sum(), operands)
+    torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_retained_graph_survives_the_freeing_of_saved_tensors() -> None:
+    model = nn.Sequential(*(each for _ in range(3) for each in (nn.Linear(600, 600), nn.Tanh())))
+    x, weights = torch.randn(500, 600), list(model.parameters())
+    loss = compile_whole(model)(x).mean()
+    expected = torch.autograd.grad(model(x).mean(), weights)
+    for retain in (True, False):
+        got = torch.autograd.grad(loss, weights, retain_graph=retain)
+        torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-8)
+
+
 def test_foreach_ops_take_lists_numbers_and_tensors() -> None:
     def fn(a: Tensor, b: Tensor, factor: Tensor) -> object:
         both, swapped = [a, b], [a.flip(0), b.flip(0)]
@@ -129,6 +161,7 @@ def test_foreach_ops_take_lists_numbers_and_tensors() -> None:
     check(fn, torch.randn(4, 5), torch.randn(9, dtype=torch.float64), torch.tensor(1.5))
 
 
+@pytest.mark.cpu_only
 def test_two_ranks_average_their_gradients(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     example = Path(__file__).parents[2] / "examples/ddp/train.py"

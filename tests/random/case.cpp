@@ -100,6 +100,14 @@ std::string to_string(const Case& test) {
                                 [&](const Node& node) { return note_on(test, node); }));
 }
 
+Dim count_products(const Node& node) {
+  if (node.op != graph::Op::Contract) {
+    return 0;
+  }
+  const auto reduced = node.operands()[1]->shape.begin() + node.attributes.axes[0];
+  return node.shape.numel() * Shape(reduced, reduced + node.attributes.axes[1]).numel();
+}
+
 HostArray array_of(const Node& like, Striding striding) {
   return {like.dtype, like.shape, strides_for(like.shape, striding),
           striding == Striding::Unaligned ? Alignment::Odd : Alignment::AgainstEnd};

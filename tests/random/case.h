@@ -38,6 +38,8 @@ struct Case {
   bool fusion = true;
   /// Absent, FRIT_THREADS decides.
   std::optional<int> threads = std::nullopt;
+  /// Extents of its inputs that a test of symbolic sizes replaces (resize.h).
+  std::vector<int64_t> resizable;
 
   std::vector<graph::NodeRef> roots() const;
   const Input& input_of(const graph::Node& placeholder) const;
@@ -49,6 +51,9 @@ std::vector<Estimates> expected_values(const Case& test);
 /// Whether every index is in range.
 bool is_valid(const Case& test);
 std::string to_string(const Case& test);
+
+/// For a Contract, and otherwise 0.
+Dim count_products(const graph::Node& node);
 
 HostArray array_of(const graph::Node& like, Striding striding);
 /// With the strides that it has.

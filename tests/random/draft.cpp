@@ -172,13 +172,8 @@ NodeRef Draft::conform(NodeRef x, const Shape& shape) {
 }
 
 bool Draft::is_affordable(const Node& node) const {
-  Dim products = 0;
-  if (node.op == graph::Op::Contract) {
-    const auto reduced = node.operands()[1]->shape.begin() + node.attributes.axes[0];
-    products = node.shape.numel() * Shape(reduced, reduced + node.attributes.axes[1]).numel();
-  }
   return node.shape.rank() <= 7 && node.shape.numel() <= 3 * most_elements_ &&
-         products <= kProductsPerElement * most_elements_;
+         count_products(node) <= kProductsPerElement * most_elements_;
 }
 
 bool Draft::keep(const NodeRef& x) {

@@ -86,6 +86,21 @@ void add_stores(Draft& draft, Case& test) {
   }
 }
 
+std::vector<int64_t> resizable_extents(Dice& dice, const Case& test) {
+  std::vector<int64_t> extents;
+  for (const Case::Input& input : test.inputs) {
+    for (const Dim& extent : input.placeholder->shape) {
+      if (extent > 1 && std::ranges::count(extents, extent.value()) == 0) {
+        extents.push_back(extent);
+      }
+    }
+  }
+  extents.resize(std::min<size_t>(extents.size(), 4));
+  extents = dice.shuffled(extents);
+  extents.resize(std::min<size_t>(extents.size(), dice.one_of({1, 2, 2, 3})));
+  return extents;
+}
+
 }  // namespace
 
 Case random_case(uint64_t seed) {
@@ -117,6 +132,7 @@ Case random_case(uint64_t seed) {
     input.donated &= !is_program;
   }
   test.drop_unused_inputs();
+  test.resizable = resizable_extents(dice, test);
   return test;
 }
 

@@ -120,7 +120,7 @@ TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
     GTEST_SKIP() << "it is a property of the first seeds";
   }
   // No builder makes the first two on one device, and a store is a kind of result.
-  std::set<graph::Op> ops{graph::Op::Empty, graph::Op::Copy, graph::Op::Store};
+  std::set<graph::Op> ops{graph::Op::Size, graph::Op::Empty, graph::Op::Copy, graph::Op::Store};
   std::set<DType> dtypes;
   int64_t results = 0;
   int64_t mostly_open = 0;
@@ -140,6 +140,10 @@ TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
   }
   EXPECT_EQ(dtypes.size(), kAllDTypes.size());
   EXPECT_LE(100 * mostly_open, results);
+}
+
+TEST(RandomGraphs, WithSymbolicSizesMatchTheReference) {
+  expect_no_fault({.check = fault_with_symbolic_sizes}, 30);
 }
 
 TEST(RandomGraphs, DoNotDependOnTheThreadCount) {

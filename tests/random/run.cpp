@@ -3,14 +3,20 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "api/handle.h"
 #include "frit/compile.h"
 #include "frit/program.h"
 #include "graph/alias.h"
+#include "graph/evaluator.h"
 #include "graph/fail.h"
 #include "graph/symbolic.h"
+#include "random/device.h"
+#include "random/resize.h"
 #include "random/small_machine.h"
+#include "support/gpu.h"
+#include "support/listing.h"
 #include "support/settings.h"
 
 namespace frit::test {
@@ -32,11 +38,14 @@ Tensors arguments_of(const Case& test) {
   Tensors arguments;
   for (const auto& [placeholder, memory, donated] : test.inputs) {
     Tensor& shared = memories[memory.get()];
-    if (!shared.defined() && donated) {
+    if (!shared.defined() && placeholder->device != Device::cpu()) {
+      shared = api::wrap(copy_to(placeholder->device, *memory, donated));
+    } else if (!shared.defined() && donated) {
       shared = owned_copy(*memory);
     }
     const Node& source = shared.defined() ? api::peek(shared) : *memory;
-    arguments.push_back(api::wrap(Node::make(source.dtype, source.shape, *source.buffer())));
+    arguments.push_back(
+        api::wrap(Node::make(source.dtype, source.shape, *source.buffer(), source.device)));
   }
   return arguments;
 }
@@ -51,7 +60,7 @@ Tensors apply_graph(const Case& test, Tensors arguments) {
     }
     const std::optional<graph::Buffer> alias =
         test.aliases_views ? graph::alias_of(node, operands) : std::nullopt;
-    return alias ? Node::make(node.dtype, node.shape, *alias) : NodeRef();
+    return alias ? Node::make(node.dtype, node.shape, *alias, node.device) : NodeRef();
   };
   Tensors results;
   for (const NodeRef& root : copy_graph(test.roots(), replace)) {
@@ -91,47 +100,140 @@ class GuardedAllocator : public Allocator {
   std::vector<HostArray> arrays_;
 };
 
-std::vector<NodeRef> run_program(const Case& test) {
-  ProgramSpec spec;
+Program program_of(const Case& test, const Shape& symbols = {}) {
+  ProgramSpec spec{.sizes = symbols};
+  for (const auto& [value, striding, destination] : test.results) {
+    if (destination) {
+      spec.stores.push_back({api::wrap(destination), api::wrap(value)});
+    } else {
+      spec.outputs.push_back({api::wrap(value), symbolic_strides_for(value->shape, striding)});
+    }
+  }
+  for (const auto& [placeholder, memory, donated] : test.inputs) {
+    spec.inputs.push_back(
+        {api::wrap(placeholder), symbolic_strides_for(placeholder->shape, striding_of(*memory))});
+  }
+  return Program(spec);
+}
+
+std::vector<NodeRef> run_program(const Program& program, const Case& test,
+                                 std::span<const int64_t> sizes = {}) {
   std::vector<HostArray> written;
   std::vector<void*> outputs;
   std::map<const Node*, void*> writable;
+  const Device device = test.results.front().value->device;
+  DeviceMemory copies(device);
   for (const auto& [value, striding, destination] : test.results) {
     if (destination) {
       const Node& memory = *test.input_of(*destination).memory;
       written.push_back(writable_copy(memory));
-      writable[&memory] = written.back().data();
-      spec.stores.push_back({api::wrap(destination), api::wrap(value)});
+      writable[&memory] = copies.address_of(*written.back().node());
     } else {
       written.push_back(array_of(*value, striding));
-      outputs.push_back(written.back().data());
-      spec.outputs.push_back({api::wrap(value), written.back().strides()});
+      outputs.push_back(copies.address_of(*written.back().node()));
     }
   }
   std::vector<void*> inputs;
   for (const Case::Input& input : test.inputs) {
-    const graph::Buffer& buffer = *input.memory->buffer();
-    spec.inputs.push_back({api::wrap(input.placeholder), buffer.strides});
-    inputs.push_back(writable.emplace(input.memory.get(), buffer.data).first->second);
+    const Node* memory = input.memory.get();
+    inputs.push_back(writable.contains(memory) ? writable[memory] : copies.address_of(*memory));
   }
   GuardedAllocator allocator;
-  Program(spec).run(inputs, outputs, {.allocator = &allocator});
+  program.run(inputs, outputs,
+              {.allocator = device == Device::cpu() ? &allocator : nullptr, .sizes = sizes});
 
   std::vector<NodeRef> results;
   for (const HostArray& array : written) {
+    copies.fetch(*array.node());
     expect(array.gaps_are_untouched(), "a program writes nothing between its outputs' elements");
     results.push_back(array.node());
   }
   return results;
 }
 
-std::vector<NodeRef> run(const Case& test, std::optional<int> threads) {
+std::vector<NodeRef> run(const Case& on_cpu, std::optional<int> threads) {
+  const Case test = on_default_device(on_cpu);
   const ScopedSettings settings({.fusion = test.fusion, .threads = threads});
   if (test.route == Route::SmallMachine) {
     return run_on_small_machine(test);
   }
-  return test.route == Route::Program ? run_program(test) : api::nodes_of(run_tensors(test));
+  return test.route == Route::Program ? run_program(program_of(test), test)
+                                      : api::nodes_of(run_tensors(test));
 }
+
+std::string name_for(const Dim& extent) { return fmt::format("was{}", extent); }
+
+std::vector<DynamicAxis> dynamic_axes_of(const Case& test) {
+  std::vector<DynamicAxis> axes;
+  for (int input = 0; input < std::ssize(test.inputs); ++input) {
+    const Shape& shape = test.inputs[input].placeholder->shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (std::ranges::count(test.resizable, shape[axis].value()) != 0) {
+        axes.push_back({input, axis, name_for(shape[axis])});
+      }
+    }
+  }
+  return axes;
+}
+
+/// One case for all values of its resizable extents, each of which some input has.
+class SymbolicCase {
+ public:
+  explicit SymbolicCase(const Case& test)
+      : test_(test), axes_(dynamic_axes_of(test)), traces_(axes_) {
+    for (const int64_t extent : test.resizable) {
+      symbols_.push_back(size_symbol(name_for(extent)));
+    }
+    const Case general = resized(test, symbols_);
+    Shape extents;
+    for (const Node* node : nodes_under(general.roots())) {
+      std::ranges::copy(node->shape, std::back_inserter(extents));
+    }
+    for (const Case::Input& input : general.inputs) {
+      std::ranges::copy(input.placeholder->shape, std::back_inserter(extents));
+    }
+    extents_ = graph::SizeEvaluator(symbols_, extents);
+    if (test.route >= Route::Program) {
+      program_ = program_of(on_default_device(general), symbols_);
+    }
+  }
+
+  bool has_empty_tensor(std::span<const int64_t> sizes) const {
+    return std::ranges::count(extents_(sizes), 0) != 0;
+  }
+
+  std::vector<NodeRef> run(const Case& instance, std::span<const int64_t> sizes) const {
+    if (program_) {
+      return run_program(*program_, instance, sizes);
+    }
+    return api::nodes_of(test_.route == Route::Compile ? run_compiled(instance)
+                                                       : run_tensors(instance));
+  }
+
+ private:
+  /// This is `compile`, for a number of arguments that is not known until now.
+  Tensors run_compiled(const Case& instance) const {
+    std::vector<size_t> ends(instance.inputs.size());
+    std::iota(ends.begin(), ends.end(), 1);
+    const auto trace = [&](detail::Flattened arguments) {
+      Shape sizes;
+      for (const int64_t extent : test_.resizable) {
+        const auto first = std::ranges::find(axes_, name_for(extent), &DynamicAxis::name);
+        sizes.push_back(arguments.tensors[first->argument].size(first->axis));
+      }
+      return detail::Flattened{
+          apply_graph(on_default_device(resized(test_, sizes)), std::move(arguments.tensors))};
+    };
+    return traces_.call(this, {arguments_of(instance)}, ends, trace).tensors;
+  }
+
+  const Case& test_;
+  std::vector<DynamicAxis> axes_;
+  detail::TraceCache traces_;
+  Shape symbols_;
+  graph::SizeEvaluator extents_;
+  std::optional<Program> program_;
+};
 
 std::string difference(const std::vector<Estimates>& expected, const std::vector<NodeRef>& actual) {
   std::string faults;
@@ -155,6 +257,39 @@ std::string difference_between_thread_counts(const Case& test) {
     alone.push_back(elements_of(*result));
   }
   return difference(alone, run(test, std::max(test.threads.value_or(5), 2)));
+}
+
+std::string fault_with_symbolic_sizes(const Case& given) {
+  Case test = given;
+  // Shrinking may have dropped the last input with some extent.
+  std::erase_if(test.resizable, [&](int64_t extent) {
+    return std::ranges::count(dynamic_axes_of(given), name_for(extent), &DynamicAxis::name) == 0;
+  });
+  if (test.resizable.empty()) {
+    return "";
+  }
+  const ScopedSettings settings({.fusion = test.fusion, .threads = test.threads});
+  const SymbolicCase symbolic(test);
+  bool is_compiled = test.route >= Route::Program;
+  for (const std::vector<int64_t>& sizes : sizes_to_try(test)) {
+    const std::optional<Case> instance = instance_of(test, sizes);
+    if (!instance || !is_valid(*instance)) {
+      continue;
+    }
+    const double before = stats().compile_seconds;
+    std::string fault =
+        difference(expected_values(*instance), symbolic.run(on_default_device(*instance), sizes));
+    // A GPU compiles a kernel once more when it first meets a pointer that is not aligned.
+    if (default_device() == Device::cpu() && test.route >= Route::Compile &&
+        !symbolic.has_empty_tensor(sizes) && std::exchange(is_compiled, true) &&
+        stats().compile_seconds != before) {
+      fault += "it compiles again\n";
+    }
+    if (!fault.empty()) {
+      return fmt::format("with {} in place of {}, {}", Shape(sizes), Shape(test.resizable), fault);
+    }
+  }
+  return "";
 }
 
 std::string fault_with_wild_indices(const Case& test) {

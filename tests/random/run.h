@@ -12,6 +12,10 @@ using Check = std::string (*)(const Case& test);
 std::string difference_from_reference(const Case& test);
 /// The results on one thread and on several must be the same to the bit.
 std::string difference_between_thread_counts(const Case& test);
+/// Runs the case at several sizes. `compile` and a `Program` take those as symbols, and must
+/// compile nothing more unless a tensor is empty. Eager evaluation is left to find the symbols
+/// itself.
+std::string fault_with_symbolic_sizes(const Case& given);
 /// Fills the integer inputs with wild values. frit must stay within its memory, and may raise
 /// IndexError only where the reference does. It need not, for an element that no result depends on.
 std::string fault_with_wild_indices(const Case& test);

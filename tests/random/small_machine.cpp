@@ -33,12 +33,14 @@ void run_tasks(const codegen::Launch& launch, codegen::KernelFunction kernel,
 
 void execute(const codegen::Executable& executable, const schedule::Target& target,
              const std::vector<HostArray>& inputs, const std::vector<HostArray>& outputs) {
-  const std::vector<runtime::MachineCode> code = runtime::load_kernels(executable.launches, target);
+  const std::vector<runtime::MachineCode> code =
+      runtime::load_kernels(executable.launches, target, {});
   const HostArray arena = raw_memory(executable.arena_bytes);
   codegen::CheckReport report;
   for (size_t place = 0; place < code.size(); ++place) {
     std::vector<void*> arguments;
-    for (const auto& [space, index, byte_offset] : executable.launches[place].arguments) {
+    for (const auto& [space, index, byte_offset, value_bytes, slot] :
+         executable.launches[place].arguments) {
       const HostArray& array = space == Binding::Space::Input    ? inputs[index]
                                : space == Binding::Space::Output ? outputs[index]
                                                                  : arena;
@@ -109,7 +111,8 @@ std::vector<NodeRef> run_on_small_machine(const Case& test) {
       outputs[output] = inputs[donor];
     }
     graph::Buffer buffer = *outputs[output].node()->buffer();
-    buffer.strides = graph.outputs[output++].strides;
+    const SymbolicStrides& strides = graph.outputs[output++].strides;
+    buffer.strides.assign(strides.begin(), strides.end());
     results.push_back(Node::make(value->dtype, value->shape, std::move(buffer)));
   }
   execute(executable, target, inputs, outputs);

@@ -1,5 +1,6 @@
 // The environment variables. Each is read once, so each case runs in a new process.
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -11,6 +12,7 @@
 
 #include <frit/frit.h>
 
+#include "new_process.h"
 #include "runtime/host.h"
 #include "support/support.h"
 
@@ -22,43 +24,9 @@ using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
-using Variables = std::map<std::string, std::string>;
 
-[[noreturn]] void run_with(const Variables& variables, const std::function<void()>& work) {
-  for (const char* name : {"FRIT_DEBUG", "FRIT_DUMP_DIR", "FRIT_FUSE", "FRIT_THREADS"}) {
-    unsetenv(name);
-  }
-  for (const auto& [name, value] : variables) {
-    setenv(name.c_str(), value.c_str(), 1);
-  }
-  try {
-    work();
-  } catch (const Error& error) {
-    std::cerr << error.what();
-  }
-  std::exit(0);
-}
-
-/// Checks what `work` prints to stderr, followed by the message of any error that it throws.
-void expect_printed(const Variables& variables, const std::function<void()>& work,
-                    const testing::Matcher<const std::string&>& printed) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(run_with(variables, work), testing::ExitedWithCode(0), printed);
-}
-
-struct TemporaryFolder {
-  TemporaryFolder() { fs::create_directories(path); }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { fs::remove_all(path); }
-
-  void write(const std::string& name, const std::string& text) const {
-    fs::create_directories((path / name).parent_path());
-    std::ofstream(path / name) << text;
-  }
-
-  fs::path path = fs::temp_directory_path() / ("frit_environment_" + std::to_string(getpid()));
-};
+/// To ask frit would make it read the environment before a test has set it.
+bool is_installed(const char* library) { return dlopen(library, RTLD_LAZY) != nullptr; }
 
 void compute() { eval(tanh(tensor({1.0F, 2.0F})) * 2 + 1); }
 
@@ -69,7 +37,9 @@ TEST(Environment, ABadValueNamesItsVariableAndTheRemedy) {
   const std::string foreign_cpu = "neoverse-n1";
 #endif
   const std::vector<std::array<std::string, 3>> cases{
-      {"FRIT_DEBUG", "plan,speed", "graph, schedule, plan, ir, llvm, asm, time, cache"},
+      {"FRIT_DEBUG", "plan,speed", "graph, schedule, plan, ir, llvm, asm, cuda, ptx, time, cache"},
+      {"FRIT_DEVICE", "cuda:x", "cuda:1"},
+      {"FRIT_CUDA_ARCH", "90", "sm_80"},
       {"FRIT_THREADS", "0", "from 1 to"},
       {"FRIT_THREADS", "2x", "from 1 to"},
       {"FRIT_FUSE", "maybe", "0 or 1"},
@@ -105,6 +75,21 @@ TEST(Environment, DebugPrintsWhatItIsAskedFor) {
                  ContainsRegex("program miss.*[.]schedule.*[.]plan.*[.]ir.*define.*program hit"));
 }
 
+TEST(Environment, ASecondProcessCompilesNothing) {
+  // Both children start from the top of this test, so they name the folder by their parent.
+  const auto folder_of = [](pid_t process) {
+    return fs::temp_directory_path() / ("frit_cache_" + std::to_string(process));
+  };
+  const auto count = [&] {
+    setenv("FRIT_CACHE_DIR", folder_of(getppid()).c_str(), 1);
+    const auto total = sum(arange(100) * 3).item<int64_t>();
+    std::cerr << total << " after " << stats().kernels_compiled;
+  };
+  expect_printed({}, count, HasSubstr("14850 after 1"));
+  expect_printed({}, count, HasSubstr("14850 after 0"));
+  fs::remove_all(folder_of(getpid()));
+}
+
 TEST(Environment, DumpsAreFilesWithSafeNames) {
   const auto list_files = [] {
     const TemporaryFolder folder;
@@ -122,6 +107,55 @@ TEST(Environment, DumpsAreFilesWithSafeNames) {
   const std::string stem = "new/[0-9]+_[A-Za-z0-9_.]+";
   expect_printed({{"FRIT_DEBUG", "graph,llvm,asm"}}, list_files,
                  testing::MatchesRegex(stem + "[.]graph " + stem + "[.]ll " + stem + "[.]s "));
+}
+
+TEST(Environment, AMissingDriverIsNamedAndTheCpuStillWorks) {
+  if (is_installed("libcuda.so.1")) {
+    GTEST_SKIP() << "this machine has a driver";
+  }
+  const auto fall_back = [] {
+    try {
+      compute();
+    } catch (const Error& error) {
+      std::cerr << error.what();
+    }
+    std::cerr << sum(ones({3}, DType::Int64, Device::cpu())) << " on " << default_device() << " of "
+              << cuda_device_count();
+  };
+  expect_printed({{"FRIT_DEVICE", "cuda:1"}}, fall_back,
+                 ContainsRegex("cannot load the NVIDIA driver, libcuda.*"
+                               "tensor.3, .* on cuda:1 of 0"));
+}
+
+TEST(Environment, TheCpuDumpsAGpusSourceWithNoCudaLibrary) {
+  const auto work = [] {
+    const Label label("one\n#error \\");
+    compute();
+    eval(matmul(random_input({256, 128}), random_input({128, 192})));
+    compile([](const Tensor& x) { return erf(x); }, {{0, 0, "S"}})(random_input({5}));
+    std::cerr << "finished";
+  };
+  const auto sources = AllOf(ContainsRegex("// sm_80: [0-9]+ blocks of [0-9]+ threads.*__global__"),
+                             HasSubstr("// cuBLASLt: float32 [1, 256, 128] * [1, 128, 192]"),
+                             ContainsRegex("erf\n// sm_80: [^\n]*S[^\n]* blocks.*finished"));
+  Variables variables{{"FRIT_CUDA_PATH", "/dev/null"}, {"FRIT_CUDA_ARCH", "sm_80"}};
+  variables["FRIT_DEBUG"] = "cuda";
+  expect_printed(variables, work,
+                 AllOf(sources, Not(HasSubstr("\n#error")), Not(HasSubstr("\\\n"))));
+  variables["FRIT_DEBUG"] = "all";
+  expect_printed(variables, work, AllOf(sources, ContainsRegex("left out.*libnvrtc")));
+  variables["FRIT_DEBUG"] = "ptx";
+  expect_printed(variables, work,
+                 AllOf(HasSubstr("cannot load NVRTC"), Not(HasSubstr("finished"))));
+}
+
+TEST(Environment, TheCpuDumpsPtxWithItsRegisters) {
+  if (!is_installed("libnvrtc.so.13") && !is_installed("libnvrtc.so.12")) {
+    GTEST_SKIP() << "this machine has no NVRTC";
+  }
+  expect_printed({{"FRIT_DEBUG", "ptx"}}, compute,
+                 AllOf(ContainsRegex("// [^\n]* 0 bytes spill stores.*// [^\n]*[0-9]+ registers"),
+                       HasSubstr("\n.target sm_90"), HasSubstr(".entry frit_kernel")));
 }
 
 TEST(Environment, PerfIsToldTheNamesOfKernels) {

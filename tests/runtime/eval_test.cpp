@@ -40,8 +40,25 @@ TEST(Eval, MisuseNamesItsCause) {
   EXPECT_THAT([&] { x.item<float>(); }, ThrowsError("has 2 elements"));
   EXPECT_THAT([&] { x.to_vector<double>(); }, ThrowsError("float32 as float64"));
   EXPECT_THAT([&] { eval(x, Tensor()); }, ThrowsError("undefined"));
-  EXPECT_THAT([&] { eval(placeholder({2}) + x); }, ThrowsError("traced"));
-  EXPECT_THAT([&] { eval(x.to(Device{DeviceKind::Cuda, 0}).to(Device{})); }, ThrowsError("cuda:0"));
+  EXPECT_THAT([&] { eval(placeholder({2}, x.dtype(), x.device()) + x); }, ThrowsError("traced"));
+  EXPECT_THAT([&] { eval(x.to(Device::cuda(99)).to(Device::cpu())); }, ThrowsError("cuda: "));
+}
+
+TEST(Eval, OnlyScalarsAndGeneratedValuesGoWithAnotherDevice) {
+  const Device gpu = Device::cuda(1);
+  const Tensor x = placeholder({4}, DType::Float32, gpu);
+  const Tensor on_host = tensor({1.0F, 2.0F, 3.0F, 4.0F}).to(Device::cpu());
+  const Tensor evaluated = arange(4);
+  eval(evaluated);
+  for (const Tensor& other :
+       {arange(4), randn({4}), sum(on_host), expand(tensor(2), {4}), arange(4) * sum(on_host)}) {
+    EXPECT_EQ((other + x).device(), gpu);
+  }
+  for (const Tensor& other : {on_host, evaluated, zeros({4}).to(Device::cuda(2))}) {
+    EXPECT_THAT([&] { other + x; }, ThrowsError("move one with to(device)"));
+  }
+  const ProgramSpec crossing{.inputs = {{x}}, .outputs = {{x.to(Device::cpu())}}};
+  EXPECT_THAT([&] { Program{crossing}; }, ThrowsError("runs on one device"));
 }
 
 TEST(Eval, ExplainRunsNothing) {

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include <frit/frit.h>
+
 #include "runtime/host.h"
 #include "runtime/lru_cache.h"
 #include "runtime/pool.h"
@@ -41,6 +43,17 @@ TEST(Pool, KeepsABoundedShareOfMemory) {
   blocks.clear();
   EXPECT_THAT(pooled_bytes(), testing::AllOf(testing::Gt(0), testing::Le(memory / 8)));
   release_cached_memory();
+}
+
+TEST(Release, ForgetsTheKernelsThatNothingHolds) {
+  const Tensor x = tensor({1, 2, 3});
+  const auto held = [](const Tensor& t) { return t * 5; };
+  const auto compiled = compile(held);
+  compiled(x);
+  eval(x * 7);
+  release_cached_memory();
+  EXPECT_EQ(kernels_compiled_by([&] { EXPECT_THAT(compile(held)(x), HasValues({5, 10, 15})); }), 0);
+  EXPECT_EQ(kernels_compiled_by([&] { EXPECT_THAT(x * 7, HasValues({7, 14, 21})); }), 1);
 }
 
 TEST(LruCache, ForgetsWhatWasUsedLongestAgo) {

@@ -162,6 +162,37 @@ TEST(Program, BorrowsItsArenaForOneRun) {
   EXPECT_EQ(allocator.returned, 256);
 }
 
+TEST(Program, CopiesJustTheInputsThatOverlapAStoreTarget) {
+  const Tensor wide = placeholder({2});
+  const Tensor inner = placeholder({2});
+  const Tensor source = placeholder({2});
+  const Program program({.inputs = {{inner, Strides{-1}}, {source}, {wide, Strides{7}}},
+                         .stores = {{wide, source}, {inner, source}}});
+  std::array<float, 14> memory{};
+  for (int start = 0; start <= 12; ++start) {
+    for (const auto& [inner_start, last_written] : {std::pair(4, 9), std::pair(11, 11)}) {
+      CountingAllocator allocator;
+      program.run(std::array<void*, 3>{&memory[inner_start], &memory[start], &memory[2]}, {},
+                  {&allocator});
+      const bool overlaps = start >= 1 && start <= last_written;
+      EXPECT_EQ(allocator.lent - program.arena_bytes(), overlaps ? 8 : 0) << start;
+    }
+  }
+}
+
+TEST(Program, AnInterruptAbandonsTheBuild) {
+  const Dim size = size_symbol("size");
+  for (const Shape& sizes : {Shape{}, Shape{size}}) {
+    const Tensor x = placeholder(sizes.empty() ? Shape{37} : sizes, DType::Int16);
+    ProgramSpec spec{.inputs = {{x}}, .outputs = {{x * 4321}}, .sizes = sizes};
+    spec.interrupt = [] { throw Error("stop"); };
+    const auto build = [&] { const Program program(spec); };
+    EXPECT_EQ(kernels_compiled_by([&] { EXPECT_THAT(build, ThrowsError("stop")); }), 0);
+    spec.interrupt = [] {};
+    EXPECT_EQ(kernels_compiled_by(build), 1);
+  }
+}
+
 TEST(Program, MisuseNamesItsCause) {
   const Tensor x = placeholder({2});
   const Tensor other = placeholder({2});

@@ -1,7 +1,4 @@
-// Kernels on several threads, and frit used from several threads or from a forked child.
-
-#include <sys/wait.h>
-#include <unistd.h>
+// Kernels on several threads, and frit used from several threads.
 
 #include <atomic>
 #include <thread>
@@ -57,6 +54,9 @@ TEST_F(Threads, ResultsDoNotDependOnTheThreadCount) {
 }
 
 TEST_F(Threads, AHostGetsOneRegionForEachRunAndNoneForSmallWork) {
+  if (runtime::is_checking()) {
+    GTEST_SKIP() << "FRIT_CHECK gives each kernel a region of its own";
+  }
   const Tensor x = random_input({512, 520});
   const Tensor expected = large_work(x);
   eval(expected);
@@ -110,7 +110,11 @@ TEST_F(Threads, EachTaskRunsOnceAfterTheKernelBeforeOnAnAllowedWorker) {
       tallies[index].scratch_end = arena.data() + workers * kScratchBytes;
       tallies[index].runs.resize(tasks);
       arguments.push_back(&tallies[index]);
-      steps.push_back({{Tally::run}, index, tasks, workers, {kScratchBytes, 0}});
+      steps.push_back({.code = {Tally::run},
+                       .first_binding = index,
+                       .tasks = tasks,
+                       .workers = workers,
+                       .scratch = {kScratchBytes, 0}});
     }
     runtime::run_steps(steps, {arguments.data(), arena.data()});
     for (const Tally& tally : tallies) {
@@ -154,24 +158,21 @@ TEST_F(Threads, MayShareACompiledFunction) {
   EXPECT_EQ(traces, 1);
 }
 
-TEST_F(Threads, AForkedChildCompilesAndRunsWhileTheParentIsBusy) {
-  const Tensor x = tensor(std::vector<int>(1 << 18, 1));
-  eval(sum(x + 1));
-  const std::jthread busy([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
-      eval(sum(x + 1));
+TEST_F(Threads, MayShareAProgramFromItsFirstRun) {
+  constexpr int kSize = 256;
+  const Tensor x = placeholder({16, kSize});
+  const Tensor weights = tensor(std::vector<float>(kSize * kSize, 1), {kSize, kSize});
+  const Program program({.inputs = {{x}}, .outputs = {{matmul(x, weights * 2)}}});
+  std::atomic<int> wrong = 0;
+  on_threads(4, [&](int thread) {
+    std::vector<float> input(16 * kSize, static_cast<float>(thread));
+    for (int run = 0; run < 20; ++run) {
+      std::vector<float> output(input.size(), -1);
+      program.run(std::array<void*, 1>{input.data()}, std::array<void*, 1>{output.data()});
+      wrong += std::ranges::count(output, 2 * kSize * thread) != std::ssize(output);
     }
   });
-  for (int round = 0; round < 8; ++round) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(60);
-      _exit(sum(x * x + x).item<int64_t>() == 2 << 18 ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    ASSERT_EQ(status, 0);
-  }
+  EXPECT_EQ(wrong, 0);
 }
 
 }  // namespace

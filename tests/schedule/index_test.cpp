@@ -55,7 +55,7 @@ struct Sample {
 class Samples {
  public:
   Samples(uint64_t seed, bool symbolic) : dice_(seed), factors_{2, 2, 3, 4, 6, 8, 12} {
-    const Dim s = graph::symbol("S", 1, 3);
+    const Dim s = size_symbol("S", 1, 3);
     if (symbolic) {
       factors_ = {2, 3, s, s, s * 2, s + 1};
     }
@@ -182,8 +182,8 @@ TEST(Index, AgreesWithBruteForceForEveryValueOfASymbol) {
 
 TEST(Index, UndoesReshapesWhetherSizesAreConstantOrSymbolic) {
   for (const auto& [s, t] : {std::pair<Dim, Dim>{12, 5},
-                             {graph::symbol("S", 1, 4096), 5},
-                             {graph::symbol("S", 1, 4096), graph::symbol("T", 1, 512)}}) {
+                             {size_symbol("S", 1, 4096), 5},
+                             {size_symbol("S", 1, 4096), size_symbol("T", 1, 512)}}) {
     const Index i = Index::axis(0, 7);
     const Index j = Index::axis(1, s);
     const Index k = Index::axis(2, t);
@@ -239,7 +239,7 @@ TEST(Layout, HoldsStridesInAnyOrder) {
   EXPECT_EQ(dense.span(), 24);
   EXPECT_EQ(Layout::strided({3, 0}, {1, 1}).span(), 0);
 
-  const Dim s = graph::symbol("S", 1, 100);
+  const Dim s = size_symbol("S", 1, 100);
   EXPECT_EQ(Layout::dense({s, s + 1}, std::array{0, 1}).span(), s * s + s);
 }
 

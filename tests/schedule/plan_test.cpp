@@ -42,6 +42,17 @@ TEST(Dependencies, AGatherMayReadAnywhereButCountsWhatItMoves) {
   EXPECT_EQ(all[1].bytes(), 10 * 64 * 4);
 }
 
+TEST(Plan, WhatOnlyAddsMemoryWaitsUntilItIsNeeded) {
+  constexpr int64_t kSize = 1 << 16;
+  const auto stored = [] { return contiguous(placeholder({kSize}) * 2); };
+  const std::vector early{stored(), stored(), stored(), stored()};
+  Tensor y = placeholder({});
+  for (const Tensor& each : early) {
+    y = max(each + y) + y;
+  }
+  EXPECT_LT(schedule_of({y}).plan.arena_bytes, 2 * kSize * 4);
+}
+
 TEST(Plan, AnUpdateOfADeadValueCostsTheBytesWritten) {
   Tensor cache = zeros({1024, 256}) + 1;
   eval(cache);

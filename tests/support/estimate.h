@@ -50,6 +50,8 @@ struct Precision {
   int digits;
   double smallest;
   double largest;
+  /// Of one term of a sum. frit cascades long sums, so the error may not keep growing with them.
+  int64_t most_roundings = 1024;
 };
 Precision precision_of(DType dtype);
 

@@ -7,6 +7,7 @@
 
 #include "api/handle.h"
 #include "graph/shape.h"
+#include "support/gpu.h"
 #include "support/host_array.h"
 #include "support/reference_elementwise.h"
 
@@ -56,7 +57,8 @@ Estimates random_values(int64_t count, DType dtype, const InputOptions& options,
 
 Tensor frozen_tensor(HostArray array) {
   array.freeze();
-  return api::wrap(array.node());
+  const bool is_for_gpu = default_device() != Device::cpu();
+  return api::wrap(is_for_gpu ? copy_to(default_device(), *array.node()) : array.node());
 }
 
 }  // namespace
@@ -68,12 +70,17 @@ std::string_view to_string(Striding striding) {
 }
 
 Strides strides_for(const Shape& shape, Striding striding) {
-  Strides strides(shape.size());
-  int64_t stride = striding == Striding::Gapped ? 2 : 1;
+  const SymbolicStrides strides = symbolic_strides_for(shape, striding);
+  return {strides.begin(), strides.end()};
+}
+
+SymbolicStrides symbolic_strides_for(const Shape& shape, Striding striding) {
+  SymbolicStrides strides = shape;
+  Dim stride = striding == Striding::Gapped ? 2 : 1;
   for (int i = 0; i < shape.rank(); ++i) {
     const int axis = striding == Striding::ColumnMajor ? i : shape.rank() - 1 - i;
     strides[axis] = striding == Striding::Reversed ? -stride : stride;
-    stride = stride * std::max<int64_t>(shape[axis], 1) + (striding == Striding::Gapped ? 3 : 0);
+    stride = stride * max(shape[axis], 1) + (striding == Striding::Gapped ? 3 : 0);
   }
   if (striding == Striding::Broadcast && !strides.empty()) {
     strides[0] = 0;

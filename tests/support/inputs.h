@@ -33,6 +33,7 @@ inline constexpr std::array kAllStridings{Striding::RowMajor,  Striding::ColumnM
                                           Striding::Broadcast, Striding::Unaligned};
 std::string_view to_string(Striding striding);
 Strides strides_for(const Shape& shape, Striding striding);
+SymbolicStrides symbolic_strides_for(const Shape& shape, Striding striding);
 
 struct InputOptions {
   /// Values are uniform in [low, high], both ends included for integers. Absent, the range is
@@ -48,7 +49,7 @@ struct InputOptions {
   std::optional<uint64_t> seed = std::nullopt;
 };
 
-/// An evaluated tensor, in memory that frit does not own.
+/// An evaluated tensor on the default device, in memory that frit does not own.
 Tensor random_input(const Shape& shape, DType dtype = DType::Float32,
                     const InputOptions& options = {});
 

@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "graph/fail.h"
+#include "support/gpu.h"
+#include "support/host_array.h"
 #include "support/listing.h"
 #include "support/offsets.h"
 #include "support/reference_primitives.h"
@@ -67,6 +69,12 @@ std::vector<Estimates> reference_values(std::span<const NodeRef> roots, const Bi
 Estimates elements_of(const Node& node) {
   const graph::Buffer* buffer = node.buffer();
   expect(buffer != nullptr, "an evaluated node is in memory");
+  if (node.device != Device::cpu()) {
+    const NodeRef memory =
+        HostArray(node.dtype, node.shape, buffer->strides, Alignment::AgainstStart).node();
+    copy_back(node, *memory);
+    return elements_of(*memory);
+  }
   const int64_t size = size_of(node.dtype);
   Estimates elements;
   elements.reserve(node.shape.numel());

@@ -7,6 +7,7 @@
 ///   a product that is then added                  rounded or not, as in an FMA
 ///   sums of n terms, in any order                 exact if no partial sum needs rounding, and else
 ///                                                 within min(n + 1, 1024) roundings of sum(|x|)
+///   a scatter that adds or multiplies             in order, but in any where the default is a GPU
 ///
 /// Later ops take those intervals as their operands, so errors grow only as the graph amplifies
 /// them. Where an interval leaves a comparison, an order or an index open, the result is unknown.
@@ -29,7 +30,7 @@ using Bindings = std::map<const graph::Node*, graph::NodeRef>;
 std::vector<Estimates> reference_values(std::span<const graph::NodeRef> roots,
                                         const Bindings& bindings = {});
 
-/// The elements of a node that is in memory.
+/// The elements of a node that is in memory, on any device.
 Estimates elements_of(const graph::Node& node);
 
 /// Empty if `expected` admits every element of `actual`, and otherwise the first few that differ.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 
 #include "support/reference_elementwise.h"
 
@@ -9,9 +10,6 @@ namespace frit::test {
 namespace {
 
 using graph::Op;
-
-/// frit cascades long sums, so the error may not keep growing with their length.
-constexpr int64_t kMostRoundingsOfOneTerm = 1024;
 
 /// The exponent of the lowest bit that is set. Zero is a multiple of everything.
 int grain_of(double value) {
@@ -33,6 +31,21 @@ Estimate identity(Op combiner, DType dtype) {
   const int64_t lowest =
       graph::is_signed_integer(dtype) ? int64_t{-1} << (8 * size_of(dtype) - 1) : 0;
   return whole_number(combiner == Op::Maximum ? lowest : ~lowest, dtype);
+}
+
+/// Of an addition or multiplication in memory. A float32 addition there drops subnormal numbers,
+/// both its operand and its result.
+Precision atomic_precision(Op combiner, DType dtype) {
+  Precision precision = precision_of(dtype);
+  if (dtype == DType::Float16) {
+    precision = {11, 0x1p-24, 65504};
+  } else if (dtype == DType::BFloat16) {
+    precision = {8, 0x1p-133, FLT_MAX};
+  } else if (dtype == DType::Float32 && combiner == Op::Add) {
+    precision.smallest = 2 * FLT_MIN;
+  }
+  precision.most_roundings = INT64_MAX;
+  return precision;
 }
 
 }  // namespace
@@ -72,22 +85,21 @@ void Sum::add_products(std::span<const Term> left, std::span<const Term> right) 
   *this = sum;
 }
 
-Estimate Sum::result(DType carried, DType dtype) const {
-  const Precision precision = precision_of(carried);
+Estimate Sum::result(const Precision& carried, DType dtype) const {
   const double reach = magnitude_ + radius_;
-  if (!(reach < precision.largest / 2)) {
+  if (!(reach < carried.largest / 2)) {
     return unknown();
   }
   if (!std::isfinite(middle_) || count_ == 0) {
     return point(static_cast<double>(middle_));
   }
-  if (radius_ == 0 && grain_ >= std::ilogb(precision.smallest) &&
-      magnitude_ < std::ldexp(1.0, grain_ + precision.digits)) {
+  if (radius_ == 0 && grain_ >= std::ilogb(carried.smallest) &&
+      magnitude_ < std::ldexp(1.0, grain_ + carried.digits)) {
     return magnitude_ == 0 ? interval(-0.0, 0.0) : point(round_to(middle_, dtype));
   }
-  const auto roundings = static_cast<double>(std::min(count_ + 1, kMostRoundingsOfOneTerm));
-  const long double slack = radius_ + roundings * std::ldexp(reach, -precision.digits) +
-                            static_cast<double>(count_) * precision.smallest;
+  const auto roundings = static_cast<double>(std::min(count_ + 1, carried.most_roundings));
+  const long double slack = radius_ + roundings * std::ldexp(reach, -carried.digits) +
+                            static_cast<double>(count_) * carried.smallest;
   return interval(round_to(middle_ - slack, dtype), round_to(middle_ + slack, dtype));
 }
 
@@ -107,22 +119,21 @@ void Product::multiply(const Estimate& x) {
   }
 }
 
-Estimate Product::result(DType carried, DType dtype) const {
-  const Precision precision = precision_of(carried);
-  const double smallest_normal = std::ldexp(precision.smallest, precision.digits);
-  if (!value_.known || largest_ > precision.largest / 2 || smallest_ < smallest_normal) {
+Estimate Product::result(const Precision& carried, DType dtype) const {
+  const double smallest_normal = std::ldexp(carried.smallest, carried.digits);
+  if (!value_.known || largest_ > carried.largest / 2 || smallest_ < smallest_normal) {
     return unknown();
   }
   // Twice the roundings of either order, since this evaluator rounds too.
-  const double error = significand_ < std::ldexp(1.0, precision.digits)
+  const double error = significand_ < std::ldexp(1.0, carried.digits)
                            ? 0
-                           : std::ldexp(static_cast<double>(count_), 2 - precision.digits);
+                           : std::ldexp(static_cast<double>(count_), 2 - carried.digits);
   return estimate_cast(
       DType::Float64, dtype,
       estimate_op(Op::Mul, DType::Float64, value_, interval(1 - error, 1 + error)));
 }
 
-Accumulator::Accumulator(Op combiner, DType dtype, DType carried)
+Accumulator::Accumulator(Op combiner, DType dtype, const Precision& carried)
     : combiner_(combiner), dtype_(dtype), carried_(carried), folded_(identity(combiner, dtype)) {}
 
 bool Accumulator::depends_on_order() const {
@@ -144,6 +155,25 @@ Estimate Accumulator::result() const {
     return folded_;
   }
   return combiner_ == Op::Add ? sum_.result(carried_, dtype_) : product_.result(carried_, dtype_);
+}
+
+Estimate combined_atomically(Op combiner, DType dtype, std::span<const Estimate> terms) {
+  const Precision precision = atomic_precision(combiner, dtype);
+  const auto may_be_dropped = [&](const Estimate& x) {
+    const auto is_tiny = [&](double end) {
+      return end != 0 && std::fabs(end) < precision.smallest;
+    };
+    return x.known && (is_tiny(x.low) || is_tiny(x.high));
+  };
+  if (terms.size() == 2 && std::ranges::none_of(terms, may_be_dropped)) {
+    const Estimate only_order = estimate_op(combiner, dtype, terms[0], terms[1]);
+    if (!may_be_dropped(only_order)) {
+      return only_order;
+    }
+  }
+  Accumulator accumulator(combiner, dtype, precision);
+  std::ranges::for_each(terms, [&](const Estimate& term) { accumulator.take(term); });
+  return accumulator.result();
 }
 
 }  // namespace frit::test

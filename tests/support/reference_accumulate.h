@@ -22,7 +22,7 @@ class Sum {
   void add(const Term& term);
   void add_products(std::span<const Term> left, std::span<const Term> right);
   /// For a sum that frit carries in `carried` and then rounds to `dtype`.
-  Estimate result(DType carried, DType dtype) const;
+  Estimate result(const Precision& carried, DType dtype) const;
 
  private:
   long double middle_ = 0;
@@ -37,7 +37,7 @@ class Sum {
 class Product {
  public:
   void multiply(const Estimate& x);
-  Estimate result(DType carried, DType dtype) const;
+  Estimate result(const Precision& carried, DType dtype) const;
 
  private:
   Estimate value_ = point(1);
@@ -52,7 +52,7 @@ class Product {
 /// A reduction or scan of any dtype by Add, Mul, Maximum or Minimum.
 class Accumulator {
  public:
-  Accumulator(graph::Op combiner, DType dtype, DType carried);
+  Accumulator(graph::Op combiner, DType dtype, const Precision& carried);
   void take(const Estimate& x);
   Estimate result() const;
 
@@ -61,10 +61,15 @@ class Accumulator {
 
   graph::Op combiner_;
   DType dtype_;
-  DType carried_;
+  Precision carried_;
   Estimate folded_;
   Sum sum_;
   Product product_;
 };
+
+/// What a GPU's atomics make of one element of a float dtype, by Add or Mul. `terms` are the
+/// element and the values that meet there. They come in any order, and each step rounds to the
+/// dtype.
+Estimate combined_atomically(graph::Op combiner, DType dtype, std::span<const Estimate> terms);
 
 }  // namespace frit::test

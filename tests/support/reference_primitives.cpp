@@ -1,11 +1,13 @@
 #include "support/reference_primitives.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <span>
 #include <stdexcept>
 
+#include "frit/device.h"
 #include "frit/error.h"
 #include "graph/shape.h"
 #include "support/offsets.h"
@@ -225,7 +227,8 @@ Estimates along_rows(const Node& node, const Operand& x) {
       const Estimates positions = sorted_positions(row, x.dtype, attributes.descending);
       results.insert(results.end(), positions.begin(), positions.begin() + per_row);
     } else {
-      Accumulator accumulator(attributes.combiner, x.dtype, keeps_axis ? DType::Float64 : x.dtype);
+      Accumulator accumulator(attributes.combiner, x.dtype,
+                              precision_of(keeps_axis ? DType::Float64 : x.dtype));
       for (const Estimate& element : row) {
         accumulator.take(element);
         if (keeps_axis) {
@@ -278,7 +281,7 @@ Estimates contract(const Node& node, Operands x) {
       Sum sum;
       sum.add_products(std::span(left_terms).subspan(row, depth),
                        std::span(right_terms).subspan(column, depth));
-      result[i] = sum.result(node.dtype, node.dtype);
+      result[i] = sum.result(precision_of(node.dtype), node.dtype);
     } else {
       result[i] = integer_dot(left.data() + row, right.data() + column, depth, node.dtype);
     }
@@ -301,6 +304,18 @@ Estimates scatter(const Node& node, Operands x) {
     return all_unknown(node);
   }
   Estimates result = x[0].values;
+  if (default_device() != Device::cpu() && is_floating(node.dtype) &&
+      (combiner == Op::Add || combiner == Op::Mul)) {
+    std::map<int64_t, Estimates> meeting;
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      meeting.try_emplace(offsets[i], 1, result[offsets[i]])
+          .first->second.push_back(x[1].values[i]);
+    }
+    for (const auto& [offset, terms] : meeting) {
+      result[offset] = combined_atomically(combiner, node.dtype, terms);
+    }
+    return result;
+  }
   for (size_t i = 0; i < offsets.size(); ++i) {
     Estimate& target = result[offsets[i]];
     const Estimate& value = x[1].values[i];

@@ -19,14 +19,15 @@ schedule::Schedule schedule_of(const std::vector<Tensor>& tensors, const schedul
   for (const Tensor& tensor : tensors) {
     roots.push_back(&api::peek(tensor));
   }
-  const runtime::Capture capture(roots, runtime::Capture::Purpose::Explain, runtime::Keep::Updates);
+  const runtime::Capture capture(roots, Device::cpu(), runtime::Capture::Purpose::Explain,
+                                 runtime::Keep::Updates);
   return schedule::make_schedule(capture.to_graph(capture.varying_constants()), target, fuse);
 }
 
 int64_t temporary_bytes(const schedule::Schedule& schedule) {
   int64_t bytes = 0;
   for (const schedule::Slot& slot : schedule.plan.slots) {
-    bytes += slot.is_temporary() ? slot.bytes : 0;
+    bytes += slot.is_temporary() ? slot.bytes.value() : 0;
   }
   return bytes;
 }

@@ -1,6 +1,7 @@
 // What frit costs besides its kernels' own work: compiling, building a graph and launching.
 
 #include <cmath>
+#include <functional>
 #include <stdexcept>
 
 #include <frit/frit.h>
@@ -28,10 +29,12 @@ int64_t new_width() {
   return width += 8;
 }
 
-/// The time to schedule and compile `result`.
-double seconds_to_compile(const Tensor& result, const Matrix& expected) {
+/// The time to schedule and compile a function of x. `eval` would soon take the width as an
+/// argument.
+double seconds_to_compile(const std::function<Tensor(Tensor)>& function, const Tensor& x,
+                          const Matrix& expected) {
   const frit::Stats before = frit::stats();
-  frit::eval(result);
+  const Tensor result = frit::compile(function)(x);
   const frit::Stats after = frit::stats();
   if (after.kernels_compiled == before.kernels_compiled) {
     throw std::runtime_error("no kernel was compiled");
@@ -42,14 +45,15 @@ double seconds_to_compile(const Tensor& result, const Matrix& expected) {
 
 double compile_softmax() {
   const Tensor x = random_input({kCompiledRows, new_width()});
-  return seconds_to_compile(softmax(x, -1), reference::softmax(read(x)));
+  return seconds_to_compile([](const Tensor& rows) { return softmax(rows, -1); }, x,
+                            reference::softmax(read(x)));
 }
 
 double compile_layer_norm() {
   const Tensor x = random_input({kCompiledRows, new_width()});
   const Tensor weight = random_input({x.size(1)});
   const Tensor bias = random_input({x.size(1)});
-  return seconds_to_compile(layer_norm(x, weight, bias),
+  return seconds_to_compile([&](const Tensor& rows) { return layer_norm(rows, weight, bias); }, x,
                             reference::layer_norm(read(x), read(weight), read(bias)));
 }
 
@@ -57,8 +61,8 @@ double compile_matmul_bias_gelu() {
   const Tensor x = random_input({kCompiledRows, 768});
   const Tensor weight = random_input({768, new_width()});
   const Tensor bias = random_input({weight.size(1)});
-  return seconds_to_compile(gelu(matmul(x, weight) + bias),
-                            bias_and_gelu(matmul(read(x), read(weight)), read(bias)));
+  return seconds_to_compile([&](const Tensor& rows) { return gelu(matmul(rows, weight) + bias); },
+                            x, bias_and_gelu(matmul(read(x), read(weight)), read(bias)));
 }
 
 /// Checks `result` against a function of each element of `x`.
@@ -87,8 +91,8 @@ Tensor small_expression(const Tensor& x) { return tanh(x) * 2 + x; }
 
 /// The time of a call includes building whatever `function` builds, and freeing its result.
 template <typename Function>
-Round prepare_small_calls(const Function& function) {
-  const Tensor x = random_input({kSmallSize});
+Round prepare_small_calls(const Function& function, int64_t size) {
+  const Tensor x = random_input({size});
   return [x, function] {
     const double seconds = seconds_per_call(kCallsInRound, [&] { function(x); });
     check_elements(function(x), x, [](double value) { return std::tanh(value) * 2 + value; });
@@ -96,15 +100,28 @@ Round prepare_small_calls(const Function& function) {
   };
 }
 
-Round prepare_evaluating() {
-  return prepare_small_calls([](const Tensor& x) {
-    Tensor y = small_expression(x);
-    frit::eval(y);
-    return y;
-  });
+Tensor evaluated_expression(const Tensor& x) {
+  Tensor y = small_expression(x);
+  frit::eval(y);
+  return y;
 }
 
-Round prepare_replaying() { return prepare_small_calls(frit::compile(small_expression)); }
+Round prepare_evaluating() { return prepare_small_calls(evaluated_expression, kSmallSize); }
+
+Round prepare_evaluating_any_size() {
+  for (const int64_t size : {kSmallSize, kSmallSize + 1, kSmallSize + 2}) {
+    evaluated_expression(random_input({size}));
+  }
+  return prepare_small_calls(evaluated_expression, kSmallSize - 1);
+}
+
+Round prepare_replaying() {
+  return prepare_small_calls(frit::compile(small_expression), kSmallSize);
+}
+
+Round prepare_replaying_any_size() {
+  return prepare_small_calls(frit::compile(small_expression, {{0, 0, "size"}}), kSmallSize);
+}
 
 }  // namespace
 
@@ -115,6 +132,10 @@ void add_latency_rows() {
   add_time_row("overhead/build_one_op", {benchmark::kMicrosecond, 0.3}, prepare_building);
   add_time_row("overhead/evaluate_seen_before", {benchmark::kMicrosecond, 5}, prepare_evaluating);
   add_time_row("overhead/replay_compiled", {benchmark::kMicrosecond, 1}, prepare_replaying);
+  add_time_row("overhead/evaluate_any_size", {benchmark::kMicrosecond, 5},
+               prepare_evaluating_any_size);
+  add_time_row("overhead/replay_any_size", {benchmark::kMicrosecond, 2},
+               prepare_replaying_any_size);
 }
 
 }  // namespace bench

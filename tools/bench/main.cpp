@@ -1,5 +1,6 @@
 // frit's speed against what this machine can do. `--benchmark_filter=matmul` picks rows by name.
 
+#include <cstdlib>
 #include <string>
 
 #include <frit/runtime.h>
@@ -7,6 +8,7 @@
 #include "table.h"
 
 int main(int argc, char** argv) {
+  setenv("FRIT_CACHE_DIR", "", 1);  // some rows time the compiler
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) {
     return 2;

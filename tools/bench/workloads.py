@@ -1,4 +1,7 @@
-"""The reference workloads. Each builder returns a callable and its float32 arguments."""
+"""The reference workloads. Each builder returns a callable and its float32 arguments.
+
+A builder takes one size, whose default suits a CPU.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,61 +13,60 @@ from torch import Tensor
 Workload = tuple[Callable[..., Any], tuple[Tensor, ...]]
 
 
-def bias_gelu() -> Workload:
-    return lambda x, b: F.gelu(x + b), (torch.randn(2048, 1024), torch.randn(1024))
+def bias_gelu(rows: int = 2048) -> Workload:
+    return lambda x, b: F.gelu(x + b), (torch.randn(rows, 1024), torch.randn(1024))
 
 
-def masked_softmax() -> Workload:
+def masked_softmax(heads: int = 8) -> Workload:
     def fn(x: Tensor, keep: Tensor) -> Tensor:
         return (x * 0.125).masked_fill(~keep, float("-inf")).softmax(-1)
 
-    return fn, (torch.randn(8, 512, 512), torch.ones(512, 512, dtype=torch.bool).tril())
+    return fn, (torch.randn(heads, 512, 512), torch.ones(512, 512, dtype=torch.bool).tril())
 
 
-def residual_layer_norm() -> Workload:
+def residual_layer_norm(rows: int = 2048) -> Workload:
     def fn(x: Tensor, residual: Tensor, w: Tensor, b: Tensor) -> Tensor:
         return F.layer_norm(x + residual, (768,), w, b)
 
-    return fn, (torch.randn(2048, 768), torch.randn(2048, 768), torch.randn(768), torch.randn(768))
+    return fn, (torch.randn(rows, 768), torch.randn(rows, 768), torch.randn(768), torch.randn(768))
 
 
-def rotary() -> Workload:
+def rotary(batch: int = 4) -> Workload:
     def fn(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         x = x.transpose(1, 2)
         return x * cos + torch.cat((-x[..., 32:], x[..., :32]), -1) * sin
 
-    return fn, (torch.randn(4, 512, 12, 64), torch.randn(512, 64), torch.randn(512, 64))
+    return fn, (torch.randn(batch, 512, 12, 64), torch.randn(512, 64), torch.randn(512, 64))
 
 
-def adam_update() -> Workload:
+def adam_update(n: int = 1 << 20) -> Workload:
     def fn(p: Tensor, grad: Tensor, m: Tensor, v: Tensor) -> Tensor:
         m.mul_(0.9).add_(grad, alpha=0.1)
         v.mul_(0.999).addcmul_(grad, grad, value=0.001)
         return p.addcdiv_(m, v.sqrt() + 1e-8, value=-1e-3)
 
-    n = 1 << 20
     return fn, (torch.randn(n), torch.randn(n), torch.randn(n), torch.rand(n))
 
 
-def cross_entropy() -> Workload:
-    return F.cross_entropy, (torch.randn(128, 32000), torch.randint(32000, (128,)))
+def cross_entropy(rows: int = 128) -> Workload:
+    return F.cross_entropy, (torch.randn(rows, 32000), torch.randint(32000, (rows,)))
 
 
-def standardize_columns() -> Workload:
-    return lambda x: (x - x.mean(0)) / x.std(0), (torch.randn(8192, 250),)
+def standardize_columns(rows: int = 8192) -> Workload:
+    return lambda x: (x - x.mean(0)) / x.std(0), (torch.randn(rows, 250),)
 
 
-def heat_steps() -> Workload:
+def heat_steps(side: int = 1500) -> Workload:
     def fn(u: Tensor) -> Tensor:
         for _ in range(4):
             p = F.pad(u, (1, 1, 1, 1))
             u = u + 0.1 * (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * u)
         return u
 
-    return fn, (torch.randn(1500, 1500),)
+    return fn, (torch.randn(side, side),)
 
 
-def black_scholes() -> Workload:
+def black_scholes(options: int = 1 << 20) -> Workload:
     def cdf(x: Tensor) -> Tensor:
         return 0.5 * (1 + torch.erf(x * 0.70710678))
 
@@ -73,26 +75,26 @@ def black_scholes() -> Workload:
         d1 = ((spot / strike).log() + 0.065 * years) / spread
         return spot * cdf(d1) - strike * (-0.02 * years).exp() * cdf(d1 - spread)
 
-    return fn, tuple(torch.rand(1 << 20) + 0.5 for _ in range(3))
+    return fn, tuple(torch.rand(options) + 0.5 for _ in range(3))
 
 
-def n_body() -> Workload:
+def n_body(bodies: int = 1500) -> Workload:
     def fn(position: Tensor, mass: Tensor) -> Tensor:
         d = position[None] - position[:, None]
         r2 = (d * d).sum(-1) + 0.01
         return (d * (mass * r2.rsqrt() / r2)[..., None]).sum(1)
 
-    return fn, (torch.randn(1500, 3), torch.rand(1500))
+    return fn, (torch.randn(bodies, 3), torch.rand(bodies))
 
 
-def causal_attention() -> Workload:
+def causal_attention(batch: int = 1) -> Workload:
     def fn(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
-    return fn, tuple(torch.randn(1, 12, 1024, 64) for _ in range(3))
+    return fn, tuple(torch.randn(batch, 12, 1024, 64) for _ in range(3))
 
 
-def soft_capped_attention() -> Workload:
+def soft_capped_attention(batch: int = 1) -> Workload:
     """An attention variant that no hand-written library kernel covers."""
 
     def fn(q: Tensor, k: Tensor, v: Tensor, slopes: Tensor) -> Tensor:
@@ -100,20 +102,16 @@ def soft_capped_attention() -> Workload:
         scores = 30 * torch.tanh(q @ k.mT / 240) - slopes * (at[:, None] - at).abs()
         return scores.softmax(-1) @ v
 
-    return fn, (*(torch.randn(1, 12, 1024, 64) for _ in range(3)), torch.rand(12, 1, 1))
+    return fn, (*(torch.randn(batch, 12, 1024, 64) for _ in range(3)), torch.rand(12, 1, 1))
 
 
-def _mlp(rows: int) -> Workload:
+def mlp_batch(rows: int = 512) -> Workload:
     layers = torch.nn.Linear(768, 3072), torch.nn.GELU(), torch.nn.Linear(3072, 768)
     return torch.nn.Sequential(*layers).eval(), (torch.randn(rows, 768),)
 
 
-def mlp_batch() -> Workload:
-    return _mlp(512)
-
-
 def mlp_one_row() -> Workload:
-    return _mlp(1)
+    return mlp_batch(1)
 
 
 class _FirstOutput(torch.nn.Module):
@@ -126,30 +124,30 @@ class _FirstOutput(torch.nn.Module):
         return first
 
 
-def minilm() -> Workload:
+def minilm(batch: int = 4) -> Workload:
     from transformers import BertConfig, BertModel
 
     config = BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-    return _FirstOutput(BertModel(config)).eval(), (torch.randint(30000, (4, 128)),)
+    return _FirstOutput(BertModel(config)).eval(), (torch.randint(30000, (batch, 128)),)
 
 
-def distilgpt2() -> Workload:
+def distilgpt2(batch: int = 1) -> Workload:
     from transformers import GPT2Config, GPT2LMHeadModel
 
     model = GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False))
-    return _FirstOutput(model).eval(), (torch.randint(50000, (1, 64)),)
+    return _FirstOutput(model).eval(), (torch.randint(50000, (batch, 64)),)
 
 
-def resnet18() -> Workload:
+def resnet18(batch: int = 1) -> Workload:
     import torchvision
 
-    return torchvision.models.resnet18().eval(), (torch.randn(1, 3, 224, 224),)
+    return torchvision.models.resnet18().eval(), (torch.randn(batch, 3, 224, 224),)
 
 
-def mobilenet_v3() -> Workload:
+def mobilenet_v3(batch: int = 1) -> Workload:
     import torchvision
 
-    return torchvision.models.mobilenet_v3_large().eval(), (torch.randn(1, 3, 224, 224),)
+    return torchvision.models.mobilenet_v3_large().eval(), (torch.randn(batch, 3, 224, 224),)
 
 
 GROUPS: dict[str, list[Callable[[], Workload]]] = {

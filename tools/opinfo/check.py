@@ -7,7 +7,7 @@ from unittest import mock
 
 from torch.testing._internal import common_methods_invocations
 
-from frit import fallback
+from frit import fallback, specialize
 from frit.backend import backend as frit_backend
 from opinfo.compare import MismatchError, compare
 from opinfo.jobs import Job, Observation, observe
@@ -44,7 +44,10 @@ def check_together(job: Job, samples: Sequence[Any]) -> Result:
         return uncompared(Status.UNTRACED, f"eager raises {describe(error)}")
     backend = mock.Mock(wraps=frit_backend)
     try:
-        with mock.patch.object(fallback, "record") as record:
+        with (
+            mock.patch.object(fallback, "record") as record,
+            mock.patch.object(specialize.logger, "info") as log,
+        ):
             comparisons = compare_compiled(job, samples, lambda *graph: backend(*graph), want)
     except Exception as error:
         if not backend.called or fails_without_frit(job, samples, want):
@@ -54,7 +57,11 @@ def check_together(job: Job, samples: Sequence[Any]) -> Result:
     if not backend.called:
         return uncompared(Status.UNTRACED, "Dynamo captured no graph")
     left = " ".join(sorted({each.op for call in record.call_args_list for each in call.args[0]}))
-    return Result(job.name, job.mode, Status.FALLBACK if left else Status.NATIVE, left, comparisons)
+    if left:
+        return Result(job.name, job.mode, Status.FALLBACK, left, comparisons)
+    reasons = "; ".join(call.args[0] % call.args[1:] for call in log.call_args_list)
+    status = Status.SPECIALIZED if reasons else Status.NATIVE
+    return Result(job.name, job.mode, status, reasons, comparisons)
 
 
 def check(job: Job, count: int, first: bool = False) -> Result:

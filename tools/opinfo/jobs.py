@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from opinfo.results import GRADIENT
+from opinfo.results import DTYPES
 
 SEED = 0
 
@@ -29,13 +29,21 @@ class Job:
 
     @property
     def dtype(self) -> torch.dtype:
-        dtype: torch.dtype = getattr(torch, "float32" if self.mode == GRADIENT else self.mode)
+        dtype: torch.dtype = getattr(torch, self.mode if self.mode in DTYPES else "float32")
         return dtype
+
+    @property
+    def has_gradients(self) -> bool:
+        return self.mode.endswith("gradient")
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self.mode.startswith("dynamic")
 
     def samples(self, count: int, first: bool) -> list[Any]:
         """By default the middles of equal parts of the list, which often starts with 0-d cases."""
         torch.default_generator.manual_seed(SEED)
-        every = list(self.op.sample_inputs_func(self.op, "cpu", self.dtype, self.mode == GRADIENT))
+        every = list(self.op.sample_inputs_func(self.op, "cpu", self.dtype, self.has_gradients))
         if first or len(every) <= count:
             return every[:count]
         return [every[(2 * part + 1) * len(every) // (2 * count)] for part in range(count)]
@@ -48,7 +56,7 @@ def all_jobs(modes: Sequence[str]) -> Iterator[Job]:
             continue
         for job in (Job(op, mode) for mode in modes):
             differentiable = job.dtype in op.supported_backward_dtypes("cpu")
-            if op.supports_dtype(job.dtype, "cpu") and (job.mode != GRADIENT or differentiable):
+            if op.supports_dtype(job.dtype, "cpu") and (differentiable or not job.has_gradients):
                 yield job
 
 
@@ -98,7 +106,7 @@ def observe(
     job: Job, samples: Sequence[Any], backend: Any = None, widen: bool = False, seed: int = SEED
 ) -> list[Observation]:
     """Runs the samples eagerly, or as one graph, since much of a compile's cost is fixed."""
-    calls = [arguments_of(sample, job.mode == GRADIENT, widen) for sample in samples]
+    calls = [arguments_of(sample, job.has_gradients, widen) for sample in samples]
     op = job.op.get_op()
 
     def call_each(calls: list[Any]) -> list[Any]:
@@ -107,9 +115,9 @@ def observe(
     run: Callable[..., Any] = call_each
     if backend is not None:
         torch.compiler.reset()
-        run = torch.compile(call_each, backend=backend, fullgraph=True, dynamic=False)
+        run = torch.compile(call_each, backend=backend, fullgraph=True, dynamic=job.is_dynamic)
     torch.default_generator.manual_seed(seed)
     results = run(calls)
-    if job.mode == GRADIENT:
+    if job.has_gradients:
         backpropagate(samples, results)
     return list(map(observation, results, calls))

@@ -8,19 +8,20 @@ from enum import Enum, IntEnum
 from pathlib import Path
 from typing import Any
 
-GRADIENT = "gradient"
-MODES = ["float32", "int64", "bool", "bfloat16", GRADIENT]
+DTYPES = ["float32", "int64", "bool", "bfloat16"]
+MODES = [*DTYPES, "gradient", "dynamic", "dynamic_gradient"]
 
 
 class Status(IntEnum):
     """From best to worst."""
 
     NATIVE = 0  # Right, with every op in frit's kernels.
-    FALLBACK = 1  # Right, with some op in PyTorch's.
-    UNTRACED = 2  # PyTorch has no graph to give, or fails in the same way without frit.
-    WRONG = 3
-    ERROR = 4
-    CRASH = 5
+    SPECIALIZED = 1  # The same, but other values of some symbolic size would compile again.
+    FALLBACK = 2  # Right, with some op in PyTorch's kernels.
+    UNTRACED = 3  # PyTorch has no graph to give, or fails in the same way without frit.
+    WRONG = 4
+    ERROR = 5
+    CRASH = 6
 
 
 class Comparison(str, Enum):

@@ -68,6 +68,13 @@ Tensor recompute(const Weights& weights, const std::vector<Token>& tokens) {
   return matmul(normalize("ln_f", x), transpose(weights.at("wte.weight")));
 }
 
+int64_t resident_bytes() {
+  int64_t mapped_pages = 0;
+  int64_t resident_pages = 0;
+  EXPECT_TRUE(std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages);
+  return resident_pages * getpagesize();
+}
+
 class TinyModel : public FolderTest {
  protected:
   /// The prompt and all that the model has room to add.
@@ -124,16 +131,12 @@ TEST_F(TinyModel, CachedLogitsEqualRecomputedOnesAndTheCacheStaysInPlace) {
   const std::vector<Token> tokens = {5, 17, 8, 19, 0, 25, 25, 3, 11};
   const Tensor expected = recompute(weights, tokens);
   eval(expected);
-  const auto step = frit::compile([&](const Tensor& unread, const Tensor& position, Cache cache) {
-    const Tensor logits = model.read(unread, position, cache);
-    return std::pair(logits, std::move(cache));
-  });
   Cache cache = model.empty_cache(16);
   std::set<const void*> addresses;
   for (int64_t start = 0, end = 4; end <= std::ssize(tokens); start = end++) {
     const std::vector<Token> unread(tokens.begin() + start, tokens.begin() + end);
-    auto [logits, updated] = step(frit::tensor(unread), frit::tensor(start), std::move(cache));
-    cache = std::move(updated);
+    const Tensor logits = model.read(frit::tensor(unread), start, cache);
+    eval(logits);
     EXPECT_LT(max(abs(logits - expected[end - 1])).item<float>(), 1e-4) << "after " << end;
     for (const auto& [keys, values] : cache) {
       addresses.insert({keys.raw_data(), values.raw_data()});
@@ -150,16 +153,24 @@ TEST_F(TinyModel, DecodingPicksTheTokensThatRecomputingDoes) {
   EXPECT_EQ(added, argmax(slice(logits, 0, -room), 1).to_vector<Token>());
 }
 
-TEST_F(TinyModel, NothingIsCompiledAfterTheSecondToken) {
-  Decoder decoder(model, prompt, room);
-  decoder.next();
-  decoder.next();
+TEST_F(TinyModel, ALongTextStopsCompilingAfterFourTokensAndItsMemoryStaysFlat) {
+  constexpr int kTokens = 500;
+  weights["wpe.weight"] = frit::randn({kTokens + kContext, kWidth});
+  eval(weights["wpe.weight"]);
+  const Model long_model(kConfig, weights);
+  Decoder decoder(long_model, prompt, kTokens);
+  for (int i = 0; i < 4; ++i) {
+    decoder.next();
+  }
   const frit::Stats warm = frit::stats();
-  for (int64_t i = 2; i < room; ++i) {
+  const int64_t warm_bytes = resident_bytes();
+  for (int i = 4; i < kTokens; ++i) {
     decoder.next();
   }
   EXPECT_EQ(frit::stats().kernels_compiled, warm.kernels_compiled);
   EXPECT_EQ(frit::stats().compile_seconds, warm.compile_seconds);
+  // Keeping the graph, the program or the cache of each step would take tens of megabytes.
+  EXPECT_LT(resident_bytes() - warm_bytes, 1 << 20);
 }
 
 TEST_F(TinyModel, TheProgramPrintsTheTextUpToItsEnd) {

@@ -70,7 +70,8 @@ template <Element T>
 Tensor tensor(T value) {
   return detail::copy_elements(&value, 1, dtype_of<T>(), {});
 }
-inline Tensor tensor(const Dim& value) { return tensor(value.value()); }
+/// A 0-d int64 tensor.
+Tensor tensor(const Dim& value);
 
 /// The same, converted. The dtype is deduced, so that `{}` in its place is always a shape.
 template <typename Values, std::same_as<DType> Target>
@@ -106,6 +107,7 @@ class BlobOwner {
 /// Reads memory in place, which frit never writes. It must stay alive and unchanged while the
 /// tensor, a view of it, or an unevaluated result of it exists. `data` is the first element.
 /// Strides count elements and may be zero or negative; without them the layout is row-major.
+/// It is the host's memory, which is copied if the default device is a GPU.
 Tensor from_blob(const void* data, const Shape& shape, const Strides& strides, DType dtype,
                  BlobOwner owner = {});
 Tensor from_blob(const void* data, const Shape& shape, DType dtype, BlobOwner owner = {});
@@ -118,10 +120,17 @@ Tensor from_blob(const T* data, const Shape& shape, const Strides& strides) {
   return from_blob(data, shape, strides, dtype_of<T>());
 }
 
+/// The same for memory on `device`, where the tensor stays. A GPU reads it on the default stream.
+Tensor from_blob(const void* data, const Shape& shape, const Strides& strides, DType dtype,
+                 Device device, BlobOwner owner = {});
+
 Tensor zeros(const Shape& shape, DType dtype = DType::Float32);
 Tensor ones(const Shape& shape, DType dtype = DType::Float32);
 /// Without a dtype, the value's category gives bool, int64 or float32.
 Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype = {});
+Tensor zeros(const Shape& shape, DType dtype, Device device);
+Tensor ones(const Shape& shape, DType dtype, Device device);
+Tensor full(const Shape& shape, const Scalar& value, DType dtype, Device device);
 Tensor zeros_like(const Tensor& x, std::optional<DType> dtype = {});
 Tensor ones_like(const Tensor& x, std::optional<DType> dtype = {});
 Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype = {});

@@ -26,12 +26,14 @@ class RandomKey {
 
 /// Uniform in [0, 1).
 Tensor rand(const Shape& shape, DType dtype = DType::Float32);
+Tensor rand(const Shape& shape, DType dtype, Device device);
 Tensor rand_like(const Tensor& x);
 /// Uniform in [low, high).
 Tensor uniform(double low, double high, const Shape& shape, DType dtype = DType::Float32);
 
 /// Normal, with mean 0 and variance 1.
 Tensor randn(const Shape& shape, DType dtype = DType::Float32);
+Tensor randn(const Shape& shape, DType dtype, Device device);
 Tensor randn_like(const Tensor& x);
 Tensor normal(double mean, double deviation, const Shape& shape, DType dtype = DType::Float32);
 

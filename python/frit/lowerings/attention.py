@@ -7,19 +7,31 @@ the keys (k) and the features (e).
 import math
 
 from frit import _native as native
-from frit._native import Tensor
+from frit._native import DType, Tensor
 from frit.lowerings.layer import masked_exponentials
-from frit.lowerings.operands import widened
+from frit.lowerings.operands import converted, varies, widened
 from frit.registry import Unsupported, aten, lowering
+
+#: Fainter float32 weights count as zero, as in src/schedule/faint_weights.h for the forward pass.
+_FAINT_EXPONENT = -80
 
 
 def _grouped(x: Tensor, key: Tensor) -> Tensor:
     """[b, query heads, ...] as [b, h, g, ...]."""
-    return native.unflatten(widened(x), 1, [key.shape[1], x.shape[1] // max(key.shape[1], 1)])
+    return native.unflatten(
+        widened(x), 1, [key.shape[1], x.shape[1] // native.larger(key.shape[1], 1)]
+    )
 
 
-def _scale_of(query: Tensor, scale: float | None) -> float:
-    return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
+def _scale_of(query: Tensor, scale: float | None) -> Tensor | float:
+    if scale is not None:
+        return converted(scale, DType.Float64) if varies(scale) else scale
+    features = native.larger(query.shape[-1], 1)
+    return (
+        native.rsqrt(converted(features, DType.Float64))
+        if varies(features)
+        else 1 / math.sqrt(features)
+    )
 
 
 def _scores(
@@ -75,7 +87,10 @@ def _attention_backward(
     scale: float | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     scores = _scores(query, key, attn_mask, is_causal, scale)
-    weights = native.exp(scores - native.unsqueeze(_grouped(logsumexp, key), -1))
+    logits = scores - native.unsqueeze(_grouped(logsumexp, key), -1)
+    if logits.dtype == DType.Float32:
+        logits = native.where(logits < _FAINT_EXPONENT, -math.inf, logits)
+    weights = native.exp(logits)
     grad = _grouped(grad, key)
     grad_weights = native.einsum("bhgqe,bhke->bhgqk", [grad, widened(value)])
     # This equals the sum of weights * grad_weights, which is over a longer axis.

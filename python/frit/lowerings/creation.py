@@ -2,7 +2,7 @@
 
 from frit import _native as native
 from frit._native import DType, Tensor
-from frit.lowerings.operands import Number, Operand, converted, positions
+from frit.lowerings.operands import Number, Operand, converted, is_always, is_float, positions
 from frit.registry import Meta, Unsupported, aten, lowering, prims
 
 
@@ -48,12 +48,13 @@ def full(*arguments: Operand, out: Meta) -> Tensor:
 
 def _counted(start: Number, step: Number, out: Meta) -> Tensor:
     counts = positions(out.shape, 0)
-    if out.dtype == DType.Int64:
-        start, step = int(start), int(step)
-    if isinstance(start, float) or isinstance(step, float):
+    if out.dtype != DType.Int64 and (is_float(start) or is_float(step)):
         counts = converted(counts, DType.Float64)
-    counts = counts if step == 1 else counts * step
-    return converted(counts if start == 0 else counts + start, out.dtype)
+    if not is_always(step, 1):
+        counts = counts * converted(step, counts.dtype)
+    if not is_always(start, 0):
+        counts = counts + converted(start, counts.dtype)
+    return converted(counts, out.dtype)
 
 
 @lowering(aten.arange.default)

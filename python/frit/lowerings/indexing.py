@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, ScatterReduce, Tensor
-from frit.lowerings.operands import Number, Operand, converted, with_axis
+from frit.lowerings.operands import Number, Operand, converted, is_always, is_empty, with_axis
 from frit.registry import Meta, Unsupported, aten, lowering
 
 Indices = Sequence[Tensor | None]
@@ -41,7 +41,7 @@ def index_select(x: Tensor, axis: int, indices: Tensor, *, out: Meta) -> Tensor:
 
 @lowering(aten.gather.default)
 def gather(x: Tensor, axis: int, indices: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    if 0 in indices.shape:  # Empty indices may have any rank and dtype.
+    if is_empty(indices.shape):  # Empty indices may have any rank and dtype.
         return native.zeros(indices.shape, x.dtype)
     return native.reshape(native.gather(with_axis(x), axis, with_axis(indices)), indices.shape)
 
@@ -89,7 +89,7 @@ def index_put(x: Tensor, indices: Indices, values: Tensor, accumulate: bool = Fa
 def index_add(
     x: Tensor, axis: int, indices: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
-    source = source if alpha == 1 else source * converted(alpha, x.dtype)
+    source = source if is_always(alpha, 1) else source * converted(alpha, x.dtype)
     return native.reshape(native.index_add(with_axis(x), axis, indices, with_axis(source)), x.shape)
 
 
@@ -110,7 +110,7 @@ def scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    if 0 in indices.shape:  # Empty indices may have any rank and dtype.
+    if is_empty(indices.shape):  # Empty indices may have any rank and dtype.
         return x
     operands = with_axis(x), axis, with_axis(indices)
     source = with_axis(source) if isinstance(source, Tensor) else converted(source, x.dtype)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, Tensor
-from frit.lowerings.operands import converted, positions, with_axis
+from frit.lowerings.operands import converted, is_empty, positions, with_axis
 from frit.registry import Meta, aten, lowering, prims
 
 
@@ -110,7 +110,8 @@ def slice_scatter(
     stop: int | None = None,
     step: int = 1,
 ) -> Tensor:
-    first, _, _ = slice(start, stop).indices(x.shape[axis])
+    length, start = x.shape[axis], 0 if start is None else start
+    first = native.larger(start + length, 0) if start < 0 else native.smaller(start, length)
     return native.slice_update(x, source, axis, first, step)
 
 
@@ -120,8 +121,9 @@ def select_scatter(x: Tensor, source: Tensor, axis: int, index: int) -> Tensor:
 
 
 @lowering(aten.split.Tensor, aten.unsafe_split.Tensor, aten.split_copy.Tensor)
-def split(x: Tensor, size: int, axis: int = 0) -> list[Tensor]:
-    return native.split(x, size, axis)
+def split(x: Tensor, size: int, axis: int = 0, *, out: Sequence[Meta]) -> list[Tensor]:
+    """Dynamo guards the number of pieces, even where their sizes vary."""
+    return native.split(x, [piece.shape[axis] for piece in out], axis)
 
 
 @lowering(aten.split_with_sizes.default, aten.unsafe_split_with_sizes.default)
@@ -137,7 +139,7 @@ def unbind(x: Tensor, axis: int = 0) -> list[Tensor]:
 @lowering(aten.cat.default)
 def cat(parts: Sequence[Tensor], axis: int = 0, *, out: Meta) -> Tensor:
     # An empty vector may stand beside tensors of any shape, and still takes part in promotion.
-    filled = [converted(part, out.dtype) for part in parts if 0 not in part.shape]
+    filled = [converted(part, out.dtype) for part in parts if not is_empty(part.shape)]
     return native.concat(filled, axis) if filled else native.zeros(out.shape, out.dtype)
 
 

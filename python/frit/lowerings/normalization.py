@@ -8,7 +8,7 @@ from typing import Any
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.lowerings.layer import masked_exponentials, wanted, with_trailing_axes
-from frit.lowerings.operands import widened, with_axis
+from frit.lowerings.operands import is_empty, widened, with_axis
 from frit.registry import Meta, aten, lowering
 
 
@@ -167,11 +167,17 @@ def _batch_norm_by_running_moments(
     variance: Tensor,
     momentum: float,
     eps: float,
+    *,
+    out: list[Meta],
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """The moments that it returns are empty on the CPU."""
+    inverse_deviation = native.rsqrt(widened(variance) + eps)
     # Folding the four vectors into two leaves one multiply-add for each element.
-    scale = _affine(native.rsqrt(widened(variance) + eps), weight, None)
+    scale = _affine(inverse_deviation, weight, None)
     shift = _affine(-widened(mean) * scale, None, bias)
-    return _affine(widened(x), scale, shift, x.ndim - 2), native.zeros([0]), native.zeros([0])
+    if is_empty(out[1].shape):
+        mean = inverse_deviation = native.zeros([0])
+    return _affine(widened(x), scale, shift, x.ndim - 2), mean, inverse_deviation
 
 
 @lowering(aten._native_batch_norm_legit.no_stats)
@@ -198,11 +204,13 @@ def _batch_norm(
     training: bool,
     momentum: float,
     eps: float,
+    *,
+    out: list[Meta],
 ) -> tuple[Tensor, ...]:
     """Also returns the new running mean and variance."""
     if not training:
-        results = _batch_norm_by_running_moments(x, weight, bias, mean, variance, momentum, eps)
-        return *results, mean, variance
+        arguments = x, weight, bias, mean, variance, momentum, eps
+        return *_batch_norm_by_running_moments(*arguments, out=out), mean, variance
     standard, moments = _standardize(x, _beside_channels(x), eps)
     count = math.prod(x.shape[axis] for axis in _beside_channels(x))
     unbiased = native.flatten(moments.variance) * count / (count - 1)
@@ -215,19 +223,21 @@ def _batch_norm(
     )
 
 
-# These two also return a workspace for their backward op, which is empty on the CPU.
+# These two also return a workspace, which only cuDNN's backward op would read.
 
 
 @lowering(aten._batch_norm_with_update_functional.default)
-def _batch_norm_with_update(*args: Any) -> tuple[Tensor, ...]:
+def _batch_norm_with_update(*args: Any, out: list[Meta]) -> tuple[Tensor, ...]:
     x, weight, bias, mean, variance, momentum, eps = args
-    *results, mean, variance = _batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
-    return *results, native.zeros([0]), mean, variance
+    *results, mean, variance = _batch_norm(
+        x, weight, bias, mean, variance, True, momentum, eps, out=out
+    )
+    return *results, native.zeros(out[3].shape), mean, variance
 
 
 @lowering(aten._batch_norm_no_update.default)
-def _batch_norm_no_update(*args: Any) -> tuple[Tensor, ...]:
-    return *_batch_norm_by_running_moments(*args), native.zeros([0])
+def _batch_norm_no_update(*args: Any, out: list[Meta]) -> tuple[Tensor, ...]:
+    return *_batch_norm_by_running_moments(*args, out=out), native.zeros(out[3].shape)
 
 
 @lowering(aten.native_batch_norm_backward.default, aten.batch_norm_backward.default)

@@ -1,12 +1,33 @@
 """What several families need to give their operands ATen's meaning."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from frit import _native as native
-from frit._native import DType, Tensor
+from frit._native import DType, Size, Tensor
+from frit.meta import Varying
 
 Number = bool | int | float
 Operand = Tensor | Number
+
+
+def varies(value: object) -> bool:
+    """Whether it is a number that is known only at run time."""
+    return isinstance(value, (Size, Varying))
+
+
+def is_always(value: object, constant: Number) -> bool:
+    """For a short cut, whose long way is right too."""
+    return not varies(value) and value == constant
+
+
+def is_empty(shape: Sequence[int]) -> bool:
+    """For every value of the symbols."""
+    return any(is_always(size, 0) for size in shape)
+
+
+def is_float(value: object) -> bool:
+    return value.dtype == DType.Float64 if isinstance(value, Varying) else isinstance(value, float)
 
 
 def wrapped(value: Number, dtype: DType) -> Number:
@@ -18,15 +39,24 @@ def wrapped(value: Number, dtype: DType) -> Number:
     return (value - lowest) % period + lowest
 
 
-def converted(value: Operand, dtype: DType) -> Tensor:
+def converted(value: Operand | Size | Varying, dtype: DType) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(dtype)
+    if isinstance(value, Varying):
+        assert value.tensor is not None
+        return value.tensor.to(dtype)
+    if isinstance(value, Size):
+        return native.full([], cast(int, value), DType.Int64).to(dtype)
     return native.full([], wrapped(value, dtype), dtype)
+
+
+def wide_dtype(dtype: DType) -> DType:
+    return DType.Float32 if dtype in (DType.Float16, DType.BFloat16) else dtype
 
 
 def widened(x: Tensor) -> Tensor:
     """16-bit floats in float32, so that a formula of several steps rounds once."""
-    return x.to(DType.Float32) if x.dtype in (DType.Float16, DType.BFloat16) else x
+    return x.to(wide_dtype(x.dtype))
 
 
 def with_axis(x: Tensor) -> Tensor:

@@ -9,7 +9,17 @@ import torch
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.internals import fma
-from frit.lowerings.operands import Number, Operand, converted, widened, wrapped
+from frit.lowerings.operands import (
+    Number,
+    Operand,
+    converted,
+    is_always,
+    is_float,
+    varies,
+    wide_dtype,
+    widened,
+    wrapped,
+)
 from frit.meta import frit_dtype
 from frit.registry import Meta, aten, lowering, prims
 
@@ -54,7 +64,7 @@ def _apply(function: Function, *operands: Operand, out: Meta) -> Tensor:
     tensors = [x for x in operands if isinstance(x, Tensor)]
     if native.is_floating(out.dtype) and not any(native.is_floating(x.dtype) for x in tensors):
         operands = tuple(converted(x, out.dtype) if isinstance(x, Tensor) else x for x in operands)
-    return function(*operands)
+    return function(*(converted(x, wide_dtype(out.dtype)) if varies(x) else x for x in operands))
 
 
 def _register(function: Function, name: str, overloads: str = "default") -> None:
@@ -63,15 +73,16 @@ def _register(function: Function, name: str, overloads: str = "default") -> None
         return _apply(function, *operands, out=out)
 
 
-def _comparing(function: Function) -> Function:
+def _register_comparison(function: Function, packet: Any) -> None:
     """frit compares an integer exactly with a number that its dtype cannot hold. ATen wraps."""
 
+    @lowering(packet.Tensor, packet.Scalar)
     def lower(a: Tensor, b: Operand) -> Tensor:
-        if isinstance(b, float) and not native.is_floating(a.dtype):
+        if is_float(b) and not native.is_floating(a.dtype):
             a = a.to(frit_dtype(torch.get_default_dtype()))
+        if varies(b):
+            b = converted(b, DType.Int64 if a.dtype == DType.Bool else a.dtype)
         return function(a, b if isinstance(b, Tensor) else wrapped(b, a.dtype))
-
-    return lower
 
 
 def _ignoring_nan(function: Function) -> Function:
@@ -88,7 +99,7 @@ for _name, _overloads in _OVERLOADED.items():
 for _row in _RENAMED:
     _register(*_row)
 for _name in _COMPARISONS.split():
-    _register(_comparing(getattr(native, _name)), _name, "Tensor Scalar")
+    _register_comparison(getattr(native, _name), getattr(aten, _name))
 _register(_ignoring_nan(native.maximum), "fmax")
 _register(_ignoring_nan(native.minimum), "fmin")
 
@@ -98,7 +109,7 @@ def _register_scaling(function: Function, packet: Any, swapped: bool = False) ->
 
     def lower(a: Operand, b: Operand, alpha: Number, *, out: Meta) -> Tensor:
         a, b = (b, a) if swapped else (a, b)
-        if alpha == 1:
+        if is_always(alpha, 1):
             return _apply(function, a, b, out=out)
         a, b = (widened(converted(x, out.dtype)) for x in (a, b))
         return function(a, b * converted(alpha, b.dtype))
@@ -121,7 +132,7 @@ def div(a: Operand, b: Operand, *, rounding_mode: str | None = None, out: Meta) 
 @lowering(fma)
 def multiply_add(a: Operand, b: Operand, c: Operand, *, out: Meta) -> Tensor:
     """Dynamo writes `addcmul_` and its kin with this, in optimizers above all."""
-    wide = widened(converted(0, out.dtype)).dtype
+    wide = wide_dtype(out.dtype)
     return converted(a, wide) * converted(b, wide) + converted(c, wide)
 
 
@@ -162,6 +173,8 @@ def clamp(
     x: Tensor, low: Operand | None = None, high: Operand | None = None, *, out: Meta
 ) -> Tensor:
     x = converted(x, out.dtype)
+    if native.is_integer(x.dtype) and (varies(low) or varies(high)):
+        x = x.to(DType.Int64)
     # A bound beyond the range of an integer dtype, on its own side, holds nothing back.
     if isinstance(low, int) and low < wrapped(low, out.dtype):
         low = None
@@ -169,9 +182,9 @@ def clamp(
         high = None
     for bound, passes in ((low, native.lt), (high, native.gt)):
         if bound is not None:  # Unlike a maximum, a select keeps the sign of a zero at the bound.
-            limit = converted(bound, out.dtype)
+            limit = converted(bound, x.dtype)
             beyond = passes(x, limit)
-            is_number = not isinstance(bound, Tensor) and not math.isnan(bound)
+            is_number = isinstance(bound, (int, float)) and not math.isnan(bound)
             x = native.where(beyond if is_number else beyond | native.isnan(limit), limit, x)
     return x
 

@@ -54,7 +54,7 @@ def _lowest(dtype: DType) -> float:
 def _positions(extents: Sizes) -> tuple[Tensor, int]:
     """The row-major position of each element of a plane, and one beyond them all."""
     count = math.prod(extents)
-    dtype = DType.Int32 if count < 2**31 else DType.Int64
+    dtype = DType.Int32 if native.provably_at_most(count, 2**31 - 1) else DType.Int64
     return native.reshape(native.arange(count, dtype), extents), count
 
 
@@ -105,7 +105,8 @@ def _divisors(
         starts = native.arange(count) * slide.stride - slide.padding
         ends = native.minimum(starts + slide.size, extent + counted)
         lengths.append(ends - native.maximum(starts, -counted))
-        is_uniform &= max(slide.padding, slide.overhang(count, extent)) <= counted
+        beyond = (slide.padding, slide.overhang(count, extent))
+        is_uniform &= all(native.provably_at_most(each, counted) for each in beyond)
     return math.prod(slide.size for slide in slides) if is_uniform else _outer_product(lengths)
 
 

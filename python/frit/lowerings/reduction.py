@@ -1,6 +1,7 @@
 """Reductions and scans."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from frit import _native as native
@@ -109,7 +110,7 @@ def _register_scan(scan: Scan, op: OpOverload) -> None:
 def _log_cumsum_exp(x: Tensor, axis: int) -> Tensor:
     """Doubles the span that each element covers. One shift for the whole axis would underflow."""
     totals = widened(with_axis(x))
-    length = totals.shape[axis]
+    length = operator.index(totals.shape[axis])
     for span in (1 << power for power in range(max(length - 1, 0).bit_length())):
         edges = [(span, -span) if a == axis % x.ndim else (0, 0) for a in range(x.ndim)]
         totals = native.logaddexp(totals, native.pad(totals, edges, -math.inf))

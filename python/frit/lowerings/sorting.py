@@ -1,5 +1,6 @@
 """Sorting, order statistics and searches. Among equal elements, the first comes first."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from frit import _native as native
@@ -81,7 +82,7 @@ def bisect(sequence: Tensor, values: Operand, shape: Sequence[int], *, right: bo
     beyond = native.gt if right else native.ge
     length = sequence.shape[-1]
     low, high = native.zeros(shape, DType.Int64), native.full(shape, length, DType.Int64)
-    for _ in range(length.bit_length()):
+    for _ in range(operator.index(length).bit_length()):
         middle = (low + high) >> 1
         inside = native.minimum(middle, length - 1)
         if sequence.ndim == 1:

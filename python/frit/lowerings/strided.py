@@ -4,7 +4,6 @@ The storage is rebuilt as a vector, from the strides that the tensor would have 
 """
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +19,11 @@ def _span(meta: Meta) -> int:
 
 
 def _outermost_first(meta: Meta) -> list[int]:
-    return sorted(range(len(meta.shape)), key=lambda axis: -meta.strides[axis])
+    return meta.dense_order() or sorted(range(len(meta.shape)), key=lambda a: -meta.strides[a])
 
 
 def _is_dense(meta: Meta) -> bool:
-    return not meta.may_overlap_itself() and _span(meta) == math.prod(meta.shape)
+    return meta.dense_order() is not None
 
 
 def _in_storage_order(x: Tensor, meta: Meta) -> Tensor:

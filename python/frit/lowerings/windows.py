@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from frit import _native as native
 from frit._native import Tensor
+from frit.lowerings.operands import varies
 
 CONVOLVE_TRANSPOSED = {
     1: native.conv_transpose1d,
@@ -56,7 +57,7 @@ def spread(
     x: Tensor, weight: Tensor, slides: Sequence[Slide], extents: Sequence[int], groups: int = 1
 ) -> Tensor:
     """A transposed convolution of [N, C, counts...], onto spatial axes of the given extents."""
-    # What no window reached, of the axis and the padding after it.
+    # What no window reached, of the axis and the padding after it. It is less than a stride.
     leftovers = [
         slide.padding - slide.overhang(count, extent)
         for slide, count, extent in zip(slides, x.shape[2:], extents, strict=True)
@@ -67,7 +68,10 @@ def spread(
         None,
         [slide.stride for slide in slides],
         [slide.padding for slide in slides],
-        [max(leftover, 0) for leftover in leftovers],
+        [
+            slide.stride - 1 if varies(leftover) else max(leftover, 0)
+            for slide, leftover in zip(slides, leftovers, strict=True)
+        ],
         groups,
         [slide.dilation for slide in slides],
     )

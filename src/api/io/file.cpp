@@ -128,7 +128,7 @@ void OutputFile::write_integer(uint64_t value, size_t size) {
 
 void OutputFile::write_elements(const Tensor& tensor) {
   const auto size = static_cast<size_t>((tensor.numel() * size_of(tensor.dtype())).value());
-  if (graph::is_row_major(tensor.shape(), tensor.strides())) {
+  if (tensor.device() == Device::cpu() && graph::is_row_major(tensor.shape(), tensor.strides())) {
     write({static_cast<const char*>(tensor.raw_data()), size});
     return;
   }
@@ -147,6 +147,11 @@ void OutputFile::check(bool succeeded) const {
   if (!succeeded) {
     fail("{}: cannot write the file: {}", context_, last_error());
   }
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  return fmt::format("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
 }
 
 }  // namespace frit::api

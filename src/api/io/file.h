@@ -66,6 +66,9 @@ class OutputFile {
   int descriptor_ = -1;
 };
 
+/// Text from a file, fit for a message: in quotes, with escapes, and cut short if it is long.
+std::string excerpt(std::string_view text);
+
 /// How many spaces make a header end where the data that follows it is aligned for vector loads.
 inline size_t header_padding(size_t header_end) {
   constexpr size_t kAlignment = 64;

@@ -16,6 +16,8 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLengthOffset = kMagic.size() + 2;
 constexpr size_t kVersion1LengthSize = 2;
+/// A hundred times what NumPy itself reads unless it is told to trust the file.
+constexpr size_t kMaxHeaderSize = 1'000'000;
 
 struct TypeCode {
   DType dtype;
@@ -59,7 +61,7 @@ class HeaderParser {
       } else if (key == "shape") {
         shape = read_shape();
       } else {
-        file_.reject("the header is damaged: it has the unknown key '{}'", key);
+        file_.reject("the header is damaged: it has the unknown key {}", api::excerpt(key));
       }
     });
     if (!description || !is_fortran_order || !shape) {
@@ -151,9 +153,9 @@ class HeaderParser {
         std::ranges::find(kTypeCodes, description.substr(has_byte_order ? 1 : 0), &TypeCode::code);
     if (type == kTypeCodes.end()) {
       file_.reject(
-          "the dtype '{}' is not supported: convert the array to bool, uint8, a signed "
+          "the dtype {} is not supported: convert the array to bool, uint8, a signed "
           "integer or a float of up to 64 bits",
-          description);
+          api::excerpt(description));
     }
     return type->dtype;
   }
@@ -175,6 +177,9 @@ std::string_view header_text(const api::InputFile& file) {
   }
   const size_t length_size = version == 1 ? kVersion1LengthSize : sizeof(uint32_t);
   const uint64_t length = file.integer_at("the header's length", kLengthOffset, length_size);
+  if (length > kMaxHeaderSize) {
+    file.reject("the header would take {} bytes, above the limit of 1 MB", length);
+  }
   return file.section("the header", kLengthOffset + length_size, length);
 }
 
@@ -197,7 +202,7 @@ Tensor load_npy(const std::string& path) {
       std::reverse(at, at + width);
     }
   }
-  return header.is_fortran_order ? transpose(fresh.tensor) : fresh.tensor;
+  return api::on_default_device(header.is_fortran_order ? transpose(fresh.tensor) : fresh.tensor);
 }
 
 void save_npy(const std::string& path, const Tensor& tensor) {

@@ -1,7 +1,11 @@
 // A .safetensors file is the length of its header, the header, and the tensors' bytes with no gaps.
 // The header is JSON: {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ...}
+//
+// A large model is several such files and an index, which is JSON too:
+// {"metadata": {"total_size": 24}, "weight_map": {"name": "model-00001-of-00002.safetensors", ...}}
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -15,9 +19,10 @@ namespace {
 
 using nlohmann::json;
 using Metadata = std::map<std::string, std::string>;
+using Tensors = std::map<std::string, Tensor>;
 
 constexpr size_t kLengthSize = 8;
-/// The format's own limit.
+/// The format's own limit, which an index is held to as well.
 constexpr size_t kMaxHeaderSize = 100'000'000;
 /// A header needs three levels. The rest is for fields that writers add and frit ignores.
 constexpr int kMaxNesting = 32;
@@ -52,6 +57,9 @@ struct Entry {
 std::string_view header_text(const api::InputFile& file) {
   const uint64_t size = file.integer_at("the header's length", 0, kLengthSize);
   if (size > kMaxHeaderSize) {
+    if (file.bytes().starts_with("PK")) {
+      file.reject("is a zip archive, such as torch.save writes: save its tensors as safetensors");
+    }
     file.reject(
         "is not a safetensors file: its header would take {} bytes, above the limit of 100 MB",
         size);
@@ -59,8 +67,8 @@ std::string_view header_text(const api::InputFile& file) {
   return file.section("the header", kLengthSize, size);
 }
 
-/// Each level costs the parser about a hundred bytes, so a header of brackets could fill memory.
-bool nests_too_deeply(std::string_view text) {
+/// How many brackets are open at the end of the text, or where they first exceed the limit.
+int open_brackets(std::string_view text) {
   int depth = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size() && depth <= kMaxNesting; ++at) {
@@ -72,19 +80,26 @@ bool nests_too_deeply(std::string_view text) {
       depth += int{text[at] == '[' || text[at] == '{'} - int{text[at] == ']' || text[at] == '}'};
     }
   }
-  return depth > kMaxNesting;
+  return depth;
+}
+
+json parse_object(const api::InputFile& file, std::string_view what, std::string_view text) {
+  // Each level costs the parser about a hundred bytes, so a text of brackets could fill memory.
+  const int open = open_brackets(text);
+  if (open > kMaxNesting) {
+    file.reject("{} is damaged: it nests more than {} levels deep", what, kMaxNesting);
+  }
+  json object = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) {
+    const bool is_cut = open > 0 && text.starts_with('{') && text.end() == file.bytes().end();
+    file.reject("the file is {}: {} is not a JSON object",
+                is_cut ? "truncated" : "damaged or of another kind", what);
+  }
+  return object;
 }
 
 json parse_header(const api::InputFile& file) {
-  const std::string_view text = header_text(file);
-  if (nests_too_deeply(text)) {
-    file.reject("the header is damaged: it nests more than {} levels deep", kMaxNesting);
-  }
-  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) {
-    file.reject("is damaged or not a safetensors file: its header is not a JSON object");
-  }
-  return header;
+  return parse_object(file, "the header", header_text(file));
 }
 
 /// The array of whole numbers from 0 to 2^63 - 1 under a key, if that is what it holds.
@@ -106,21 +121,23 @@ Entry parse_entry(const api::InputFile& file, const std::string& name, const jso
   const auto offsets = sizes_under(fields, "data_offsets");
   const auto dtype = fields.find("dtype");
   if (!shape || !offsets || offsets->size() != 2 || dtype == fields.end() || !dtype->is_string()) {
-    file.reject(R"(the header is damaged: "{}" lacks a valid dtype, shape or data_offsets)", name);
+    file.reject("the header is damaged: {} lacks a valid dtype, shape or data_offsets",
+                api::excerpt(name));
   }
   const auto& type_name = dtype->get_ref<const std::string&>();
   const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
   if (type == kTypeNames.end()) {
-    file.reject(R"(the dtype {} of "{}" is not supported: convert it to BOOL, U8, a signed )"
-                "integer or a float of 16 to 64 bits",
-                type_name, name);
+    file.reject(
+        "the dtype {} of {} is not supported: convert it to BOOL, U8, a signed "
+        "integer or a float of 16 to 64 bits",
+        api::excerpt(type_name), api::excerpt(name));
   }
   Entry entry{name, type->dtype, *shape, static_cast<uint64_t>(offsets->front())};
   entry.size = file.size_of_tensor(entry.shape, entry.dtype);
   if (offsets->back() - offsets->front() != static_cast<int64_t>(entry.size)) {
-    file.reject(
-        R"(the header is damaged: "{}" is {} {} and takes {} bytes, not those from {} to {})", name,
-        entry.dtype, entry.shape, entry.size, offsets->front(), offsets->back());
+    file.reject("the header is damaged: {} is {} {} and takes {} bytes, not those from {} to {}",
+                api::excerpt(name), entry.dtype, entry.shape, entry.size, offsets->front(),
+                offsets->back());
   }
   return entry;
 }
@@ -140,13 +157,94 @@ std::vector<Entry> parse_entries(const api::InputFile& file) {
 }
 
 Tensor mapped_tensor(const api::InputFile& file, const Entry& entry, uint64_t data_start) {
-  const std::string what = fmt::format(R"(the tensor "{}")", entry.name);
+  const std::string what = "the tensor " + api::excerpt(entry.name);
   const std::string_view bytes = file.section(what, data_start + entry.offset, entry.size);
   std::byte* data =
       static_cast<std::byte*>(file.mapping().get()) + (bytes.data() - file.bytes().data());
   graph::Buffer buffer{file.mapping(), data, graph::row_major_strides(entry.shape),
                        /*owned=*/false};
-  return api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer)));
+  return api::on_default_device(
+      api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer))));
+}
+
+Tensors load_one_file(const std::string& path) {
+  const api::InputFile file("load_safetensors", path);
+  const uint64_t data_start = kLengthSize + header_text(file).size();
+  Tensors tensors;
+  uint64_t end = 0;
+  for (const Entry& entry : parse_entries(file)) {
+    if (entry.offset != end) {
+      file.reject(
+          "the header is damaged: {} starts at offset {}, but the data before it ends at {}",
+          api::excerpt(entry.name), entry.offset, end);
+    }
+    tensors.emplace(entry.name, mapped_tensor(file, entry, data_start));
+    end += entry.size;
+  }
+  if (data_start + end != file.bytes().size()) {
+    file.reject("the file is damaged: {} bytes follow its last tensor",
+                file.bytes().size() - data_start - end);
+  }
+  return tensors;
+}
+
+bool is_index(std::string_view path) { return path.ends_with(".json"); }
+
+json parse_index(const api::InputFile& file) {
+  if (file.bytes().size() > kMaxHeaderSize) {
+    file.reject("the index takes {} bytes, above the limit of 100 MB", file.bytes().size());
+  }
+  json index = parse_object(file, "the index", file.bytes());
+  if (!index["weight_map"].is_object()) {
+    file.reject(R"(is not an index of shards: it has no "weight_map")");
+  }
+  return index;
+}
+
+/// An index comes from a download, and must not lead to the user's other files.
+bool is_file_name(const json& value) {
+  constexpr std::string_view kForbidden("/\0", 2);
+  const auto* name = value.get_ptr<const std::string*>();
+  return name != nullptr && !name->empty() && name->size() <= NAME_MAX &&
+         name->find_first_of(kForbidden) == std::string::npos;
+}
+
+Tensors load_shards(const std::string& path) {
+  const api::InputFile file("load_safetensors", path);
+  const json index = parse_index(file);
+  std::map<std::string, std::vector<std::string>> names_by_shard;
+  for (const auto& [name, shard] : index["weight_map"].get_ref<const json::object_t&>()) {
+    if (!is_file_name(shard)) {
+      file.reject("the shard of {} must be the name of a file beside the index, not {}",
+                  api::excerpt(name),
+                  shard.is_string() ? api::excerpt(shard.get<std::string>()) : shard.type_name());
+    }
+    names_by_shard[shard].push_back(name);
+  }
+  // Links are not resolved: in Hugging Face's cache, only they lie side by side under these names.
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+  Tensors tensors;
+  for (const auto& [shard, names] : names_by_shard) {
+    Tensors in_shard = load_one_file(folder / shard);
+    for (const std::string& name : names) {
+      if (!tensors.insert(in_shard.extract(name)).inserted) {
+        file.reject("{} is not in its shard {}: the files are of different models or versions",
+                    api::excerpt(name), api::excerpt(shard));
+      }
+    }
+  }
+  return tensors;
+}
+
+Metadata metadata_of_index(const api::InputFile& file) {
+  json index = parse_index(file);
+  Metadata metadata;
+  if (const auto* fields = index["metadata"].get_ptr<const json::object_t*>()) {
+    for (const auto& [key, value] : *fields) {
+      metadata[key] = value.is_string() ? value.get<std::string>() : value.dump();
+    }
+  }
+  return metadata;
 }
 
 using NamedTensor = std::pair<std::string, Tensor>;
@@ -183,29 +281,15 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
 
 }  // namespace
 
-std::map<std::string, Tensor> load_safetensors(const std::string& path) {
-  const api::InputFile file("load_safetensors", path);
-  const uint64_t data_start = kLengthSize + header_text(file).size();
-  std::map<std::string, Tensor> tensors;
-  uint64_t end = 0;
-  for (const Entry& entry : parse_entries(file)) {
-    if (entry.offset != end) {
-      file.reject(
-          R"(the header is damaged: "{}" starts at offset {}, but the data before it ends at {})",
-          entry.name, entry.offset, end);
-    }
-    tensors.emplace(entry.name, mapped_tensor(file, entry, data_start));
-    end += entry.size;
-  }
-  if (data_start + end != file.bytes().size()) {
-    file.reject("the file is damaged: {} bytes follow its last tensor",
-                file.bytes().size() - data_start - end);
-  }
-  return tensors;
+Tensors load_safetensors(const std::string& path) {
+  return is_index(path) ? load_shards(path) : load_one_file(path);
 }
 
 Metadata load_safetensors_metadata(const std::string& path) {
   const api::InputFile file("load_safetensors_metadata", path);
+  if (is_index(path)) {
+    return metadata_of_index(file);
+  }
   const json found = parse_header(file).value(kMetadataKey, json());
   const auto is_string = [](const json& value) { return value.is_string(); };
   if (found.is_null()) {

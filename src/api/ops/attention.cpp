@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/gradient.h"
 #include "api/ops/layer.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
@@ -44,8 +45,9 @@ Tensor split_heads(const Tensor& x, const Dim& groups) {
 
 /// Checks the operands against each other, and returns [..., H, L, S].
 Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
-  if (std::min({query.ndim(), key.ndim(), value.ndim()}) < 2 || query.size(-1) != key.size(-1) ||
-      key.size(-2) != value.size(-2)) {
+  if (std::min({query.ndim(), key.ndim(), value.ndim()}) < 2 ||
+      !api::can_pair(query.size(-1), key.size(-1)) ||
+      !api::can_pair(key.size(-2), value.size(-2))) {
     fail("{}: the query {}, key {} and value {} must be [..., L, E], [..., S, E] and [..., S, V]",
          kAttention, query.shape(), key.shape(), value.shape());
   }
@@ -59,6 +61,12 @@ Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) 
   shape = graph::broadcast_shapes(kAttention, leading(query), shape);
   shape.insert(shape.end(), {query.size(-2), key.size(-2)});
   return shape;
+}
+
+Tensor scaled_by_width(const Tensor& scores, const Dim& width) {
+  const Dim divisor = max(width, 1);
+  return divisor.is_constant() ? scores * (1 / std::sqrt(static_cast<double>(divisor.value())))
+                               : scores * reciprocal(sqrt(api::widen(divisor, DType::Float64)));
 }
 
 Tensor apply_masks(Tensor scores, const std::optional<Tensor>& mask, bool is_causal) {
@@ -78,7 +86,8 @@ Tensor weighted_values(const Tensor& scores, const Tensor& value, double dropout
   const Tensor peak = api::peak_along(scores, -1);
   const Tensor weights = exp(scores - where(peak == kMasked, 0, peak));
   // A row's peak has weight 1, so only a row with no weight at all sums to less.
-  const Tensor total = maximum(sum(weights, -1, true), 1);
+  Tensor summed = sum(weights, -1, true);
+  const Tensor total = api::differentiated_as(maximum(summed, 1), [&] { return summed; });
   return matmul(dropout(weights, dropout_probability), value) * reciprocal(total);
 }
 
@@ -112,9 +121,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const auto grouped = [&](const Tensor& x) { return groups ? split_heads(x, *groups) : x; };
   const auto prepared = [&](const Tensor& x) { return grouped(api::widen(x, dtype)); };
 
-  const auto width = static_cast<double>(std::max<int64_t>(query.size(-1), 1));
   Tensor scores = matmul(prepared(query), transpose(prepared(key), -1, -2));
-  scores *= scale.value_or(1 / std::sqrt(width));
+  scores = scale ? scores * *scale : scaled_by_width(scores, query.size(-1));
   scores = apply_masks(scores, mask ? std::optional(grouped(*mask)) : std::nullopt, is_causal);
   const Tensor result = weighted_values(scores, prepared(value), dropout_probability).to(dtype);
   return groups ? flatten(result, kHeadAxis - 1, kHeadAxis) : result;

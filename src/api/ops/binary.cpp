@@ -1,7 +1,9 @@
 /// The elementwise ops of several operands.
 
+#include "api/gradient.h"
 #include "api/ops/layer.h"
 #include "api/ops/primitive.h"
+#include "frit/ops/activation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/reduction.h"
 
@@ -62,6 +64,9 @@ bool would_wrap(const Operand& operand, DType dtype) {
 Tensor shift(std::string_view op, Op primitive, const Operand& a, const Operand& count) {
   constexpr int kEveryBitOut = 64;
   const DType dtype = api::result_type(op, {a, count});
+  if (const Dim* size = count.scalar().symbolic()) {
+    return apply_as(op, primitive, a, min(max(*size, -1), kEveryBitOut), dtype);
+  }
   return apply_as(op, primitive, a, would_wrap(count, dtype) ? kEveryBitOut : count, dtype);
 }
 
@@ -131,13 +136,20 @@ Tensor pow(const Operand& base, const Operand& exponent) {
   if (exponent.is_tensor()) {
     return arithmetic("pow", Op::Pow, base, exponent, dtype);
   }
-  const auto power = exponent.scalar().to<double>();
-  if (!is_floating(dtype) && power < 0) {
-    fail("pow: cannot raise {} to the negative power {}: make either one floating", dtype, power);
-  }
-  const Tensor wide = api::widen(base, dtype);
-  if (const Tensor simple = simple_power(wide, power); simple.defined()) {
-    return simple.to(dtype);
+  constexpr std::string_view kNegative =
+      "pow: cannot raise {} to the negative power {}: make either one floating";
+  Tensor wide = api::widen(base, dtype);
+  if (const Dim* size = exponent.scalar().symbolic()) {
+    wide =
+        is_floating(dtype) ? wide : api::provided_at_most(wide, 0, *size, kNegative, dtype, *size);
+  } else {
+    const auto power = exponent.scalar().to<double>();
+    if (!is_floating(dtype) && power < 0) {
+      fail(kNegative, dtype, power);
+    }
+    if (const Tensor simple = simple_power(wide, power); simple.defined()) {
+      return simple.to(dtype);
+    }
   }
   return api::apply("pow", Op::Pow, api::node_of(wide),
                     api::fill_value("pow", exponent, wide.dtype()))
@@ -153,8 +165,11 @@ Tensor hypot(const Operand& a, const Operand& b) {
     const Tensor longer = maximum(abs(x), abs(y));
     const Tensor ratio = where(longer == 0, 0, minimum(abs(x), abs(y)) / longer);
     // An infinite side wins even over NaN.
-    return where(isinf(x) | isinf(y), graph::highest_value(x.dtype()),
-                 longer * sqrt(ratio * ratio + 1));
+    const Tensor length = where(isinf(x) | isinf(y), graph::highest_value(x.dtype()),
+                                longer * sqrt(ratio * ratio + 1));
+    return api::with_gradients(length, {x, y}, [=](const Tensor& g, const Tensor& result) {
+      return std::vector{g * (x / result), g * (y / result)};
+    });
   };
   return composite("hypot", formula, a, b);
 }
@@ -162,7 +177,10 @@ Tensor hypot(const Operand& a, const Operand& b) {
 Tensor logaddexp(const Operand& a, const Operand& b) {
   const auto formula = [](const Tensor& x, const Tensor& y) {
     // Equal infinities have no difference to take.
-    return maximum(x, y) + log1p(exp(where(x == y, 0, -abs(x - y))));
+    const Tensor total = maximum(x, y) + log1p(exp(where(x == y, 0, -abs(x - y))));
+    return api::with_gradients(total, {x, y}, [=](const Tensor& g, const Tensor& /*result*/) {
+      return std::vector{g * sigmoid(x - y), g * sigmoid(y - x)};
+    });
   };
   return composite("logaddexp", formula, a, b);
 }
@@ -198,7 +216,15 @@ Tensor clamp(const Tensor& x, const std::optional<Operand>& low,
   }
   const DType dtype = api::result_type("clamp", {x, low.value_or(x), high.value_or(x)});
   const Tensor raised = low ? extremum("clamp", Op::Maximum, x, *low, dtype) : x;
-  return high ? extremum("clamp", Op::Minimum, raised, *high, dtype) : raised;
+  Tensor clamped = high ? extremum("clamp", Op::Minimum, raised, *high, dtype) : raised;
+  if ((low && low->is_tensor()) || (high && high->is_tensor())) {
+    return clamped;
+  }
+  // A number takes no share of the gradient at a tie, and leaves none.
+  return api::with_gradient(clamped, x, [=](const Tensor& g, const Tensor& /*x*/, const Tensor& y) {
+    const Tensor above = low ? where(y > *low, g, 0) : g;
+    return high ? where(y < *high, above, 0) : above;
+  });
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
@@ -286,6 +312,9 @@ bool allclose(const Operand& a, const Operand& b, double rtol, double atol, bool
 }
 
 bool array_equal(const Tensor& a, const Tensor& b) {
+  if (api::peek(a).is_traced() || api::peek(b).is_traced()) {
+    eval(a, b);  // It throws. Even the shapes may be equal in some runs only.
+  }
   return a.shape() == b.shape() && all(a == b).item<bool>();
 }
 

@@ -4,6 +4,7 @@
 #include "api/promotion.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
+#include "graph/tape.h"
 
 namespace frit {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 /// The shape of x read as a dtype of another size.
 Shape resized_shape(const Tensor& x, DType dtype) {
   Shape shape = x.shape();
-  if (shape.empty() || shape.back() * size_of(x.dtype()) % size_of(dtype) != 0) {
+  if (shape.empty() || !graph::may_equal(shape.back() * size_of(x.dtype()) % size_of(dtype), 0)) {
     fail("bitcast: cannot read {} {} as {}: it needs a last axis whose bytes are a multiple of {}",
          x.dtype(), shape, dtype, size_of(dtype));
   }
@@ -21,10 +22,14 @@ Shape resized_shape(const Tensor& x, DType dtype) {
 
 /// The memory of x as elements of another size, if x is in memory and strides can express that.
 std::optional<graph::Buffer> resized_buffer(const graph::Node& x, DType dtype) {
-  if (x.buffer() == nullptr || (x.shape.back() != 1 && x.buffer()->strides.back() != 1)) {
+  if (x.buffer() == nullptr || graph::is_recorded(x) ||
+      (x.shape.back() != 1 && x.buffer()->strides.back() != 1)) {
     return std::nullopt;
   }
   graph::Buffer alias = *x.buffer();
+  if (x.device != Device::cpu() && reinterpret_cast<uintptr_t>(alias.data) % size_of(dtype) != 0) {
+    return std::nullopt;  // a GPU cannot load an element that is not aligned
+  }
   for (int axis = 0; axis + 1 < x.shape.rank(); ++axis) {
     const int64_t bytes = alias.strides[axis] * size_of(x.dtype);
     if (bytes % size_of(dtype) != 0 && x.shape[axis] != 1) {
@@ -48,7 +53,10 @@ Tensor split_integers(const Tensor& x, DType narrow) {
 Tensor join_integers(const Tensor& x, DType wide) {
   const Tensor shifts = piece_shifts(wide, x.dtype());
   const int64_t mask = (int64_t{1} << (8 * size_of(x.dtype()))) - 1;
-  const Tensor pieces = unflatten(x, -1, {x.size(-1) / shifts.numel(), shifts.numel()});
+  const Tensor whole = api::provided_at_most(
+      x, x.size(-1) % shifts.numel(), 0,
+      "bitcast: the bytes of the last axis must be a multiple of {}", size_of(wide));
+  const Tensor pieces = unflatten(whole, -1, {x.size(-1) / shifts.numel(), shifts.numel()});
   // The pieces share no bits, so their sum is their union.
   return api::wrap(
       graph::reduce(graph::Op::Add, api::node_of((pieces.to(wide) & mask) << shifts), {-1}));
@@ -94,7 +102,7 @@ Tensor contiguous(const Tensor& x) { return api::wrap(graph::contiguous(api::nod
 Tensor detail::assigned(const char* op, const Tensor& target, Tensor result) {
   const graph::Node& before = api::peek(target);
   const graph::Node& after = api::peek(result);
-  if (after.shape != before.shape) {
+  if (!api::can_pair_all(after.shape, before.shape)) {
     fail("{}: the result has shape {}, and the target {}: assign with = to change the shape", op,
          after.shape, before.shape);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/gradient.h"
 #include "api/ops/labelled.h"
 #include "api/ops/layer.h"
 #include "api/ops/sliding.h"
@@ -40,7 +41,7 @@ Shape kernel_of(const Convolution& call) {
     fail("{}: the weight must have two channel axes and {} spatial ones, not shape {}",
          call.op.name, call.op.rank, shape);
   }
-  if (call.groups < 1 || shape[0] % call.groups != 0) {
+  if (call.groups < 1 || !graph::may_equal(shape[0] % call.groups, 0)) {
     fail("{}: the first axis of the weight {} does not split into {} groups", call.op.name, shape,
          call.groups);
   }
@@ -100,12 +101,43 @@ Tensor with_bias(const Convolution& call, Tensor y) {
   return y.to(product_type(call));
 }
 
-Tensor correlate(const Convolution& call, Labels weight_labels, const std::vector<Slide>& slides) {
+Tensor correlate_transposed(const Convolution& call, const Labels& weight_labels,
+                            const std::vector<Slide>& slides);
+
+/// The gradients of x and of the weight, for the cotangent g of a result of `correlate`.
+/// Left to its primitives, that of x would always go through patches.
+std::vector<Tensor> correlate_backward(const Convolution& call, Labels weight_labels,
+                                       std::vector<Slide> slides, const api::Labelled& windows,
+                                       const Tensor& g) {
+  const Labels swapped{weight_labels[1], weight_labels[0]};
+  api::append_labels(weight_labels, Tap, call.op.rank);
+  weight_labels.insert(weight_labels.begin(), call.groups > 1 ? 1 : 0, Group);
+  const api::Labelled of_weight =
+      api::multiply(split_groups({g, image_labels(call, {Out})}, Out, call.groups),
+                    split_groups(windows, In, call.groups), weight_labels);
+  int axis = -call.op.rank;
+  for (Slide& slide : slides) {  // some of the far end may lie beyond the last window
+    slide.after = (g.size(axis) - 1) * slide.stride + slide.reach() - slide.before -
+                  (call.x.size(axis) - 1) * (slide.interior + 1);
+    ++axis;
+  }
+  return {correlate_transposed({call.op, g, call.weight, {}, call.groups}, swapped, slides),
+          reshape(api::arrange(of_weight, weight_labels), call.weight.shape())};
+}
+
+Tensor correlate(const Convolution& call, const Labels& weight_labels,
+                 const std::vector<Slide>& slides) {
   Labels labels = image_labels(call, {In});
   api::append_labels(labels, Tap, call.op.rank);
   const Tensor windows =
       api::windows_of(call.op, api::widen(call.x, product_type(call)), slides, 0);
-  return with_bias(call, apply_weight(call, std::move(weight_labels), {windows, labels}));
+  const auto backward = [=, op = call.op, x = call.x, weight = call.weight, groups = call.groups](
+                            const Tensor& g, const Tensor& /*y*/) {
+    return correlate_backward({op, x, weight, {}, groups}, weight_labels, slides, {windows, labels},
+                              g);
+  };
+  return with_bias(call, api::with_gradients(apply_weight(call, weight_labels, {windows, labels}),
+                                             {call.x, call.weight}, backward));
 }
 
 Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& padding,
@@ -116,16 +148,17 @@ Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& p
 }
 
 /// Spreads the input's elements a stride apart, and slides the mirrored kernel over them.
-Tensor correlate_spread(const Convolution& call, std::vector<Slide> slides) {
+Tensor correlate_spread(const Convolution& call, const Labels& weight_labels,
+                        std::vector<Slide> slides) {
   Tensor mirrored = call.weight;
   int axis = 2;
   for (Slide& slide : slides) {
     slide.before = slide.reach() - slide.before;
     slide.after = slide.reach() - slide.after;
-    slide.interior = std::exchange(slide.stride, 1) - 1;
+    slide.interior = std::exchange(slide.stride, slide.interior + 1) - 1;
     mirrored = flip(mirrored, axis++);
   }
-  return correlate({call.op, call.x, mirrored, call.bias, call.groups}, {In, Out}, slides);
+  return correlate({call.op, call.x, mirrored, call.bias, call.groups}, weight_labels, slides);
 }
 
 /// Multiplies each element of the input by the whole kernel, and adds these patches up.
@@ -136,32 +169,41 @@ Tensor add_patches(const Convolution& call, const std::vector<Slide>& slides) {
   return with_bias(call, api::overlap_add(apply_weight(call, {In, Out}, x, taps), slides));
 }
 
+Tensor correlate_transposed(const Convolution& call, const Labels& weight_labels,
+                            const std::vector<Slide>& slides) {
+  bool is_strided = false;
+  Dim overlaps = 1;
+  for (const Slide& slide : slides) {
+    is_strided |= slide.stride > 1;
+    overlaps *= slide.overlaps();
+  }
+  // A spread input is mostly zeros, and multiplying those is waste.
+  return is_strided && overlaps.is_constant() && overlaps <= kMostOverlaps
+             ? add_patches(call, slides)
+             : correlate_spread(call, weight_labels, slides);
+}
+
 Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const Spatial& padding,
                            const Spatial& output_padding, const Spatial& dilation) {
   const SpatialOp& op = call.op;
   std::vector<Slide> slides = api::slides_of(op, kernel_of(call), stride, padding, dilation);
   require_channels(call, call.weight.size(0));
   const Shape extra = op.each_axis("output padding", output_padding, 0);
-  bool is_strided = false;
-  Dim overlaps = 1;
+  Tensor x = op.with_elements(call.x);
   for (int axis = 0; axis < op.rank; ++axis) {
     Slide& slide = slides[axis];
-    if (extra[axis] >= std::max(slide.stride, slide.dilation)) {
+    if (provably_at_most(std::max(slide.stride, slide.dilation), extra[axis])) {
       fail("{}: the output padding {} must be less than the stride {} or the dilation {}", op.name,
            extra[axis], slide.stride, slide.dilation);
     }
     slide.after -= extra[axis];
     const Dim covered = (call.x.size(axis - op.rank) - 1) * slide.stride + slide.reach() + 1;
-    if (covered <= slide.before + slide.after) {
-      fail("{}: the result would be empty: the padding {} crops all {} elements of spatial axis {}",
-           op.name, slide.before, covered + extra[axis], axis);
-    }
-    is_strided |= slide.stride > 1;
-    overlaps *= slide.overlaps();
+    x = api::provided_at_most(
+        x, slide.before + slide.after + 1, covered,
+        "{}: the result would be empty: the padding {} crops all {} elements of spatial axis {}",
+        op.name, slide.before, covered + extra[axis], axis);
   }
-  // A spread input is mostly zeros, and multiplying those is waste.
-  return is_strided && overlaps <= kMostOverlaps ? add_patches(call, slides)
-                                                 : correlate_spread(call, slides);
+  return correlate_transposed({op, x, call.weight, call.bias, call.groups}, {In, Out}, slides);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "api/promotion.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
+#include "runtime/cuda/memory.h"
 
 namespace frit {
 namespace {
@@ -18,7 +19,7 @@ Tensor filled(std::string_view op, const Shape& shape, const Scalar& value, DTyp
 
 Tensor filled_like(std::string_view op, const Tensor& x, const Scalar& value,
                    std::optional<DType> dtype) {
-  return filled(op, x.shape(), value, dtype.value_or(x.dtype())).to(x.device());
+  return api::created_on(x.device(), filled(op, x.shape(), value, dtype.value_or(x.dtype())));
 }
 
 void check_strides(const Shape& shape, const Strides& strides, DType dtype) {
@@ -39,9 +40,15 @@ void check_strides(const Shape& shape, const Strides& strides, DType dtype) {
 
 /// Row-major if `strides` is null.
 Tensor borrow(const void* data, const Shape& shape, const Strides* strides, DType dtype,
-              BlobOwner owner) {
+              Device device, BlobOwner owner) {
   // Taken first, so that a failed check lets go of the memory too.
   std::shared_ptr<void> storage(const_cast<void*>(data), std::move(owner));
+  if (device.kind == DeviceKind::Cuda) {
+    if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
+      fail("from_blob: a GPU needs {} data to be aligned to {} bytes", dtype, size_of(dtype));
+    }
+    storage = runtime::cuda::hold_while_queued(std::move(storage), device.ordinal);
+  }
   graph::check_shape("from_blob", shape, dtype);
   if (strides != nullptr) {
     check_strides(shape, *strides, dtype);
@@ -52,8 +59,37 @@ Tensor borrow(const void* data, const Shape& shape, const Strides* strides, DTyp
   auto* first = static_cast<std::byte*>(storage.get());
   return api::wrap(
       graph::Node::make(dtype, shape,
-                        {std::move(storage), first,
-                         strides != nullptr ? *strides : graph::row_major_strides(shape)}));
+                        {.storage = std::move(storage),
+                         .data = first,
+                         .strides = strides != nullptr ? *strides : graph::row_major_strides(shape),
+                         .is_borrowed = true},
+                        device));
+}
+
+Dim whole_size(const Scalar& value) {
+  if (const Dim* size = value.symbolic()) {
+    return *size;
+  }
+  if (!api::fits(value, DType::Int64) || std::trunc(value.to<double>()) != value.to<double>()) {
+    fail(
+        "arange: beside a symbolic size it takes only whole numbers, not {}: scale the result "
+        "instead",
+        value.to<double>());
+  }
+  return value.to<int64_t>();
+}
+
+/// 0, 1, ..., one for each step from `start` that falls short of `stop`.
+Tensor symbolic_steps(const Dim& start, const Dim& stop, const Dim& step) {
+  if (graph::may_equal(step, 0)) {
+    fail("arange: the step {} may be zero: give its symbols a range that rules that out", step);
+  }
+  const int direction = api::surely_less(step, 0) ? -1 : 1;
+  const Dim span = (stop - start) * direction;
+  return api::provided_at_most(
+      api::positions((span - 1) / (step * direction) + 1), 0, span,
+      "arange: cannot count from {} to {} in steps of {}: the step has the wrong sign", start, stop,
+      step);
 }
 
 /// A long double holds the difference of any two int64 values exactly.
@@ -97,16 +133,25 @@ Tensor detail::copy_elements(const void* elements, int64_t count, DType dtype, c
   if (count != 0) {
     std::memcpy(fresh.data, elements, count * size_of(dtype));
   }
-  return std::move(fresh.tensor);
+  return api::on_default_device(std::move(fresh.tensor));
+}
+
+Tensor tensor(const Dim& value) {
+  return value.is_constant() ? tensor(value.value()) : api::wrap(graph::size(value));
 }
 
 Tensor from_blob(const void* data, const Shape& shape, const Strides& strides, DType dtype,
                  BlobOwner owner) {
-  return borrow(data, shape, &strides, dtype, std::move(owner));
+  return api::on_default_device(borrow(data, shape, &strides, dtype, {}, std::move(owner)));
+}
+
+Tensor from_blob(const void* data, const Shape& shape, const Strides& strides, DType dtype,
+                 Device device, BlobOwner owner) {
+  return borrow(data, shape, &strides, dtype, device, std::move(owner));
 }
 
 Tensor from_blob(const void* data, const Shape& shape, DType dtype, BlobOwner owner) {
-  return borrow(data, shape, nullptr, dtype, std::move(owner));
+  return api::on_default_device(borrow(data, shape, nullptr, dtype, {}, std::move(owner)));
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return filled("zeros", shape, 0, dtype); }
@@ -131,7 +176,11 @@ Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtyp
 Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
               std::optional<DType> dtype) {
   const bool floating = start.is_floating() || stop.is_floating() || step.is_floating();
-  const Tensor counted = api::positions(arange_count(start, stop, step, floating));
+  const bool is_symbolic =
+      start.symbolic() != nullptr || stop.symbolic() != nullptr || step.symbolic() != nullptr;
+  const Tensor counted = is_symbolic
+                             ? symbolic_steps(whole_size(start), whole_size(stop), whole_size(step))
+                             : api::positions(arange_count(start, stop, step, floating));
   return (counted.to(floating ? DType::Float64 : DType::Int64) * step + start)
       .to(dtype.value_or(floating ? DType::Float32 : DType::Int64));
 }
@@ -144,7 +193,7 @@ Tensor arange(const Scalar& stop, std::optional<DType> dtype) { return arange(0,
 
 Tensor linspace(double start, double stop, const Dim& count, DType dtype) {
   graph::check_shape("linspace", {count}, DType::Float64);
-  if (count <= 1) {
+  if (provably_at_most(count, 1)) {
     return filled("linspace", {count}, start, dtype);
   }
   if (is_integer(dtype)) {
@@ -153,9 +202,10 @@ Tensor linspace(double start, double stop, const Dim& count, DType dtype) {
   }
   // Each half counts from its own end, so that both ends are exact.
   const Dim last = count - 1;
-  const double step = (stop - start) / static_cast<double>(last.value());
+  const Tensor step = full({}, stop - start, DType::Float64) / max(last, 1);
   const Tensor position = api::positions(count).to(DType::Float64);
-  return where(position < count / 2, position * step + start, (position - last) * step + stop)
+  return where(position < max(count / 2, 1), position * step + start,
+               (position - last) * step + stop)
       .to(dtype);
 }
 

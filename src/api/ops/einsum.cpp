@@ -9,6 +9,7 @@
 #include "frit/ops/linalg.h"
 #include "frit/ops/shape.h"
 #include "graph/fail.h"
+#include "graph/symbolic.h"
 
 namespace frit {
 namespace {
@@ -18,6 +19,10 @@ using api::Labels;
 using Extents = std::map<int, Dim>;
 
 constexpr std::string_view kEllipsis = "...";
+/// For a symbolic size, in choosing the order of products. Batches and sequences tend to be long.
+constexpr double kAssumedExtent = 256;
+/// As in NumPy. Choosing the order of products takes time in the cube of their number.
+constexpr size_t kMostOperands = 64;
 
 /// The subscripts of one operand, or of the result.
 struct Term {
@@ -95,7 +100,7 @@ Labelled label_operand(Tensor x, const Term& term) {
     operand.labels.erase(operand.labels.begin() + axis);
     operand.labels.erase(operand.labels.begin() + first);
     operand.labels.push_back(label);
-    axis = first;
+    axis -= 2;  // the axes that followed have moved up by two
   }
   return operand;
 }
@@ -108,7 +113,7 @@ Extents extents_of(const std::vector<Labelled>& operands) {
       Dim& known = extents.try_emplace(label, 1).first->second;
       if (known == 1) {
         known = extent;
-      } else if (extent != 1 && extent != known) {
+      } else if (extent != 1 && !graph::may_equal(extent, known)) {
         fail("einsum: {} has size {} in the operand of shape {}, but size {} in an earlier one",
              describe(label), extent, operand.tensor.shape(), known);
       }
@@ -173,7 +178,8 @@ Step next_step(const std::vector<Labelled>& operands, const Labels& output,
         const int here = int{operands[left].has(label)} + int{operands[right].has(label)};
         if (here > 0 && uses[label] > here) {
           step.kept.push_back(label);
-          step.elements *= static_cast<double>(extent.value());
+          step.elements *=
+              extent.is_constant() ? static_cast<double>(extent.value()) : kAssumedExtent;
         }
       }
       if (right == 1 || step.elements < best.elements) {
@@ -190,6 +196,10 @@ Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
   const Equation parsed = parse(equation);
   if (parsed.inputs.size() != operands.size()) {
     fail("einsum: \"{}\" takes {} operands, not {}", equation, parsed.inputs.size(),
+         operands.size());
+  }
+  if (operands.size() > kMostOperands) {
+    fail("einsum: takes at most {} operands, not {}: multiply them in groups", kMostOperands,
          operands.size());
   }
   const DType dtype = api::product_type("einsum", operands);

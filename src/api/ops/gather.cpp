@@ -1,6 +1,7 @@
 /// Reading and replacing the positions that tensors of indices name.
 
 #include <algorithm>
+#include <functional>
 
 #include "api/ops/layer.h"
 #include "api/ops/primitive.h"
@@ -117,7 +118,7 @@ std::vector<graph::NodeRef> beside_positions(const Shape& extents, int axis,
 Selection select_elements(std::string_view op, const Tensor& x, int axis, const Tensor& indices) {
   axis = axis_for_elements(op, x, axis, indices);
   for (int other = 0; other < x.ndim(); ++other) {
-    if (other != axis && indices.size(other) > x.size(other)) {
+    if (other != axis && api::surely_less(x.size(other), indices.size(other))) {
       fail("{}: the indices {} are larger than the input {} on axis {}, which only axis {} may be",
            op, indices.shape(), x.shape(), other, axis);
     }
@@ -132,11 +133,14 @@ Tensor covered_source(std::string_view op, const Operand& source, const Shape& c
   if (values.ndim() == 0) {
     return values;
   }
-  if (!std::ranges::equal(values.shape(), covered, std::greater_equal<>())) {
+  if (!std::ranges::equal(values.shape(), covered, std::not_fn(api::surely_less))) {
     fail("{}: the source {} must have the axes of the indices {}, and be no smaller on any", op,
          values.shape(), covered);
   }
-  return slice(values, std::vector<int64_t>(covered.size()), covered);
+  for (int axis = 0; axis < covered.rank(); ++axis) {
+    values = api::strided(values, axis, 0, covered[axis]);
+  }
+  return values;
 }
 
 Tensor scatter_with(std::string_view op, std::optional<Op> combiner, const Tensor& x, int axis,

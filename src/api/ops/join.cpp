@@ -16,6 +16,16 @@ void require_parts(std::string_view op, const std::vector<Tensor>& parts) {
   }
 }
 
+size_t count_of_pieces(std::string_view op, const Tensor& x, int axis, const Dim& count) {
+  if (!count.is_constant()) {
+    fail(
+        "{}: the number of pieces of axis {} of {} depends on a symbolic size: give split a list "
+        "of sizes, or use unflatten",
+        op, axis, x.shape());
+  }
+  return count.value();
+}
+
 std::vector<Edges> edges_of_every_axis(const Tensor& x, std::initializer_list<Dim> from_last) {
   if (from_last.size() % 2 != 0 || std::ssize(from_last) > 2 * x.ndim()) {
     fail("pad: shape {} takes up to {} pairs of edges, not {}", x.shape(), x.ndim(),
@@ -36,15 +46,13 @@ void require_edges(const Tensor& x, const std::vector<Edges>& edges) {
   }
 }
 
-Edges added(const Edges& edges) {
-  return {std::max<Dim>(edges.before, 0), std::max<Dim>(edges.after, 0)};
-}
+Edges added(const Edges& edges) { return {max(edges.before, 0), max(edges.after, 0)}; }
 
 /// x without what the negative edges take off.
 Tensor cropped(const Tensor& x, int axis, const Edges& edges) {
-  const Dim start = -std::min<Dim>(edges.before, 0);
-  const Dim length = x.size(axis) - start + std::min<Dim>(edges.after, 0);
-  if (length < 0) {
+  const Dim start = -min(edges.before, 0);
+  const Dim length = x.size(axis) - start + min(edges.after, 0);
+  if (api::surely_less(length, 0)) {
     fail("pad: the edges {} and {} crop more than there is of axis {} of {}", edges.before,
          edges.after, axis, x.shape());
   }
@@ -57,7 +65,7 @@ void require_border(const Tensor& source, int axis, const Dim& width, PadMode mo
     fail("pad: axis {} of {} is empty, so only a constant can extend it", axis, source.shape());
   }
   const Dim widest = mode == PadMode::Reflect ? extent - 1 : extent;
-  if (mode != PadMode::Replicate && width > widest) {
+  if (mode != PadMode::Replicate && api::surely_less(widest, width)) {
     fail("pad: {} extends axis {} of {} by at most {}, not {}",
          mode == PadMode::Reflect ? "reflecting" : "wrapping", axis, source.shape(), widest, width);
   }
@@ -107,7 +115,7 @@ Tensor stack(const std::vector<Tensor>& parts, int axis) {
   std::vector<Tensor> layers;
   layers.reserve(parts.size());
   for (const Tensor& part : parts) {
-    if (part.shape() != shape) {
+    if (!api::can_pair_all(part.shape(), shape)) {
       fail("stack: the shapes {} and {} differ: all must be the same", shape, part.shape());
     }
     layers.push_back(unsqueeze(part, axis));
@@ -117,33 +125,38 @@ Tensor stack(const std::vector<Tensor>& parts, int axis) {
 
 std::vector<Tensor> split(const Tensor& x, const Dim& size, int axis) {
   const Dim extent = x.size(graph::normalize_axis("split", axis, x.shape()));
-  if (size < 0 || (size == 0 && extent != 0)) {
+  if (api::surely_less(size, 0) || (size == 0 && extent != 0)) {
     fail("split: the size of a piece must be positive, not {}", size);
   }
-  if (size >= extent) {
+  if (provably_at_most(extent, size)) {
     return {x};
   }
-  std::vector<Tensor> pieces;
-  for (Dim start = 0; start < extent; start += size) {
-    pieces.push_back(api::strided(x, axis, start, std::min(size, extent - start)));
-  }
-  return pieces;
+  const Dim count = (extent - 1) / max(size, 1) + 1;
+  Shape sizes(std::vector<Dim>(count_of_pieces("split", x, axis, count), size));
+  sizes.back() = extent - (count - 1) * size;
+  return split(x, sizes, axis);
 }
 
 std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int axis) {
   axis = graph::normalize_axis("split", axis, x.shape());
+  Tensor whole = x;
+  const auto require_at_most = [&](const Dim& a, const Dim& b) {
+    whole = api::provided_at_most(
+        whole, a, b, "split: the sizes {} must not be negative, and must add up to axis {} of {}",
+        sizes, axis, x.shape());
+  };
   Dim left = x.size(axis);
-  std::vector<Tensor> pieces;
   for (const Dim& size : sizes) {
-    if (size < 0 || size > left) {
-      break;
-    }
-    pieces.push_back(api::strided(x, axis, x.size(axis) - left, size));
+    require_at_most(0, size);
+    require_at_most(size, left);
     left -= size;
   }
-  if (pieces.size() != sizes.size() || left != 0) {
-    fail("split: the sizes {} must not be negative, and must add up to axis {} of {}", sizes, axis,
-         x.shape());
+  require_at_most(left, 0);
+  std::vector<Tensor> pieces;
+  Dim start = 0;
+  for (const Dim& size : sizes) {
+    pieces.push_back(api::strided(whole, axis, start, size));
+    start += size;
   }
   return pieces;
 }
@@ -153,11 +166,16 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) {
   if (count < 1) {
     fail("chunk: the number of pieces must be positive, not {}", count);
   }
-  return extent == 0 ? std::vector<Tensor>(count, x) : split(x, (extent - 1) / count + 1, axis);
+  if (extent % count == 0) {
+    return split(x, std::vector<Dim>(count, extent / count), axis);
+  }
+  count_of_pieces("chunk", x, axis, extent);
+  return split(x, (extent - 1) / count + 1, axis);
 }
 
 std::vector<Tensor> unbind(const Tensor& x, int axis) {
-  std::vector<Tensor> slices(x.size(graph::normalize_axis("unbind", axis, x.shape())).value());
+  const Dim extent = x.size(graph::normalize_axis("unbind", axis, x.shape()));
+  std::vector<Tensor> slices(count_of_pieces("unbind", x, axis, extent));
   for (size_t position = 0; position < slices.size(); ++position) {
     slices[position] = select(x, axis, position);
   }

@@ -5,6 +5,7 @@
 
 #include "api/handle.h"
 #include "api/promotion.h"
+#include "api/sizes.h"
 #include "frit/ops/shape.h"
 #include "graph/build.h"
 #include "graph/fail.h"
@@ -20,7 +21,7 @@ inline void require_floating(std::string_view op, std::string_view role, const T
 
 inline void require_shape(std::string_view op, std::string_view role, const Tensor& x,
                           const Shape& shape) {
-  if (x.shape() != shape) {
+  if (!can_pair_all(x.shape(), shape)) {
     fail("{}: the {} must have shape {}, not {}", op, role, shape, x.shape());
   }
 }
@@ -53,8 +54,10 @@ inline Tensor along_axis(std::string_view op, std::string_view role, const Tenso
 }
 
 /// The largest values along an axis, which is kept. Unlike `max` it gives -inf for an empty axis.
+/// It is for a shift that cancels, so it has no gradient.
 inline Tensor peak_along(const Tensor& x, int axis) {
-  return unsqueeze(wrap(graph::reduce(graph::Op::Maximum, node_of(x), {axis})), axis);
+  return unsqueeze(wrap(graph::reduce(graph::Op::Maximum, graph::detach(node_of(x)), {axis})),
+                   axis);
 }
 
 }  // namespace frit::api

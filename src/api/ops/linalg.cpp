@@ -32,7 +32,7 @@ Tensor sum_over_pairs(std::string_view op, const Tensor& a, const Tensor& b,
   Labels order = graph::first_axes(a.ndim() + b.ndim());
   Labels b_labels(order.begin() + a.ndim(), order.end());
   for (size_t pair = 0; pair < a_axes.size(); ++pair) {
-    if (a.size(a_axes[pair]) != b.size(b_axes[pair])) {
+    if (!api::can_pair(a.size(a_axes[pair]), b.size(b_axes[pair]))) {
       fail("{}: axis {} of {} and axis {} of {} are summed together, but differ in size", op,
            a_axes[pair], a.shape(), b_axes[pair], b.shape());
     }
@@ -50,13 +50,13 @@ void check_matmul(const Tensor& a, const Tensor& b) {
   if (a.ndim() == 0 || b.ndim() == 0) {
     fail("matmul: cannot multiply {} by {}: use * to scale by a 0-d tensor", a.shape(), b.shape());
   }
-  if (a.size(-1) != b.size(inner_axis(b))) {
+  if (!api::can_pair(a.size(-1), b.size(inner_axis(b)))) {
     fail("matmul: cannot multiply {} by {}: the inner sizes differ ({} and {}).{}", a.shape(),
          b.shape(), a.size(-1), b.size(inner_axis(b)),
          a.size(-1) == b.size(-1) ? "\nDid you mean to transpose the second operand?" : "");
   }
   for (int axis = -3; axis >= -std::min(a.ndim(), b.ndim()); --axis) {
-    if (a.size(axis) != b.size(axis) && a.size(axis) != 1 && b.size(axis) != 1) {
+    if (!graph::may_equal(a.size(axis), b.size(axis)) && a.size(axis) != 1 && b.size(axis) != 1) {
       fail("matmul: cannot multiply {} by {}: the batch sizes {} and {} differ, and neither is 1",
            a.shape(), b.shape(), a.size(axis), b.size(axis));
     }
@@ -91,7 +91,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
-  if (x.ndim() == 0 || weight.ndim() != 2 || x.size(-1) != weight.size(1)) {
+  if (x.ndim() == 0 || weight.ndim() != 2 || !api::can_pair(x.size(-1), weight.size(1))) {
     fail(
         "linear: the input {} and the weight {} must be [..., In] and [Out, In]. For a weight of "
         "[In, Out], use matmul",

@@ -1,5 +1,8 @@
 #include "frit/ops/loss.h"
 
+#include <limits>
+
+#include "api/gradient.h"
 #include "api/ops/layer.h"
 #include "frit/ops/activation.h"
 #include "frit/ops/elementwise.h"
@@ -12,6 +15,7 @@ namespace {
 using MaybeTensor = std::optional<Tensor>;
 
 constexpr int64_t kDefaultIgnoreIndex = -100;
+constexpr double kNever = std::numeric_limits<double>::infinity();
 
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::None) {
@@ -56,7 +60,7 @@ class Classification {
     Shape samples = costs_.shape();
     samples.erase(samples.begin() + axis_);
     api::require_shape(op_, "target", target, samples);
-    const Tensor counts = target != ignore_index;
+    const Tensor counts = expand(target, samples) != ignore_index;
     const Tensor classes = where(counts, target, 0);
     const Tensor picked = squeeze(gather(costs_, axis_, unsqueeze(classes, axis_)), axis_);
     const Tensor losses = where(counts, smoothed(picked), 0);
@@ -142,7 +146,10 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   // -log(sigmoid(x)) is relu(-x) + tail, and -log(1 - sigmoid(x)) is relu(x) + tail.
   const Tensor tail = log1p(exp(-abs(x)));
   const Tensor positive = positive_weight ? y * factor("positive weight", *positive_weight) : y;
-  const Tensor losses = positive * (relu(-x) + tail) + (1 - y) * (relu(x) + tail);
+  const auto smooth_relu = [&](const Tensor& t) {
+    return api::differentiated_as(relu(t) + tail, [&] { return softplus(t, 1, kNever); });
+  };
+  const Tensor losses = positive * smooth_relu(-x) + (1 - y) * smooth_relu(x);
   return reduced(weight ? losses * factor("weight", *weight) : losses, reduction).to(dtype);
 }
 

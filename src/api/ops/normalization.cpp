@@ -97,7 +97,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const MaybeTensor& weight,
                   const MaybeTensor& bias, double eps) {
   const std::string_view op = "group_norm";
   const Dim channels = channels_of(op, x);
-  if (groups < 1 || channels % groups != 0) {
+  if (groups < 1 || !graph::may_equal(channels % groups, 0)) {
     fail("{}: the {} channels of {} do not split into {} groups", op, channels, x.shape(), groups);
   }
   const Tensor grouped = unflatten(widened_input(op, x), 1, {groups, channels / groups});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/gradient.h"
 #include "api/ops/layer.h"
 #include "api/ops/sliding.h"
 #include "frit/ops/creation.h"
@@ -15,26 +16,41 @@ namespace {
 using api::Slide;
 using api::SpatialOp;
 
+/// The default is the kernel's size. A kernel that covers its axis takes no step, so its size may
+/// be symbolic.
+Shape pooling_strides(const SpatialOp& op, const Tensor& x, const Spatial& kernel,
+                      const Spatial& stride, const Spatial& padding) {
+  const Shape sizes = op.each_axis("kernel size", kernel, 1);
+  Shape strides = stride.values.empty() ? sizes : op.each_axis("stride", stride, 1);
+  const Shape edges = op.each_axis("padding", padding, 0);
+  const int first = op.channel_axis(x) + 1;
+  for (int axis = 0; axis < op.rank; ++axis) {
+    if (sizes[axis] == x.size(first + axis) && edges[axis] == 0 && !strides[axis].is_constant()) {
+      strides[axis] = 1;
+    }
+  }
+  return strides;
+}
+
 /// With `ceil_mode`, extends the far padding to hold a last window that would hang over it. That
 /// window is left out if it would start beyond the input.
 std::vector<Slide> pooling_slides(const SpatialOp& op, const Tensor& x, const Spatial& kernel,
                                   const Spatial& stride, const Spatial& padding,
                                   const Spatial& dilation, bool ceil_mode) {
-  std::vector<Slide> slides =
-      api::slides_of(op, kernel, stride.values.empty() ? kernel : stride, padding, dilation);
+  std::vector<Slide> slides = api::slides_of(
+      op, kernel, pooling_strides(op, x, kernel, stride, padding), padding, dilation);
   int axis = op.channel_axis(x);
   for (Slide& slide : slides) {
     const Dim extent = x.size(++axis);
-    if (slide.before > slide.size / 2) {
+    if (api::surely_less(slide.size / 2, slide.before)) {
       fail("{}: the padding {} must be at most half of the kernel size {}", op.name, slide.before,
            slide.size);
     }
     if (ceil_mode) {
       const Dim room = slide.before + extent + slide.after - slide.reach() - 1;
-      const Dim overhang = -room % slide.stride;
-      if (room + overhang < slide.before + extent) {
-        slide.after += overhang;
-      }
+      // Fill that no window reaches does no harm, and keeps a symbolic size simple.
+      const Dim overhang = room.is_constant() ? -room % slide.stride : Dim(slide.stride - 1);
+      slide.after += min(overhang, slide.reach() - slide.after);
     }
   }
   return slides;
@@ -52,12 +68,20 @@ std::vector<int> window_axes(const SpatialOp& op, int step = 1) {
 Tensor max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
                 const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
   const auto slides = pooling_slides(op, x, kernel, stride, padding, dilation, ceil_mode);
-  return max(api::windows_of(op, x, slides, graph::lowest_value(x.dtype())), window_axes(op));
+  const Tensor windows = api::windows_of(op, x, slides, graph::lowest_value(x.dtype()));
+  // The first of a window's largest elements takes all of the gradient.
+  return api::differentiated_as(max(windows, window_axes(op)), [&] {
+    const Shape taps(windows.shape().end() - op.rank, windows.shape().end());
+    const Tensor is_first =
+        reshape(arange(taps.numel()), taps) == argmax(windows, window_axes(op), true);
+    return sum(where(is_first, windows, 0), window_axes(op));
+  });
 }
 
 /// How many elements of each of `count` windows lie in [low, high) of the unpadded axis.
 Tensor elements_within(const Slide& slide, const Dim& count, const Dim& low, const Dim& high) {
-  if (low == -slide.before && (count - 1) * slide.stride + slide.size - slide.before <= high) {
+  if (low == -slide.before &&
+      provably_at_most((count - 1) * slide.stride + slide.size - slide.before, high)) {
     return full({}, slide.size);
   }
   const Tensor starts = arange(count) * slide.stride - slide.before;
@@ -108,7 +132,7 @@ Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& ou
   api::require_floating(op.name, "input", x);
   const int first = op.channel_axis(x) + 1;
   const Shape sizes = op.each_axis("output size", output_size, 1);
-  Tensor windows = api::widen(x, x.dtype());
+  Tensor windows = api::widen(op.with_elements(x), x.dtype());
   Tensor counts = full({}, 1);
   for (int axis = 0; axis < op.rank; ++axis) {
     const AdaptiveWindows cut = adaptive_windows(windows, first + 2 * axis, sizes[axis]);

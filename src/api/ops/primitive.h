@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/handle.h"
+#include "api/sizes.h"
 #include "frit/axes.h"
 #include "graph/build.h"
 #include "graph/fail.h"
@@ -26,15 +27,10 @@ Tensor apply(std::string_view op, graph::Op primitive, Nodes... nodes) {
   return wrap(graph::elementwise(primitive, std::move(operands)));
 }
 
-/// A position on an axis, as slices and updates take it.
-inline graph::NodeRef position_node(const Dim& position) {
-  return graph::constant(position, DType::Int64);
-}
-
 /// `count` positions of an axis, from a start that is not negative.
 inline Tensor strided(const Tensor& x, int axis, const Dim& start, const Dim& count,
                       int64_t step = 1) {
-  return wrap(graph::slice(node_of(x), axis, position_node(start), count, step));
+  return wrap(graph::slice(node_of(x), axis, graph::size(start), count, step));
 }
 
 /// 0, 1, ..., count - 1 along an axis that has `trailing` axes of one element after it.

@@ -83,7 +83,7 @@ Tensor rand(const Shape& shape, DType dtype) {
   return unit_interval(draw_bits(shape), dtype).to(dtype);
 }
 
-Tensor rand_like(const Tensor& x) { return rand(x.shape(), x.dtype()).to(x.device()); }
+Tensor rand_like(const Tensor& x) { return rand(x.shape(), x.dtype(), x.device()); }
 
 Tensor uniform(double low, double high, const Shape& shape, DType dtype) {
   require_floating_draw("uniform", shape, dtype);
@@ -104,7 +104,7 @@ Tensor randn(const Shape& shape, DType dtype) {
   return standard_normal("randn", shape, dtype).to(dtype);
 }
 
-Tensor randn_like(const Tensor& x) { return randn(x.shape(), x.dtype()).to(x.device()); }
+Tensor randn_like(const Tensor& x) { return randn(x.shape(), x.dtype(), x.device()); }
 
 Tensor normal(double mean, double deviation, const Shape& shape, DType dtype) {
   if (!(deviation >= 0)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/gradient.h"
 #include "api/ops/primitive.h"
 #include "api/promotion.h"
 #include "frit/ops/elementwise.h"
@@ -34,13 +35,10 @@ class Reducer {
     return api::wrap(graph::reduce(combiner, api::node_of(x), axes_));
   }
 
-  Tensor extreme(Op combiner, const Tensor& x) const {
-    require_elements();
-    return combine(combiner, x);
-  }
+  Tensor extreme(Op combiner, const Tensor& x) const { return combine(combiner, with_elements(x)); }
 
-  Tensor position_of(Op combiner, const Tensor& x) const {
-    require_elements();
+  Tensor position_of(Op combiner, const Tensor& given) const {
+    const Tensor x = with_elements(given);
     if (axes_.size() == 1) {
       return api::wrap(graph::arg_reduce(combiner, api::node_of(x), axes_[0]));
     }
@@ -71,12 +69,13 @@ class Reducer {
   Tensor finish(const Tensor& result) const { return keepdims_ ? aligned(result) : result; }
 
  private:
-  void require_elements() const {
+  Tensor with_elements(Tensor x) const {
     for (const int axis : axes_) {
-      if (shape_[axis] == 0) {
-        fail("{}: axis {} of {} is empty, so it has no extreme", op_, axis, shape_);
-      }
+      x = api::provided_at_most(x, 1, shape_[axis],
+                                "{}: axis {} of {} is empty, so it has no extreme", op_, axis,
+                                shape_);
     }
+    return x;
   }
 
   std::string_view op_;
@@ -99,15 +98,21 @@ Tensor average(const Reducer& reducer, const Tensor& x) {
 
 /// Two passes, since the mean of the squares less the square of the mean cancels.
 Tensor variance(const Reducer& reducer, const Tensor& x, double correction) {
-  const double freedom = std::max(static_cast<double>(reducer.count().value()) - correction, 0.0);
+  const Tensor freedom =
+      maximum(api::widen(reducer.count(), DType::Float64) - correction, 0).to(x.dtype());
   return reducer.combine(Op::Add, square(x - reducer.aligned(average(reducer, x)))) / freedom;
 }
 
 Tensor log_sum_exp(const Reducer& reducer, const Tensor& x) {
-  const Tensor peak = reducer.combine(Op::Maximum, x);
+  const Tensor peak = reducer.combine(Op::Maximum, detach(x));
   // Taking an infinite peak from itself would give NaN.
   const Tensor shift = masked_fill(peak, isinf(peak), 0);
   return log(reducer.combine(Op::Add, exp(x - reducer.aligned(shift)))) + shift;
+}
+
+/// x to a power, whose gradient at zero is zero and not infinite.
+Tensor power_with_kink(const Tensor& x, double p) {
+  return api::differentiated_as(pow(x, p), [&] { return pow(where(x == 0, 1, x), p); });
 }
 
 Tensor p_norm(const Reducer& reducer, const Tensor& x, double p) {
@@ -117,7 +122,8 @@ Tensor p_norm(const Reducer& reducer, const Tensor& x, double p) {
   if (p == 0) {
     return reducer.combine(Op::Add, (x != 0).to(x.dtype()));
   }
-  return pow(reducer.combine(Op::Add, pow(p == 2 ? x : abs(x), p)), 1 / p);
+  const Tensor powers = p == 2 ? square(x) : power_with_kink(abs(x), p);
+  return power_with_kink(reducer.combine(Op::Add, powers), 1 / p);
 }
 
 /// A reduction that works in float32 or wider, and rounds its result once.
@@ -189,7 +195,7 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) 
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   return statistic({"stddev", x, axes, keepdims}, x,
                    [&](const Reducer& reducer, const Tensor& wide) {
-                     return sqrt(variance(reducer, wide, correction));
+                     return power_with_kink(variance(reducer, wide, correction), 0.5);
                    });
 }
 

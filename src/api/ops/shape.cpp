@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/gradient.h"
 #include "api/ops/primitive.h"
 #include "frit/ops/indexing.h"
 
@@ -30,7 +31,7 @@ Shape infer_size(std::string_view op, const Shape& from, Shape sizes, DType dtyp
   if (known == 0) {
     fail("{}: the -1 in {} could be any size, since another is 0: give it", op, given);
   }
-  if (from.numel() % known != 0) {
+  if (!graph::may_equal(from.numel() % known, 0)) {
     fail("{}: cannot turn {} into {}: {} elements do not divide by {}", op, from, given,
          from.numel(), known);
   }
@@ -50,7 +51,7 @@ Tensor repeated(std::string_view op, const Tensor& x, int axis, const Dim& count
   if (count == 1) {
     return x;
   }
-  if (count < 0) {
+  if (api::surely_less(count, 0)) {
     fail("{}: the count cannot be negative, and is {}", op, count);
   }
   const int copies = repeat == Repeat::WholeAxis ? axis : axis + 1;
@@ -63,7 +64,8 @@ Tensor repeated(std::string_view op, const Tensor& x, int axis, const Dim& count
 Tensor main_diagonal(const Tensor& square) {
   const int rank = square.ndim() - 1;
   const Shape shape(square.shape().begin(), square.shape().end() - 1);
-  if (const graph::Buffer* buffer = api::peek(square).buffer()) {
+  const graph::Buffer* buffer = api::peek(square).buffer();
+  if (buffer != nullptr && !api::is_recorded(square)) {
     graph::Buffer alias = *buffer;
     alias.strides[rank - 1] += alias.strides[rank];
     alias.strides.pop_back();
@@ -101,7 +103,7 @@ Tensor unflatten(const Tensor& x, int axis, const Shape& sizes) {
   axis = graph::normalize_axis("unflatten", axis, x.shape());
   const Shape parts = infer_size("unflatten", {x.size(axis)}, sizes, x.dtype());
   graph::check_shape("unflatten", parts, x.dtype());
-  if (parts.numel() != x.size(axis)) {
+  if (!graph::may_equal(parts.numel(), x.size(axis))) {
     fail("unflatten: the sizes {} multiply to {}, and axis {} of {} has {} elements", sizes,
          parts.numel(), axis, x.shape(), x.size(axis));
   }
@@ -112,8 +114,14 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
   const std::vector<int> candidates = api::axes_of("squeeze", axes, x.shape());
   Shape shape;
   for (int axis = 0; axis < x.ndim(); ++axis) {
-    if (x.size(axis) != 1 || std::ranges::count(candidates, axis) == 0) {
-      shape.push_back(x.size(axis));
+    const Dim& extent = x.shape()[axis];
+    if (!graph::may_equal(extent, 1) || std::ranges::count(candidates, axis) == 0) {
+      shape.push_back(extent);
+    } else if (extent != 1) {
+      fail(
+          "squeeze: whether axis {} of {} is dropped depends on the size {}: name only the axes "
+          "that always have one element",
+          axis, x.shape(), extent);
     }
   }
   return reshaped(x, std::move(shape));
@@ -192,11 +200,12 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 
 Tensor roll(const Tensor& x, const Dim& shift, int axis) {
   const Dim extent = x.size(graph::normalize_axis("roll", axis, x.shape()));
-  if (extent == 0 || shift % extent == 0) {
+  const Dim moved = shift % max(extent, 1);
+  if (moved == 0) {
     return x;
   }
   // The shift is a start and not a size, so one that changes from call to call needs no new kernel.
-  return api::strided(concat({x, x}, axis), axis, extent - shift % extent, extent);
+  return api::strided(concat({x, x}, axis), axis, extent - moved, extent);
 }
 
 Tensor roll(const Tensor& x, const Dim& shift) {
@@ -205,7 +214,7 @@ Tensor roll(const Tensor& x, const Dim& shift) {
 
 Tensor unfold(const Tensor& x, int axis, const Dim& size, int64_t step) {
   axis = graph::normalize_axis("unfold", axis, x.shape());
-  if (size < 1 || size > x.size(axis) || step < 1) {
+  if (api::surely_less(size, 1) || api::surely_less(x.size(axis), size) || step < 1) {
     fail(
         "unfold: windows of size {} and step {} do not fit axis {} of {}: both must be positive, "
         "and the size at most {}",
@@ -221,8 +230,8 @@ Tensor diagonal(const Tensor& x, const Dim& offset, int row_axis, int column_axi
   std::erase_if(order, [&](int axis) { return axis == pair[0] || axis == pair[1]; });
   order.insert(order.end(), pair.begin(), pair.end());
   const Tensor matrices = permute(x, order);
-  const Tensor corner = offset < 0 ? slice(matrices, -2, -offset) : slice(matrices, -1, offset);
-  const Dim length = std::min(corner.size(-2), corner.size(-1));
+  const Tensor corner = slice(slice(matrices, -2, max(-offset, 0)), -1, max(offset, 0));
+  const Dim length = min(corner.size(-2), corner.size(-1));
   return main_diagonal(api::strided(api::strided(corner, -2, 0, length), -1, 0, length));
 }
 

@@ -16,7 +16,8 @@ struct Run {
 };
 
 Dim from_front(const Dim& position, const Dim& extent) {
-  return position < 0 ? position + extent : position;
+  const Dim is_negative = -min(max(position, -1), 0);
+  return position + is_negative * extent;
 }
 
 void require_step(std::string_view op, int64_t step) {
@@ -25,20 +26,41 @@ void require_step(std::string_view op, int64_t step) {
   }
 }
 
-/// The positions of Python's `start:stop:step`.
+/// A bound of a slice, counted from the front. It may lie outside the axis. One that lies outside
+/// every axis is brought nearer, so that arithmetic on it cannot overflow.
+Dim bound_of(const std::optional<Dim>& given, const Dim& extent, const Dim& otherwise) {
+  if (!given) {
+    return otherwise;
+  }
+  if (given->is_constant() && (*given > graph::kMaxBytes || *given < -graph::kMaxBytes)) {
+    return *given > 0 ? extent : Dim(-1);
+  }
+  return from_front(*given, extent);
+}
+
+/// The positions of Python's `start:stop:step`. Each bound is clamped on one side only, so that the
+/// symbolic counts of `x[1:]` and `x[:-1]` come out as the same expression.
 Run clamped_run(std::string_view op, const Dim& extent, const std::optional<Dim>& start,
                 const std::optional<Dim>& stop, int64_t step) {
   require_step(op, step);
-  const int direction = step > 0 ? 1 : -1;
-  // Going backward, the stop may lie one before the first element.
-  const Dim low = step > 0 ? 0 : -1;
-  const Dim high = extent + low;
-  const auto bound = [&](const std::optional<Dim>& given, const Dim& otherwise) {
-    return given ? Dim(std::clamp(from_front(*given, extent), low, high)) : otherwise;
+  // A step that leaves every axis gives one position at most, and would overflow as a stride.
+  const bool is_huge = step >= graph::kMaxBytes || step <= -graph::kMaxBytes;
+  if (is_huge) {
+    step = step > 0 ? 1 : -1;
+  }
+  const auto count_in = [&](const Dim& span) {
+    return is_huge ? min(max(span, 0), 1) : (max(span, 0) - 1) / std::abs(step) + 1;
   };
-  const Dim first = bound(start, step > 0 ? low : high);
-  const Dim span = bound(stop, step > 0 ? high : low) - first;
-  return {first, span * direction <= 0 ? Dim(0) : (span - direction) / step + 1, step};
+  if (step > 0) {
+    const Dim first = bound_of(start, extent, 0);
+    const Dim end = min(bound_of(stop, extent, extent), extent);
+    return {max(first, 0), count_in(min(end - first, end)), step};
+  }
+  // Going backward, the stop may lie one before the first element.
+  const Dim last = extent - 1;
+  const Dim first = bound_of(start, extent, last);
+  const Dim end = max(bound_of(stop, extent, -1), -1);
+  return {min(first, last), count_in(min(first - end, last - end)), step};
 }
 
 std::vector<Run> clamped_runs(std::string_view op, const Shape& shape, const Shape& starts,
@@ -62,7 +84,10 @@ std::vector<Run> clamped_runs(std::string_view op, const Shape& shape, const Sha
 Dim checked_start(std::string_view op, const Shape& shape, int axis, const Run& run) {
   require_step(op, run.step);
   const Dim& extent = shape[axis];
-  const Dim first = from_front(run.start, extent);
+  Dim first = from_front(run.start, extent);
+  if (!first.is_constant() || !extent.is_constant() || !run.count.is_constant()) {
+    return first;  // The primitive checks it, if need be at each run.
+  }
   bool fits = first >= 0 && first <= extent;
   if (fits && run.count > 0) {
     const Dim room = run.step > 0 ? extent - 1 - first : -first;
@@ -85,7 +110,7 @@ graph::NodeRef start_node(std::string_view op, const Tensor& start) {
 }
 
 void require_length(const Dim& length) {
-  if (length < 0) {
+  if (api::surely_less(length, 0)) {
     fail("narrow: the length cannot be negative, and is {}", length);
   }
 }
@@ -112,6 +137,7 @@ Tensor updated(const Tensor& x, const Operand& value, const Shape& region,
 }  // namespace
 
 Tensor Tensor::operator[](int64_t index) const { return select(*this, 0, index); }
+Tensor Tensor::operator[](const Dim& index) const { return select(*this, 0, index); }
 
 Tensor detail::slice_axis(const Tensor& x, int axis, const std::optional<Dim>& start,
                           const std::optional<Dim>& stop, int64_t step) {
@@ -153,7 +179,7 @@ Tensor detail::update_axis(const Tensor& x, const Tensor& value, int axis, const
   axis = graph::normalize_axis(kUpdate, axis, x.shape());
   const Shape region = region_for(x, value, axis);
   const Dim first = checked_start(kUpdate, x.shape(), axis, {start, region[axis], step});
-  return updated(x, value, region, {{axis, api::position_node(first), step}});
+  return updated(x, value, region, {{axis, graph::size(first), step}});
 }
 
 Tensor slice_update(const Tensor& x, const Tensor& value, int axis, const Tensor& start,
@@ -170,7 +196,7 @@ Tensor slice_update(const Tensor& x, const Operand& value, const Shape& starts, 
   for (const Run& run : clamped_runs(kUpdate, x.shape(), starts, stops, steps)) {
     const auto axis = static_cast<int>(placements.size());
     region[axis] = run.count;
-    placements.push_back({axis, api::position_node(run.start), run.step});
+    placements.push_back({axis, graph::size(run.start), run.step});
   }
   return updated(x, value, region, placements);
 }

@@ -3,34 +3,28 @@
 #include <ranges>
 
 #include "api/handle.h"
-#include "frit/ops/elementwise.h"
-#include "frit/ops/indexing.h"
-#include "frit/ops/shape.h"
+#include "api/sizes.h"
 #include "graph/build.h"
 #include "graph/fail.h"
+#include "graph/gradient.h"
 #include "graph/symbolic.h"
 
 namespace frit::api {
-namespace {
-
-Tensor pad_axis(const Tensor& x, int axis, const graph::Padding& edges) {
-  std::vector<graph::Padding> padding(x.ndim());
-  padding[axis] = edges;
-  return wrap(graph::pad(node_of(x), padding, graph::constant(0, x.dtype())));
-}
-
-}  // namespace
 
 int SpatialOp::channel_axis(const Tensor& x) const {
   if (x.ndim() != rank + 1 && x.ndim() != rank + 2) {
     fail("{}: the input must be [N, C] or [C] followed by {} spatial sizes, not {}", name, rank,
          x.shape());
   }
-  const int axis = x.ndim() - rank - 1;
-  if (Shape(x.shape().begin() + axis + 1, x.shape().end()).numel() == 0) {
-    fail("{}: the input {} has an empty spatial axis", name, x.shape());
+  return x.ndim() - rank - 1;
+}
+
+Tensor SpatialOp::with_elements(Tensor x) const {
+  for (int axis = channel_axis(x) + 1; axis < x.ndim(); ++axis) {
+    x = provided_at_most(x, 1, x.size(axis), "{}: the input {} has an empty spatial axis", name,
+                         x.shape());
   }
-  return axis;
+  return x;
 }
 
 Shape SpatialOp::each_axis(std::string_view role, const Spatial& setting, int least) const {
@@ -40,7 +34,7 @@ Shape SpatialOp::each_axis(std::string_view role, const Spatial& setting, int le
          values, rank);
   }
   for (const Dim& value : values) {
-    if (graph::provably_at_most(value, least - 1)) {
+    if (provably_at_most(value, least - 1)) {
       fail("{}: the {} must be at least {}, not {}", name, role, least, values);
     }
   }
@@ -56,6 +50,10 @@ std::vector<Slide> slides_of(const SpatialOp& op, const Spatial& kernel, const S
   const Shape dilations = op.each_axis("dilation", dilation, 1);
   std::vector<Slide> slides(op.rank);
   for (int axis = 0; axis < op.rank; ++axis) {
+    if (!strides[axis].is_constant() || !dilations[axis].is_constant()) {
+      fail("{}: the stride {} and the dilation {} cannot be symbolic: give numbers", op.name,
+           strides, dilations);
+    }
     slides[axis] = {sizes[axis], strides[axis], dilations[axis], edges[axis], edges[axis]};
   }
   return slides;
@@ -65,43 +63,29 @@ Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>
                   const Scalar& fill) {
   int axis = x.ndim() - op.rank;
   std::vector<graph::Padding> padding(axis);
+  Tensor checked = op.with_elements(x);
   for (const Slide& slide : slides) {
     const Dim extent = x.size(static_cast<int>(padding.size()));
     const Dim padded = slide.before + extent + (extent - 1) * slide.interior + slide.after;
-    if (graph::provably_at_most(padded, slide.reach())) {
-      fail(
-          "{}: the result would be empty: the kernel spans {} elements, but axis {} of {} has {} "
-          "with its padding",
-          op.name, slide.reach() + 1, padding.size(), x.shape(), padded);
-    }
+    checked = provided_at_most(
+        checked, slide.reach() + 1, padded,
+        "{}: the result would be empty: the kernel spans {} elements, but axis {} of {} has {} "
+        "with its padding",
+        op.name, slide.reach() + 1, padding.size(), x.shape(), padded);
     padding.push_back({slide.before, slide.after, slide.interior});
   }
-  graph::NodeRef windows = graph::pad(node_of(x), padding, graph::constant(fill, x.dtype()));
+  graph::NodeRef windows = graph::pad(node_of(checked), padding, graph::constant(fill, x.dtype()));
   for (const Slide& slide : slides) {
     windows = graph::window(windows, axis++, slide.size, slide.stride, slide.dilation);
   }
   return wrap(std::move(windows));
 }
 
-// Each window is cut into pieces of one stride. Piece n of window w then lands on piece w + n of
-// the result, so the sum has one shifted term for each n.
 Tensor overlap_add(Tensor windows, const std::vector<Slide>& slides) {
   int axis = windows.ndim() - static_cast<int>(slides.size());
   for (const Slide& slide : std::views::reverse(slides)) {
-    const int within = axis--;
-    const int64_t pieces = slide.overlaps().value();
-    const Dim filler = pieces * slide.stride - slide.reach() - 1;
-    const Tensor whole =
-        pad_axis(moveaxis(windows, -1, within), within, {0, filler, slide.dilation - 1});
-    const auto shifted = [&](int64_t piece) {
-      return pad_axis(narrow(whole, within, piece * slide.stride, slide.stride), axis,
-                      {piece, pieces - 1 - piece});
-    };
-    Tensor total = shifted(0);
-    for (int64_t piece = 1; piece < pieces; ++piece) {
-      total += shifted(piece);
-    }
-    windows = pad_axis(flatten(total, axis, within), axis, {-slide.before, -slide.after - filler});
+    windows = wrap(graph::overlap_add(node_of(windows), --axis, slide.stride, slide.dilation,
+                                      {-slide.before, -slide.after}));
   }
   return windows;
 }

@@ -17,6 +17,8 @@ struct SpatialOp {
 
   /// The axis of the channels, which the spatial axes follow. Throws if x has the wrong rank.
   int channel_axis(const Tensor& x) const;
+  /// x, provided that none of its spatial axes is empty.
+  Tensor with_elements(Tensor x) const;
   /// A setting's value for each spatial axis. Throws if one is below `least`.
   Shape each_axis(std::string_view role, const Spatial& setting, int least) const;
 };

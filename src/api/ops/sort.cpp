@@ -15,7 +15,7 @@ TopK ordered(std::string_view op, const Tensor& x, int axis, bool descending,
   }
   axis = graph::normalize_axis(op, axis, x.shape());
   const Dim extent = x.size(axis);
-  if (count && (*count < 0 || *count > extent)) {
+  if (count && (api::surely_less(*count, 0) || api::surely_less(extent, *count))) {
     fail("{}: cannot take {} elements from axis {} of {}: k is from 0 to {}", op, *count, axis,
          x.shape(), extent);
   }

@@ -59,7 +59,8 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, cons
 }
 
 /// These are slow and gain nothing on kernels, whose loops are reduced already
-/// (llvm_loops.h) and whose selects are meant to stay free of branches.
+/// (llvm_loops.h), whose selects are meant to stay free of branches, and whose instructions are in
+/// a good order.
 constexpr auto kSkippedPasses = std::to_array<std::string_view>({"canon-freeze",
                                                                  "consthoist",
                                                                  "early-ifcvt",
@@ -68,6 +69,7 @@ constexpr auto kSkippedPasses = std::to_array<std::string_view>({"canon-freeze",
                                                                  "loop-reduce",
                                                                  "lrshrink",
                                                                  "machine-combiner",
+                                                                 "machine-scheduler",
                                                                  "mergeicmps",
                                                                  "partially-inline-libcalls",
                                                                  "post-RA-sched",
@@ -188,6 +190,7 @@ schedule::Target describe_target(const std::string& name) {
   target.vector_registers = avx512 ? 32 : 16;
   target.has_fma = cpu->checkFeatures("+fma");
   target.has_half_conversion = cpu->checkFeatures("+f16c");
+  target.has_distant_shared_cache = avx512 && !cpu->checkFeatures("+sse4a");  // only AMD has that
   return target;
 }
 

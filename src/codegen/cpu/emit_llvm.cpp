@@ -49,6 +49,10 @@ class Emitter {
             ir_.getPtrTy(),
             ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_->getArg(0), buffer.argument));
       }
+      if (buffer.offset_buffer != kNone) {
+        base = ir_.CreatePtrAdd(base,
+                                ir_.CreateLoad(ir_.getInt64Ty(), buffers_[buffer.offset_buffer]));
+      }
       buffers_.push_back(ir_.CreateConstGEP1_64(ir_.getInt8Ty(), base, buffer.byte_offset));
     }
     emit_region(0);
@@ -144,7 +148,8 @@ class Emitter {
         return ir_.CreateIntrinsic(
             ir_.getVoidTy(), llvm::Intrinsic::prefetch,
             {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate], x[0]),
-             ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+             ir_.getInt32(0), ir_.getInt32(target_.has_distant_shared_cache ? 3 : 2),
+             ir_.getInt32(1)});
       case Code::SortPairs:
         return call(kSortPairsSymbol, ir_.getVoidTy(),
                     {buffers_[instruction.immediate], x[0], x[1]});

@@ -1,0 +1,95 @@
+/// Optimizers, with the arithmetic and the defaults of torch.optim.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frit/tensor.h"
+
+namespace FRIT_API frit {
+
+/// What the optimizers share. One is made for a list of parameters, of which it keeps the shapes
+/// alone. Its state is float32 for 16-bit parameters.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  /// Rebinds each parameter to its next value, and evaluates all in one program. A parameter that
+  /// nothing else can read is overwritten in place, and so is the state.
+  void step(std::span<Tensor> parameters, std::span<const Tensor> gradients);
+  int64_t steps() const { return steps_; }
+
+  /// A new rate causes no compile.
+  void set_learning_rate(double rate);
+  double learning_rate() const { return learning_rate_; }
+
+  /// All that the steps so far have left, by name, as `save_safetensors` takes it.
+  std::map<std::string, Tensor> state() const;
+  /// Takes what `state` gave for parameters like these, or throws and changes nothing.
+  void load_state(const std::map<std::string, Tensor>& state);
+
+ protected:
+  /// Each parameter gets a tensor of zeros for each of `moments`.
+  Optimizer(const char* name, std::span<const Tensor> parameters, double learning_rate,
+            std::vector<std::string> moments);
+  Optimizer(const Optimizer&) = default;
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+
+ private:
+  /// Advances one parameter and its moments, lazily. `steps()` counts this step already.
+  virtual void update(Tensor& parameter, const Tensor& gradient,
+                      std::span<Tensor> moments) const = 0;
+  void check_step(std::span<const Tensor> parameters, std::span<const Tensor> gradients) const;
+
+  const char* name_;
+  std::vector<Shape> shapes_;
+  std::vector<DType> dtypes_;
+  std::vector<std::string> moment_names_;
+  /// Those of the first parameter, then those of the second, and so on.
+  std::vector<Tensor> moments_;
+  double learning_rate_ = 0;
+  int64_t steps_ = 0;
+};
+
+struct SGDOptions {
+  double learning_rate = 1e-3;
+  double momentum = 0;
+  /// This much of the parameter is added to its gradient.
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+class SGD final : public Optimizer {
+ public:
+  explicit SGD(std::span<const Tensor> parameters, const SGDOptions& options = {});
+
+ private:
+  void update(Tensor& parameter, const Tensor& gradient, std::span<Tensor> moments) const override;
+
+  SGDOptions options_;
+};
+
+struct AdamWOptions {
+  double learning_rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+};
+
+class AdamW final : public Optimizer {
+ public:
+  explicit AdamW(std::span<const Tensor> parameters, const AdamWOptions& options = {});
+
+ private:
+  void update(Tensor& parameter, const Tensor& gradient, std::span<Tensor> moments) const override;
+
+  AdamWOptions options_;
+};
+
+}  // namespace frit

@@ -1,0 +1,164 @@
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "graph/fail.h"
+#include "graph/gradient/rules.h"
+
+namespace frit::graph {
+namespace {
+
+using std::numbers::inv_sqrtpi;
+using std::numbers::ln10;
+using std::numbers::ln2;
+using std::numbers::pi;
+
+/// The derivative of lgamma. The recurrence moves x up to where the asymptotic series is exact to
+/// float64, and a negative x is reflected first.
+Term digamma(const Term& x) {
+  constexpr int kShift = 10;
+  // B(2n) / 2n, from n = 7 down to 1, where B are the Bernoulli numbers.
+  constexpr std::array kSeries{1.0 / 12,  -691.0 / 32760, 1.0 / 132, -1.0 / 240,
+                               1.0 / 252, -1.0 / 120,     1.0 / 12};
+  const Term is_negative = is_less(x, 0);
+  const Term reflected = select(is_negative, 1 - x, x);
+  const Term far = reflected + kShift;
+  const Term inverse_square = 1 / (far * far);
+  Term series = constant(0, x->dtype);
+  for (const double coefficient : kSeries) {
+    series = (series + coefficient) * inverse_square;
+  }
+  Term value = term(Op::Log, far) - 0.5 / far - series;
+  for (int shift = 0; shift < kShift; ++shift) {
+    value = value - 1 / (reflected + shift);
+  }
+  const Term fraction = select(is_negative, x - term(Op::Round, x), 0.25);
+  const Term mirrored = select(is_equal(fraction, 0), std::numeric_limits<double>::quiet_NaN(),
+                               value - pi / term(Op::Tan, pi * fraction));
+  return select(is_negative, mirrored, value);
+}
+
+/// Of y = op(x), for the cotangent g.
+NodeRef unary_gradient(Op op, const Term& g, const Term& x, const Term& y) {
+  switch (op) {
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Trunc:
+    case Op::Round:
+      return {};
+    case Op::Neg:
+      return -g;
+    case Op::Abs:
+      return g * (Term(cast(is_less(0, x), x->dtype)) - cast(is_less(x, 0), x->dtype));
+    case Op::Sqrt:
+      return g / (2 * y);
+    case Op::Exp:
+      return g * y;
+    case Op::Exp2:
+      return g * y * ln2;
+    case Op::Expm1:
+      return g * (y + 1);
+    case Op::Log:
+      return g / x;
+    case Op::Log2:
+      return g / (x * ln2);
+    case Op::Log10:
+      return g / (x * ln10);
+    case Op::Log1p:
+      return g / (x + 1);
+    case Op::Sin:
+      return g * term(Op::Cos, x);
+    case Op::Cos:
+      return g * -term(Op::Sin, x);
+    case Op::Tan:
+      return g * (1 + y * y);
+    case Op::Asin:
+      return g / term(Op::Sqrt, 1 - x * x);
+    case Op::Acos:
+      return -g / term(Op::Sqrt, 1 - x * x);
+    case Op::Atan:
+      return g / (x * x + 1);
+    case Op::Sinh:
+      return g * term(Op::Cosh, x);
+    case Op::Cosh:
+      return g * term(Op::Sinh, x);
+    case Op::Tanh:
+      return g * (1 - y * y);
+    case Op::Asinh:
+      return g / term(Op::Sqrt, x * x + 1);
+    case Op::Acosh:
+      return g / term(Op::Sqrt, x * x - 1);
+    case Op::Atanh:
+      return g / (1 - x * x);
+    case Op::Erf:
+      return g * (term(Op::Exp, -(x * x)) * (2 * inv_sqrtpi));
+    case Op::Erfc:
+      return g * (term(Op::Exp, -(x * x)) * (-2 * inv_sqrtpi));
+    case Op::Lgamma:
+      return g * cast(digamma(cast(x, DType::Float64)), x->dtype);
+    default:
+      internal_error("an op of one float has no gradient rule");
+  }
+}
+
+NodeRef power_gradient(bool of_base, const Term& g, const Term& a, const Term& b, const Term& y) {
+  // Where the power is constant in this operand, a base of 1 makes the formula give zero.
+  if (of_base) {
+    const Term has_no_inverse = is_equal(a, 0) | term(Op::NotEqual, a, a);
+    return g * (b * term(Op::Pow, select(has_no_inverse & is_equal(b, 0), 1, a), b - 1));
+  }
+  const Term is_constant = is_equal(a, 0) & term(Op::LessEqual, 0, b);
+  return g * (y * term(Op::Log, select(is_constant, 1, a)));
+}
+
+/// Of y = op(a, b), in a if `of_first`.
+NodeRef binary_gradient(Op op, bool of_first, const Term& g, const Term& a, const Term& b,
+                        const Term& y) {
+  const Term& own = of_first ? a : b;
+  const Term& other = of_first ? b : a;
+  switch (op) {
+    case Op::Add:
+      return g;
+    case Op::Sub:
+      return of_first ? g : -g;
+    case Op::Mul:
+      return g * other;
+    case Op::Div:
+      return of_first ? g / b : -g * (y / b);
+    case Op::FloorDiv:
+      return {};
+    case Op::Fmod:
+      return of_first ? g : -g * term(Op::Trunc, a / b);
+    case Op::Remainder:
+      return of_first ? g : -g * term(Op::FloorDiv, a, b);
+    case Op::Pow:
+      return power_gradient(of_first, g, a, b, y);
+    case Op::Atan2: {
+      const Term square = a * a + b * b;
+      return g * (of_first ? b : -a) / select(is_equal(square, 0), 1, square);
+    }
+    case Op::Maximum:
+      return select(is_less(own, other), 0, select(is_equal(a, b), g * 0.5, g));
+    case Op::Minimum:
+      return select(is_less(other, own), 0, select(is_equal(a, b), g * 0.5, g));
+    default:
+      internal_error("an op of two floats has no gradient rule");
+  }
+}
+
+}  // namespace
+
+NodeRef elementwise_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
+  const Op op = step.result->op;
+  const std::vector<NodeRef>& x = step.operands;
+  if (op == Op::Select) {
+    return operand == 1 ? select(x[0], cotangent, 0) : select(x[0], 0, cotangent);
+  }
+  // 16-bit floats round once, at the end.
+  const auto wide = [](const NodeRef& node) { return cast(node, compute_type(node->dtype)); };
+  return x.size() == 1 ? unary_gradient(op, wide(cotangent), wide(x[0]), wide(step.result))
+                       : binary_gradient(op, operand == 0, wide(cotangent), wide(x[0]), wide(x[1]),
+                                         wide(step.result));
+}
+
+}  // namespace frit::graph

@@ -1,0 +1,234 @@
+#include "runtime/cuda/launch.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "graph/fail.h"
+#include "runtime/cuda/kernel.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/cuda/product.h"
+#include "runtime/dump.h"
+#include "runtime/lending.h"
+#include "runtime/memory.h"
+#include "runtime/stack_memory.h"
+
+namespace frit::runtime::cuda {
+namespace {
+
+using abi::Address;
+using codegen::Binding;
+using codegen::CheckReport;
+
+/// Stands for the address of a run's memory until its size is known. It has the same alignment.
+constexpr Address kNominalBase = kAlignment;
+
+int64_t aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+bool is_in_own_memory(const Binding& binding) {
+  return binding.space == Binding::Space::Arena || binding.space == Binding::Space::Check;
+}
+
+/// Scratch lies in shared memory unless the plan put it in the arena.
+int64_t shared_bytes_of(const Step& step) {
+  return step.scratch.arena_offset == schedule::kAbsent ? step.scratch.bytes.value() : 0;
+}
+
+/// One run. Its memory is one block: the arena, the reports and the library's workspace.
+class Run {
+ public:
+  Run(const Program& program, const Context& context, abi::Handle stream)
+      : program_(program),
+        context_(context),
+        stream_(stream),
+        reports_offset_(aligned(program.arena_bytes)),
+        workspace_offset_(reports_offset_ + aligned(program.checks.size() * sizeof(CheckReport))) {}
+
+  void bind(std::span<void* const> inputs, std::span<void* const> outputs) {
+    words_.reserve(program_.bindings.size());
+    for (const Binding& binding : program_.bindings) {
+      Address base = kNominalBase;
+      if (binding.space == Binding::Space::Check) {
+        base += reports_offset_ + binding.index * sizeof(CheckReport);
+      } else if (binding.space == Binding::Space::Size) {
+        base = std::bit_cast<Address>(&program_.sizes[binding.index]);
+      } else if (binding.space == Binding::Space::Input ||
+                 (binding.space == Binding::Space::Output && !outputs.empty())) {
+        base = std::bit_cast<Address>(
+            (binding.space == Binding::Space::Input ? inputs : outputs)[binding.index]);
+      }
+      Address word = base + binding.byte_offset.value();
+      if (binding.value_bytes != 0) {
+        const auto* value = std::bit_cast<const void*>(std::exchange(word, 0));
+        std::memcpy(&word, value, binding.value_bytes);
+      }
+      words_.push_back(word);
+    }
+  }
+
+  /// Chooses each step's code by the alignment of its arguments, and returns the bytes to allocate.
+  int64_t prepare() {
+    const CurrentContext current(context_);
+    int64_t workspace_bytes = 0;
+    code_.reserve(program_.steps.size());
+    for (const Step& step : program_.steps) {
+      Code& code = code_.emplace_back();
+      if (step.product) {
+        code.plan = ProductPlan::find(context_, *step.product, words_of(step));
+        workspace_bytes = std::max(workspace_bytes, code.plan->workspace_bytes());
+      } else if (step.workers != 0) {
+        code.function =
+            step.code.on_gpu->function(context_, pointers_of(step), shared_bytes_of(step));
+      }
+    }
+    return workspace_offset_ + workspace_bytes;
+  }
+
+  void place(void* memory) {
+    base_ = std::bit_cast<Address>(memory);
+    for (size_t index = 0; index < words_.size(); ++index) {
+      words_[index] += is_in_own_memory(program_.bindings[index]) ? base_ - kNominalBase : 0;
+    }
+  }
+
+  /// For outputs that `bind` was not given. The code was chosen as if they were aligned.
+  void place_outputs(std::span<const Step> steps, std::span<void* const> outputs) {
+    for (const Step& step : steps) {
+      for (int n = step.first_binding; n < step.first_binding + step.binding_count; ++n) {
+        if (const Binding& binding = program_.bindings[n];
+            binding.space == Binding::Space::Output) {
+          const auto address = std::bit_cast<Address>(outputs[binding.index]);
+          if (address % kAlignment != 0) {
+            fail("Program::run: the lender must align its memory to {} bytes", kAlignment);
+          }
+          words_[n] += address - kNominalBase;
+        }
+      }
+    }
+  }
+
+  Address reports() const { return base_ + reports_offset_; }
+
+  void launch(size_t index) {
+    const Step& step = program_.steps[index];
+    const Code& code = code_[index];
+    if (code.plan) {
+      code.plan->launch(words_of(step), base_ + workspace_offset_, stream_);
+    } else if (code.function != nullptr) {
+      launch_kernel(step, code.function);
+    }
+  }
+
+ private:
+  struct Code {
+    abi::Handle function = nullptr;
+    std::shared_ptr<ProductPlan> plan;
+  };
+
+  std::span<Address> words_of(const Step& step) {
+    return std::span(words_).subspan(step.first_binding, step.binding_count);
+  }
+
+  Pointers pointers_of(const Step& step) const {
+    Address bits = 0;
+    for (int index = step.first_binding; index < step.first_binding + step.binding_count; ++index) {
+      bits |= program_.bindings[index].value_bytes == 0 ? words_[index] : 0;
+    }
+    return pointers_with(bits);
+  }
+
+  void launch_kernel(const Step& step, abi::Handle function) {
+    parameters_.clear();
+    parameters_.reserve(step.binding_count + 2);
+    for (Address& word : words_of(step)) {
+      parameters_.push_back(&word);
+    }
+    const int64_t offset = step.scratch.arena_offset;
+    Address scratch = offset == schedule::kAbsent ? 0 : base_ + offset;
+    int64_t scratch_bytes = step.scratch.bytes;
+    parameters_.insert(parameters_.end(), {&scratch, &scratch_bytes});
+    check(driver().launch(function, step.workers, 1, 1, step.threads, 1, 1, shared_bytes_of(step),
+                          stream_, parameters_.data(), nullptr),
+          "launch a kernel");
+  }
+
+  const Program& program_;
+  const Context& context_;
+  abi::Handle stream_;
+  int64_t reports_offset_;
+  int64_t workspace_offset_;
+  Address base_ = 0;
+  StackMemory<4096> memory_;
+  /// For each binding, the address or the value that its kernel is given.
+  std::pmr::vector<Address> words_{&memory_};
+  std::pmr::vector<Code> code_{&memory_};
+  std::pmr::vector<void*> parameters_{&memory_};
+};
+
+std::shared_ptr<void> create_event() {
+  abi::Handle event = nullptr;
+  check(driver().create_event(&event, abi::kTimedEvent), "create an event");
+  return {event, driver().destroy_event};
+}
+
+/// Each step lies between two events.
+void launch_timed(Run& run, std::span<const Step> steps, abi::Handle stream) {
+  std::vector<std::shared_ptr<void>> events(steps.size() + 1);
+  std::ranges::generate(events, create_event);
+  for (size_t index = 0; index <= steps.size(); ++index) {
+    check(driver().record_event(events[index].get(), stream), "record an event");
+    if (index < steps.size()) {
+      run.launch(index);
+    }
+  }
+  check(driver().synchronize_stream(stream), "finish the queued kernels");
+  std::vector<double> nanoseconds;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    float milliseconds = 0;
+    check(driver().elapsed_time(&milliseconds, events[index].get(), events[index + 1].get()),
+          "time a kernel");
+    nanoseconds.push_back(1e6 * milliseconds);
+  }
+  show_times(steps, nanoseconds);
+}
+
+}  // namespace
+
+void launch_steps(const Program& program, std::span<void* const> inputs,
+                  std::span<void* const> outputs, std::span<CheckReport> reports,
+                  const RunOptions& options) {
+  const Context& context = context_of(program.device.ordinal);
+  Run run(program, context, options.stream);
+  run.bind(inputs, outputs);
+  const std::shared_ptr<void> memory = allocate_for_run(run.prepare(), program.device, options);
+  const CurrentContext current(context);  // only now, since a caller's allocator may change it
+  run.place(memory.get());
+  if (!reports.empty()) {
+    check(driver().fill(run.reports(), 0, reports.size_bytes(), options.stream), "clear memory");
+  }
+  const auto launch = [&](std::span<const Step> steps) {
+    if (is_timing()) {
+      launch_timed(run, steps, options.stream);
+      return;
+    }
+    for (const Step& step : steps) {
+      run.launch(&step - program.steps.data());
+    }
+  };
+  if (options.lender == nullptr) {
+    launch(program.steps);
+  } else {
+    run_in_parts(program, inputs.size(), *options.lender, is_timing(),
+                 [&](std::span<const Step> steps, std::span<void* const> lent) {
+                   const CurrentContext again(context);
+                   run.place_outputs(steps, lent);
+                   launch(steps);
+                 });
+  }
+  if (!reports.empty()) {
+    copy_bytes(reports.data(), Device::cpu(), std::bit_cast<void*>(run.reports()), program.device,
+               reports.size_bytes(), options.stream);
+  }
+}
+
+}  // namespace frit::runtime::cuda

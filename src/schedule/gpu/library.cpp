@@ -1,0 +1,296 @@
+#include "schedule/gpu/library.h"
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+#include <utility>
+
+#include "graph/shape.h"
+#include "graph/symbolic.h"
+#include "schedule/contraction.h"
+#include "schedule/gpu/block.h"
+#include "schedule/gpu/epilogue.h"
+#include "schedule/gpu/loops.h"
+#include "schedule/loops.h"
+#include "schedule/stream.h"
+
+namespace frit::schedule::gpu {
+namespace {
+
+/// Fewer multiplications take no longer than a launch, so they are better fused with their
+/// neighbours.
+constexpr double kLeastPoints = 1 << 22;
+/// With a shorter side, moving the operands and the result takes longer than multiplying.
+constexpr double kLeastSide = 16;
+/// Tensor cores repay copying the windows of a 16-bit convolution, if each copied element is used
+/// so often, and the copy has at most so many elements.
+constexpr double kLeastWindowReuse = 64;
+constexpr double kLargestWindowCopy = 1 << 29;
+
+AxisSet batch_of(const Stage& stage) {
+  return (bit(stage.rank()) - 1) & ~(stage.rows | stage.columns | stage.reduced);
+}
+
+AxisSet side_of(const Stage& stage, int side) { return side == 0 ? stage.rows : stage.columns; }
+
+Dim length_of(const Stage& stage, AxisSet axes) {
+  Dim length = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    length *= has(axes, axis) ? stage.extents[axis] : Dim(1);
+  }
+  return length;
+}
+
+/// The stride of several axes as one, if they lie end to end.
+std::optional<Dim> joint_stride(const Stage& stage, const Index& address, AxisSet axes) {
+  if (!address.is_affine() || (address.axes() & kAnyLoaded) != 0) {
+    return std::nullopt;
+  }
+  Dim stride = axes == 0 ? Dim(0) : *address.stride(std::bit_width(axes) - 1);
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    const AxisSet later = axes & ~(bit(axis + 1) - 1);
+    if (has(axes, axis) && *address.stride(axis) != stride * length_of(stage, later)) {
+      return std::nullopt;
+    }
+  }
+  return stride;
+}
+
+std::optional<MatrixStrides> as_matrix(const Stage& stage, const Index& address, AxisSet rows,
+                                       AxisSet columns) {
+  const std::optional<Dim> row = joint_stride(stage, address, rows);
+  const std::optional<Dim> column = joint_stride(stage, address, columns);
+  const std::optional<Dim> batch = joint_stride(stage, address, batch_of(stage));
+  const bool is_plain =
+      row && column && batch && graph::provably_at_most(0, *batch) &&
+      ((*column == 1 && graph::provably_at_most(length_of(stage, columns), *row)) ||
+       (*row == 1 && graph::provably_at_most(length_of(stage, rows), *column)));
+  return is_plain ? std::optional(MatrixStrides{*row, *column, *batch}) : std::nullopt;
+}
+
+/// `value` has the axes of the stage's own value.
+std::optional<MatrixStrides> as_result(const Pipeline& pipeline, const Stage& stage, int value) {
+  const std::optional<MatrixStrides> result =
+      as_matrix(stage, pipeline.address(value, stage.destination()), stage.rows, stage.columns);
+  const bool lies_apart =
+      result &&
+      (batch_of(stage) == 0 ||
+       graph::provably_at_most(result->row * length_of(stage, stage.rows), result->batch));
+  return lies_apart && result->column == 1 ? result : std::nullopt;
+}
+
+/// The dtype that a step was widened from, also where zeros have been put around it since.
+DType narrow_dtype(const Body& body, int step) {
+  const Expr& expr = body[step];
+  if (expr.kind == Expr::Kind::Apply && expr.op == graph::Op::Select) {
+    const Expr& fill = body[expr.operands[2]];
+    if (fill.kind == Expr::Kind::Constant && fill.bits == 0) {
+      return narrow_dtype(body, expr.operands[1]);
+    }
+  }
+  return body[before_widening(body, step)].dtype;
+}
+
+/// The step in a dtype that holds it exactly.
+int narrowed(Body& body, int step, DType dtype) {
+  if (body[step].dtype == dtype) {
+    return step;
+  }
+  const int narrow = before_widening(body, step);
+  return narrow != step ? narrow
+                        : body.add({.kind = Expr::Kind::Apply,
+                                    .dtype = dtype,
+                                    .op = graph::Op::Cast,
+                                    .operands = {step}});
+}
+
+class Calls {
+ public:
+  Calls(Pipeline& pipeline, bool fuse) : pipeline_(pipeline), fuse_(fuse) {}
+
+  void run(const std::vector<std::vector<int>>& streams) {
+    for (const int id : std::exchange(pipeline_.order, {})) {
+      if (is_worth_a_call(stage(id)) && std::ranges::count(std::views::join(streams), id) == 0) {
+        make_call(id);
+      } else {
+        pipeline_.order.push_back(id);
+      }
+    }
+    if (!fuse_) {
+      return;
+    }
+    const std::vector<std::vector<int>> readers = pipeline_.readers();
+    const std::vector<int> positions = pipeline_.positions();
+    for (const int id : pipeline_.order) {
+      const std::vector<int>& of_result = readers[stage(id).value];
+      if (stage(id).product && is_temporary(stage(id).value)) {
+        fold_bias_and_rounding(pipeline_, id, of_result, positions);
+        if (of_result.size() == 1) {
+          absorb(id, stage(of_result[0]));
+        }
+      }
+    }
+    std::erase_if(pipeline_.order,
+                  [&](int id) { return pipeline_.values[stage(id).value].producer != id; });
+  }
+
+ private:
+  Stage& stage(int id) { return pipeline_.stages[id]; }
+
+  static DType operand_dtype(const Stage& stage) {
+    const auto narrow = [&](int side) { return narrow_dtype(stage.body, stage.results[side]); };
+    return narrow(0) == narrow(1) ? narrow(0) : stage.body[stage.results[0]].dtype;
+  }
+
+  bool is_temporary(int value) const {
+    const ValueInfo& info = pipeline_.values[value];
+    return info.output == kAbsent && info.replaces == kAbsent && !info.pinned &&
+           std::ranges::count(pipeline_.values, value, &ValueInfo::replaces) == 0;
+  }
+
+  /// Whether an operand shows the elements of its source several times over.
+  bool has_windows(const Stage& stage, int side) const {
+    return std::ranges::any_of(stage.body.exprs, [&](const Expr& load) {
+      return load.kind == Expr::Kind::Load && (load.axes & side_of(stage, side)) != 0 &&
+             (load.axes & stage.reduced) != 0 &&
+             graph::provably_at_most(pipeline_.values[load.value].shape.numel() * 2,
+                                     length_of(stage, load.axes));
+    });
+  }
+
+  bool is_worth_a_call(const Stage& stage) const {
+    const auto is_long = [&](AxisSet axes) { return points_if_large(stage, axes) >= kLeastSide; };
+    if (stage.kind != Stage::Kind::Contract || !is_floating(operand_dtype(stage)) ||
+        points_if_large(stage) < kLeastPoints || !is_long(stage.reduced) ||
+        !(is_long(stage.rows) || is_long(stage.columns))) {
+      return false;
+    }
+    // Only a kernel can test an index that no load depends on.
+    const auto is_used = [&](int check) {
+      return std::ranges::any_of(stage.results, [&](int result) {
+        Body body;
+        BodyCopier copier(stage.body.exprs, body);
+        copier.copy(result);
+        return copier.has_copied(check);
+      });
+    };
+    return std::ranges::all_of(stage.checks, is_used) &&
+           std::ranges::all_of(std::array{0, 1}, [&](int side) {
+             const AxisSet needed = side_of(stage, side) | stage.reduced;
+             const AxisSet other = side_of(stage, 1 - side);
+             return (stage.body[stage.results[side]].axes & needed) == needed &&
+                    (!has_windows(stage, side) || (graph::is_half(operand_dtype(stage)) &&
+                                                   stage.points(other) >= kLeastWindowReuse &&
+                                                   stage.points(~other) <= kLargestWindowCopy));
+           });
+  }
+
+  std::optional<MatrixStrides> as_operand(const Stage& stage, int side) const {
+    const Expr& load = stage.body[stage.results[side]];
+    if (load.kind != Expr::Kind::Load || !load.guard.empty()) {
+      return std::nullopt;
+    }
+    return side == 0 ? as_matrix(stage, pipeline_.address(load), stage.rows, stage.reduced)
+                     : as_matrix(stage, pipeline_.address(load), stage.reduced, stage.columns);
+  }
+
+  /// The copy is contiguous along the same side as its source.
+  void copy_operand(int id, int side) {
+    const Stage before = stage(id);
+    const AxisSet axes = before.body[before.results[side]].axes;
+    const int copy = pipeline_.extract(id, before.results[side]);
+    std::vector<int> in_product = graph::first_axes(before.rank());
+    std::erase_if(in_product, [&](int axis) { return !has(axes, axis); });
+    const auto address_of = [&](const Expr& load) { return pipeline_.address(load); };
+    const bool terms_last =
+        has(before.reduced, in_product[choose_loops(stage(copy), address_of, {}).vector_axis]);
+    std::vector<int> order = graph::first_axes(stage(copy).rank());
+    const AxisSet own = side_of(before, side);
+    for (const AxisSet later : {own | before.reduced, terms_last ? before.reduced : own}) {
+      std::ranges::stable_partition(order, [&](int axis) { return !has(later, in_product[axis]); });
+    }
+    ValueInfo& value = pipeline_.values[stage(copy).value];
+    value.layout = Layout::dense(value.shape, order);
+    stage(copy).instructions.clear();
+    pipeline_.order.push_back(copy);
+  }
+
+  /// Aims the product at a new matrix, and returns a Map from there to where it was to go.
+  int copy_result(int id) {
+    const ValueInfo wanted = pipeline_.values[stage(id).value];
+    std::vector<int> order = contract_order(stage(id));
+    order.resize(wanted.shape.size());
+    Stage copy{.extents = wanted.shape, .value = stage(id).value};
+    stage(id).value = pipeline_.add_value({.dtype = wanted.dtype,
+                                           .shape = wanted.shape,
+                                           .layout = Layout::dense(wanted.shape, order),
+                                           .producer = id,
+                                           .instruction = wanted.instruction});
+    copy.results = {copy.body.add({.kind = Expr::Kind::Load,
+                                   .dtype = wanted.dtype,
+                                   .value = stage(id).value,
+                                   .index = copy.destination()})};
+    return pipeline_.add_stage(std::move(copy));
+  }
+
+  void make_call(int id) {
+    const DType dtype = operand_dtype(stage(id));
+    for (int& result : stage(id).results) {
+      result = narrowed(stage(id).body, result, dtype);
+    }
+    stage(id).gather_body(std::exchange(stage(id).body.exprs, {}));
+    for (const int side : {0, 1}) {
+      if (!as_operand(stage(id), side)) {
+        copy_operand(id, side);
+      }
+    }
+    pipeline_.order.push_back(id);
+    if (!as_result(pipeline_, stage(id), stage(id).value)) {
+      pipeline_.order.push_back(copy_result(id));
+    }
+    Stage& call = stage(id);
+    call.product = {.operand_dtype = dtype,
+                    .result_dtype = pipeline_.values[call.value].dtype,
+                    .batch = length_of(call, batch_of(call)),
+                    .rows = length_of(call, call.rows),
+                    .columns = length_of(call, call.columns),
+                    .terms = length_of(call, call.reduced),
+                    .left = as_operand(call, 0).value(),
+                    .right = as_operand(call, 1).value(),
+                    .result = as_result(pipeline_, call, call.value).value()};
+  }
+
+  /// The Map's value is then written earlier, so it must overwrite nothing.
+  void absorb(int id, const Stage& map) {
+    Stage& call = stage(id);
+    MatrixProduct& product = call.product.value();
+    ValueInfo& target = pipeline_.values[map.value];
+    const std::optional<Activation> activation = as_activation(map, call.value);
+    if (!activation || target.replaces != kAbsent ||
+        (*activation != Activation::None && product.result_dtype != product.operand_dtype) ||
+        target.shape != pipeline_.values[call.value].shape ||
+        !as_result(pipeline_, call, map.value)) {
+      return;
+    }
+    product.activation = *activation;
+    product.result = as_result(pipeline_, call, map.value).value();
+    call.value = map.value;
+    call.instructions.insert(call.instructions.end(), map.instructions.begin(),
+                             map.instructions.end());
+    target.producer = id;
+  }
+
+  Pipeline& pipeline_;
+  const bool fuse_;
+};
+
+}  // namespace
+
+void choose_library_calls(Pipeline& pipeline, const Target& target, bool fuse) {
+  if (target.gpu && target.gpu->has_library) {
+    Calls(pipeline, fuse)
+        .run(fuse ? stages_of_streams(pipeline, target) : std::vector<std::vector<int>>());
+  }
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,112 @@
+#include "schedule/gpu/staging.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "graph/shape.h"
+#include "schedule/gpu/loops.h"
+
+namespace frit::schedule::gpu {
+namespace {
+
+/// The axes of the stage along which a load of `value` moves, from the slowest to the fastest.
+std::vector<int> axes_of_read(const Pipeline& pipeline, const Stage& stage, const Expr& load) {
+  const Dependency read = access_at(pipeline, stage, load.value, pipeline.address(load));
+  std::vector<int> axes;
+  std::ranges::transform(std::views::reverse(read.steps), std::back_inserter(axes),
+                         &Dependency::Step::axis);
+  return axes;
+}
+
+bool is_load_of(const Expr& expr, int value) {
+  return expr.kind == Expr::Kind::Load && expr.value == value;
+}
+
+/// The member that copies what `reader` loads of the value.
+Member make_copy(Pipeline& pipeline, const Member& reader, int value) {
+  const Stage& stage = pipeline.stages[reader.stage];
+  Expr load = *std::ranges::find_if(stage.body.exprs,
+                                    [&](const Expr& expr) { return is_load_of(expr, value); });
+  Member member{.home = Home::Tile, .turn = reader.turn};
+  Stage copy;
+  std::vector<Index> renamed(stage.rank());
+  for (const int axis : axes_of_read(pipeline, stage, load)) {
+    renamed[axis] = Index::axis(copy.rank(), stage.extents[axis]);
+    copy.extents.push_back(stage.extents[axis]);
+    member.spans.push_back(reader.spans[axis]);
+  }
+  substitute_axes(load, [&](const Atom& atom) { return renamed[atom.variable]; });
+  copy.value =
+      pipeline.add_value({.dtype = load.dtype,
+                          .shape = copy.extents,
+                          .layout = Layout::dense(copy.extents, graph::first_axes(copy.rank())),
+                          .instruction = pipeline.values[value].instruction});
+  copy.results = {copy.body.add(std::move(load))};
+  copy.loops = choose_loops(copy, [&](const Expr& each) { return pipeline.address(each); }, {});
+  member.stage = pipeline.add_stage(std::move(copy));
+  return member;
+}
+
+void stage_value(Pipeline& pipeline, Cluster& cluster, int value) {
+  const auto first = std::ranges::find_if(cluster.members, [&](const Member& member) {
+    return pipeline.stages[member.stage].loads(value);
+  });
+  const Member copy = make_copy(pipeline, *first, value);
+  for (const Member& member : cluster.members) {
+    Stage& stage = pipeline.stages[member.stage];
+    for (Expr& load : stage.body.exprs) {
+      if (is_load_of(load, value)) {
+        const std::vector<int> axes = axes_of_read(pipeline, stage, load);
+        load.value = pipeline.stages[copy.stage].value;
+        load.index.resize(axes.size());
+        std::ranges::transform(axes, load.index.begin(),
+                               [&](int axis) { return stage.position(axis); });
+      }
+    }
+  }
+  pipeline.order.insert(std::ranges::find(pipeline.order, first->stage), copy.stage);
+  cluster.members.insert(first, copy);
+}
+
+}  // namespace
+
+bool is_read_in_step(const Dataflow& flow, const Cluster& cluster, int value) {
+  const Member* first = nullptr;
+  const Dependency* model = nullptr;
+  for (const Member& member : cluster.members) {
+    const Stage& stage = flow.pipeline.stages[member.stage];
+    const auto in_step = [&](const Dependency::Step& a, const Dependency::Step& b) {
+      return a.stride == b.stride && a.extent == b.extent && !member.spans[a.axis].has_halo() &&
+             member.spans[a.axis].tile_axis == first->spans[b.axis].tile_axis;
+    };
+    for (const Dependency& access : flow.dependencies[member.stage]) {
+      if (access.value != value) {
+        continue;
+      }
+      first = first == nullptr ? &member : first;
+      model = model == nullptr ? &access : model;
+      if (!access.reads() || access.kind != Dependency::Kind::Indexed ||
+          access.offset != model->offset ||
+          !std::ranges::equal(access.steps, model->steps, in_step)) {
+        return false;
+      }
+    }
+    if (std::ranges::any_of(stage.body.exprs, [&](const Expr& expr) {
+          return is_load_of(expr, value) && !expr.guard.empty();
+        })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void stage_rereads(Pipeline& pipeline, std::span<Cluster> clusters) {
+  for (Cluster& cluster : clusters) {
+    for (const int value : cluster.block.staged) {
+      stage_value(pipeline, cluster, value);
+    }
+  }
+}
+
+}  // namespace frit::schedule::gpu

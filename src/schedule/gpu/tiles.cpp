@@ -1,0 +1,200 @@
+#include "schedule/gpu/tiles.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <ranges>
+
+#include "schedule/gpu/block.h"
+#include "schedule/gpu/cost.h"
+#include "schedule/gpu/staging.h"
+#include "schedule/symbolic_tiles.h"
+
+namespace frit::schedule::gpu {
+namespace {
+
+/// A reduction is cut into chunks until each multiprocessor has this many blocks.
+constexpr int kChunksPerMultiprocessor = 8;
+/// A stage with this many times fewer points than another may go without vectors.
+constexpr double kMinorShare = 8;
+/// A vector of float32. Wider ones would cost a stencil more in halos than they save.
+constexpr int64_t kHaloGranule = 4;
+
+int64_t most_chunks(const Gpu& gpu) { return kChunksPerMultiprocessor * gpu.multiprocessors; }
+
+/// Tiles start on whole vectors, also where a short inner axis is walked along with the next.
+void find_granules(const Pipeline& pipeline, Cluster& cluster) {
+  const int lanes = lanes_of(pipeline, cluster);
+  double most_points = 0;
+  for (const Member& member : cluster.members) {
+    most_points = std::max(most_points, pipeline.stages[member.stage].points());
+  }
+  for (const Member& member : cluster.members) {
+    const Stage& stage = pipeline.stages[member.stage];
+    const auto keep_whole = [&](int axis, int64_t granule) {
+      if (const int tile_axis = member.spans[axis].tile_axis; tile_axis != kAbsent) {
+        cluster.axes[tile_axis].granule = std::max(cluster.axes[tile_axis].granule, granule);
+      }
+    };
+    if (stage.kind == Stage::Kind::Contract) {
+      keep_whole(std::bit_width(stage.rows) - 1, Panels::kLanes);
+      keep_whole(std::bit_width(stage.columns) - 1, Panels::kLanes);
+    } else if (stage.points() * kMinorShare > most_points && !stage.loops.order.empty()) {
+      keep_whole(stage.loops.vector_axis, lanes);
+      const auto inner = static_cast<int64_t>(stage.points(bit(stage.loops.vector_axis)));
+      if (stage.kind == Stage::Kind::Map && stage.loops.order.size() > 1 && inner < Gpu::kWarp) {
+        keep_whole(stage.loops.order.rbegin()[1], lanes / std::gcd<int64_t>(lanes, inner));
+      }
+    }
+  }
+}
+
+/// Moves the ends of the halos along the rows of a stencil out to whole vectors. A member grows at
+/// least as much as those after it, so it still has all that they read.
+///
+///   halos of 3, 2, 1 and 0   ->   12, 8, 4 and 0
+void align_halos(const Pipeline& pipeline, Cluster& cluster) {
+  const int rows = static_cast<int>(cluster.axes.size()) - 1;
+  if (rows < 0 || cluster.axes[rows].granule % kHaloGranule != 0 ||
+      graph::known_divisor(cluster.axes[rows].extent) % kHaloGranule != 0) {
+    return;
+  }
+  std::vector<Span*> halos;
+  for (Member& member : std::views::reverse(cluster.members)) {
+    const Stage& stage = pipeline.stages[member.stage];
+    const int axis = stage.loops.vector_axis;
+    const bool follows_rows = stage.kind == Stage::Kind::Map && axis != kAbsent &&
+                              member.spans[axis].tile_axis == rows &&
+                              stage.extents[axis] == cluster.axes[rows].extent;
+    if (follows_rows && member.spans[axis].has_halo()) {
+      halos.push_back(&member.spans[axis]);
+    } else if (!follows_rows || !halos.empty()) {
+      return;
+    }
+  }
+  Span growth;
+  for (Span* halo : halos) {
+    growth.low = ((halo->low + growth.low) & -kHaloGranule) - halo->low;
+    growth.high = -(-(halo->high + growth.high) & -kHaloGranule) - halo->high;
+    halo->low += growth.low;
+    halo->high += growth.high;
+  }
+}
+
+/// Powers of two, since threads come in those.
+std::vector<int64_t> sizes_of(const TileAxis& axis) {
+  std::vector<int64_t> sizes{axis.extent};
+  for (auto size = static_cast<int64_t>(std::bit_floor<uint64_t>(axis.extent.value() - 1));
+       size >= axis.granule; size /= 2) {
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+Layout tile_layout(const Stage& stage, const ValueInfo& value, const Shape& lengths) {
+  Shape shape(lengths.begin(), lengths.begin() + value.shape.rank());
+  const std::vector<int> order = value.layout->order();
+  if (stage.kind == Stage::Kind::Sort) {
+    shape[stage.axis] = value.shape[stage.axis];
+  }
+  if (stage.loops.transposed_axis != kAbsent) {  // an odd pitch spreads a column over the banks
+    shape[order.back()] = lengths[order.back()] / 2 * 2 + 1;
+  }
+  return Layout::dense(shape, order);
+}
+
+void search(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
+  CostModel model(flow, cluster, gpu);
+  search_tiles(cluster, {sizes_of, [&] { return model.estimate(); }, most_chunks(gpu)});
+  cluster.block = model.block();
+}
+
+/// Registers hold a contraction's result, so its tile must have a size.
+bool has_unbounded_product(const Pipeline& pipeline, const Cluster& cluster) {
+  return std::ranges::any_of(cluster.members, [&](const Member& member) {
+    const Stage& stage = pipeline.stages[member.stage];
+    const Shape lengths = cluster.tile_shape(member, stage);
+    return stage.kind == Stage::Kind::Contract &&
+           std::ranges::any_of(std::span(lengths).first(std::countr_zero(stage.reduced)),
+                               [](const Dim& length) { return nominal(length) == kUnbounded; });
+  });
+}
+
+/// The tiles are those of one large sample, and keep their sizes however many there come to be.
+void search_at_sample(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
+  const Sample& sample = *flow.samples[flow.samples.back()->scale > graph::Scale::Huge ? 1 : 2];
+  Cluster twin = cluster;
+  for (TileAxis& axis : twin.axes) {
+    axis.extent = sample.extent(axis.extent);
+  }
+  search(sample.flow, twin, gpu);
+  Dim tasks = 1;
+  for (size_t n = 0; n < twin.axes.size(); ++n) {
+    TileAxis& axis = cluster.axes[n];
+    const int64_t size = twin.axes[n].size;
+    if (twin.axes[n].is_cut() || !(axis.reduces || axis.extent.is_constant())) {
+      axis.chunk = axis.size = twin.axes[n].is_cut() ? size : round_up(size, axis.granule);
+    }
+    tasks *= axis.reduces ? Dim(1) : ceil_divide(axis.extent, axis.size);
+  }
+  if (const int accumulated = cluster.accumulated_axis(); accumulated != kAbsent) {
+    TileAxis& axis = cluster.axes[accumulated];
+    axis.chunk = round_up(ceil_divide(axis.extent, max(most_chunks(gpu) / tasks, 2)), axis.size);
+  }
+  cluster.block = twin.block;
+  std::erase_if(cluster.block.staged,
+                [&](int value) { return !is_read_in_step(flow, cluster, value); });
+  cluster.estimate = twin.estimate;
+  cluster.estimate.fits &= !has_unbounded_product(flow.pipeline, cluster);
+  cluster.estimate.workers = INT32_MAX;
+  cluster.worthwhile_workers = cluster.tasks();
+}
+
+}  // namespace
+
+void choose_tiles(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
+  if (const Stage& first = flow.pipeline.stages[cluster.members[0].stage]; first.product) {
+    cluster.estimate = {.flops = 2 * first.points()};
+    for (const Dependency& access : flow.dependencies[cluster.members[0].stage]) {
+      cluster.estimate.bytes += access.kind == Dependency::Kind::Ordering ? 0 : access.bytes();
+    }
+    return;
+  }
+  find_granules(flow.pipeline, cluster);
+  align_halos(flow.pipeline, cluster);
+  if (is_symbolic(flow.pipeline, cluster)) {
+    search_at_sample(flow, cluster, gpu);
+  } else {
+    search(flow, cluster, gpu);
+  }
+}
+
+void place_scratch(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
+  const auto rule = [&](const Member& member, const Stage& stage,
+                        const Shape& lengths) -> ScratchNeeds {
+    const ValueInfo& value = flow.pipeline.values[stage.value];
+    const int64_t size = size_of(value.dtype);
+    if (stage.product) {
+      return {};
+    }
+    ScratchNeeds needs{.work_bytes = work_bytes(stage, value.dtype, lengths, cluster.block)};
+    if (stage.kind == Stage::Kind::Contract) {
+      const Panels panels = choose_panels(stage, value.dtype, lengths, cluster.block.threads);
+      needs.tile_layout = Layout::strided(value.shape, panels.result.strides);
+      needs.tile_bytes = panels.batch * panels.result.elements * size;
+    } else if (member.home == Home::Tile) {
+      needs.tile_layout = tile_layout(stage, value, lengths);
+      needs.tile_bytes = needs.tile_layout.span() * size;
+    }
+    return needs;
+  };
+  assign_scratch(flow, cluster, rule);
+  cluster.has_scratch_in_arena = !provably_at_most(cluster.scratch_bytes, gpu.shared_bytes);
+  if (cluster.has_scratch_in_arena) {
+    cluster.needs_arena = min(max(cluster.scratch_bytes - gpu.shared_bytes, 0), 1);
+    const Dim at_once = (1 - cluster.needs_arena) * INT32_MAX + gpu.multiprocessors;
+    cluster.worthwhile_workers = min(cluster.tasks(), at_once);
+  }
+}
+
+}  // namespace frit::schedule::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace frit::simulator {
+
+/// What a test may change and observe. The library exports one, as frit_simulator_controls.
+struct Controls {
+  /// The memory of each device.
+  int64_t memory_bytes = int64_t{4} << 30;
+  /// Sees the source at each launch, and may change it for that launch.
+  std::function<void(std::string& source)> edit_source;
+  /// Makes a kernel's fault fail one call only. On a GPU it fails every later call too.
+  bool forgives_faults = false;
+
+  /// Allocated and not yet given to a call that frees, on all devices.
+  int64_t allocated_bytes = 0;
+  int64_t library_products = 0;
+};
+
+}  // namespace frit::simulator

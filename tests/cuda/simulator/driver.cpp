@@ -1,0 +1,280 @@
+/// The driver's entry points.
+
+#include <unistd.h>
+
+#include <chrono>
+#include <cstring>
+
+#include "entry_points.h"
+#include "machine.h"
+#include "module.h"
+
+using namespace frit::simulator;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+struct Pool {
+  Device* device = nullptr;
+};
+
+struct Event {
+  Device* device = nullptr;
+  std::shared_ptr<std::optional<Clock::time_point>> time = nullptr;
+};
+
+pid_t initialized_by = 0;
+
+Status call(const Work& body) {
+  return static_cast<Status>(guarded([&] {
+    require(initialized_by == getpid(), Code::NotInitialized,
+            "cuInit was not called, or was called before a fork");
+    body();
+  }));
+}
+
+Device& device_at(int ordinal) {
+  require(ordinal >= 0 && ordinal < std::ssize(devices()), Code::InvalidDevice, "no such device");
+  return devices()[ordinal];
+}
+
+Device& device_of(Handle context) {
+  for (Device& device : devices()) {
+    if (&device == context) {
+      return device;
+    }
+  }
+  throw Fault{Code::InvalidContext, "no such context"};
+}
+
+Status enqueue(Handle stream, const std::function<void(Device&)>& work) {
+  return call([&] {
+    Device& device = current_device();
+    device.enqueue(device.stream(stream), [work, &device] { work(device); });
+  });
+}
+
+}  // namespace
+
+Status cuInit(unsigned flags) {
+  guarded([] { initialized_by = initialized_by == 0 ? getpid() : initialized_by; });
+  return call([&] { require(flags == 0, Code::InvalidValue, "cuInit takes no flags"); });
+}
+
+Status cuDriverGetVersion(int* version) {
+  *version = 13000;
+  return 0;
+}
+
+Status cuGetErrorName(Status status, const char** name) {
+  static const std::map<Code, std::string> names{{Code::InvalidValue, "INVALID_VALUE"},
+                                                 {Code::OutOfMemory, "OUT_OF_MEMORY"},
+                                                 {Code::NotInitialized, "NOT_INITIALIZED"},
+                                                 {Code::InvalidDevice, "INVALID_DEVICE"},
+                                                 {Code::InvalidImage, "INVALID_IMAGE"},
+                                                 {Code::InvalidContext, "INVALID_CONTEXT"},
+                                                 {Code::NoBinaryForGpu, "NO_BINARY_FOR_GPU"},
+                                                 {Code::InvalidHandle, "INVALID_HANDLE"},
+                                                 {Code::NotFound, "NOT_FOUND"},
+                                                 {Code::NotReady, "NOT_READY"},
+                                                 {Code::IllegalAddress, "ILLEGAL_ADDRESS"},
+                                                 {Code::MisalignedAddress, "MISALIGNED_ADDRESS"},
+                                                 {Code::LaunchFailed, "LAUNCH_FAILED"}};
+  const auto found = names.find(static_cast<Code>(status));
+  *name = found == names.end() ? nullptr : with_last_fault("CUDA_ERROR_" + found->second);
+  return static_cast<Status>(*name == nullptr ? Code::InvalidValue : Code::Success);
+}
+
+Status cuDeviceGetCount(int* count) {
+  return call([&] { *count = devices().size(); });
+}
+
+Status cuDeviceGet(int* device, int ordinal) {
+  return call([&] { *device = &device_at(ordinal) - devices().data(); });
+}
+
+Status cuDeviceGetAttribute(int* value, int attribute, int device) {
+  return call([&] {
+    const Model& model = device_at(device).model();
+    const std::map<int, int> values{{kMultiprocessors, model.multiprocessors},
+                                    {kL2Bytes, model.l2_bytes},
+                                    {kResidentThreads, 2048},
+                                    {kMajorCapability, model.capability / 10},
+                                    {kMinorCapability, model.capability % 10},
+                                    {kMostSharedBytes, model.most_shared_bytes}};
+    require(values.contains(attribute), Code::InvalidValue, "the attribute is not simulated");
+    *value = values.at(attribute);
+  });
+}
+
+Status cuDevicePrimaryCtxRetain(Handle* context, int device) {
+  return call([&] { *context = &device_at(device); });
+}
+
+Status cuCtxGetCurrent(Handle* context) {
+  return call([&] { *context = current_context(); });
+}
+
+Status cuCtxSetCurrent(Handle context) {
+  return call([&] { current_context() = context == nullptr ? nullptr : &device_of(context); });
+}
+
+Status cuCtxSynchronize() {
+  return call([] { current_device().wait_for_all(); });
+}
+
+Status cuStreamCreate(Handle* stream, unsigned flags) {
+  return call([&] { *stream = &current_device().create_stream(flags == 0); });
+}
+
+Status cuStreamSynchronize(Handle stream) {
+  return call([&] { current_device().wait_for(current_device().stream(stream)); });
+}
+
+Status cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
+  return call([&] {
+    require(properties->allocation_type == kPinnedAllocation &&
+                properties->location_type == kDeviceLocation,
+            Code::InvalidValue, "a pool is not of pinned memory on a device");
+    *pool = Handles<Pool>::add({&device_at(properties->location_id)});
+  });
+}
+
+Status cuMemPoolSetAttribute(Handle pool, int attribute, void* value) {
+  return call([&] {
+    Handles<Pool>::get(pool);
+    require(attribute == kReleaseThreshold && value != nullptr, Code::InvalidValue,
+            "the attribute is not simulated");
+  });
+}
+
+Status cuMemPoolTrimTo(Handle pool, size_t /*bytes*/) {
+  return call([&] { Handles<Pool>::get(pool); });
+}
+
+Status cuMemAllocFromPoolAsync(Address* address, size_t bytes, Handle pool, Handle stream) {
+  return call([&] {
+    Device& device = current_device();
+    require(Handles<Pool>::get(pool).device == &device, Code::InvalidValue,
+            "the pool is another device's");
+    *address = device.allocate(bytes, device.stream(stream));
+  });
+}
+
+Status cuMemFreeAsync(Address address, Handle stream) {
+  return call([&] { current_device().free(address, current_device().stream(stream)); });
+}
+
+Status cuMemsetD8Async(Address address, unsigned char value, size_t bytes, Handle stream) {
+  return enqueue(
+      stream, [=](Device& device) { std::memset(device.bytes_at(address, bytes), value, bytes); });
+}
+
+/// It returns when it has read the source, and the bytes may arrive later.
+Status cuMemcpyHtoD_v2(Address target, const void* source, size_t bytes) {
+  const auto staged = std::make_shared<std::string>(static_cast<const char*>(source), bytes);
+  return enqueue(nullptr, [=](Device& device) {
+    std::memcpy(device.bytes_at(target, bytes), staged->data(), bytes);
+  });
+}
+
+Status cuMemcpyDtoHAsync_v2(void* target, Address source, size_t bytes, Handle stream) {
+  return enqueue(
+      stream, [=](Device& device) { std::memcpy(target, device.bytes_at(source, bytes), bytes); });
+}
+
+Status cuMemcpyDtoDAsync_v2(Address target, Address source, size_t bytes, Handle stream) {
+  return enqueue(stream, [=](Device& device) {
+    require(target + bytes <= source || source + bytes <= target, Code::IllegalAddress,
+            "a copy overlaps its source");
+    std::memcpy(device.bytes_at(target, bytes), device.bytes_at(source, bytes), bytes);
+  });
+}
+
+Status cuMemcpyPeer(Address target, Handle target_context, Address source, Handle source_context,
+                    size_t bytes) {
+  return call([&] {
+    Device& to = device_of(target_context);
+    Device& from = device_of(source_context);
+    to.wait_for_all();
+    from.wait_for_all();
+    std::memcpy(to.bytes_at(target, bytes), from.bytes_at(source, bytes), bytes);
+  });
+}
+
+Status cuModuleLoadData(Handle* module, const void* image) {
+  return call(
+      [&] { *module = Handles<Module>::add(load_module(static_cast<const char*>(image))); });
+}
+
+Status cuModuleUnload(Handle module) {
+  return call([&] {
+    require(Handles<Module>::get(module).device == &current_device(), Code::InvalidContext,
+            "the module is another context's");
+    Handles<Module>::remove(module);
+  });
+}
+
+/// A module has one function, and so the two share a handle.
+Status cuModuleGetFunction(Handle* function, Handle module, const char* name) {
+  return call([&] {
+    require(Handles<Module>::get(module).signature.name == name, Code::NotFound, name);
+    *function = module;
+  });
+}
+
+Status cuFuncSetAttribute(Handle function, int attribute, int value) {
+  return call([&] {
+    Module& module = Handles<Module>::get(function);
+    require(attribute == kDynamicSharedBytes, Code::InvalidValue, "the attribute is not simulated");
+    require(value >= 0 && value <= module.device->model().most_shared_bytes, Code::InvalidValue,
+            "the device has less shared memory");
+    module.most_shared_bytes = value;
+  });
+}
+
+Status cuLaunchKernel(Handle function, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                      unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Handle stream, void** parameters, void** extra) {
+  return call([&] {
+    require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && extra == nullptr,
+            Code::InvalidValue, "only launches of one dimension are simulated");
+    launch(Handles<Module>::get(function),
+           {.blocks = blocks, .threads = threads, .shared_bytes = shared_bytes}, parameters,
+           current_device().stream(stream));
+  });
+}
+
+Status cuEventCreate(Handle* event, unsigned flags) {
+  return call([&] {
+    require(flags == kTimedEvent, Code::InvalidValue, "only timed events are simulated");
+    *event = Handles<Event>::add({&current_device()});
+  });
+}
+
+Status cuEventDestroy_v2(Handle event) {
+  return call([&] { Handles<Event>::remove(event); });
+}
+
+Status cuEventRecord(Handle handle, Handle stream) {
+  return call([&] {
+    Device& device = current_device();
+    Event& event = Handles<Event>::get(handle);
+    require(event.device == &device, Code::InvalidHandle, "the event is another context's");
+    event.time = std::make_shared<std::optional<Clock::time_point>>();
+    device.enqueue(device.stream(stream), [time = event.time] { *time = Clock::now(); });
+  });
+}
+
+Status cuEventElapsedTime(float* milliseconds, Handle start, Handle end) {
+  return call([&] {
+    const auto time_of = [](Handle event) {
+      const auto& time = Handles<Event>::get(event).time;
+      require(time != nullptr, Code::InvalidHandle, "an event was never recorded");
+      require(time->has_value(), Code::NotReady, "nothing has waited for an event");
+      return **time;
+    };
+    *milliseconds = std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+  });
+}

@@ -1,0 +1,2 @@
+add_executable(frit_nvrtc nvrtc.cpp)
+target_link_libraries(frit_nvrtc PRIVATE frit_graph frit_schedule frit_codegen frit_runtime)

@@ -1,0 +1,1 @@
+"""Checks of the CUDA back end: the bundle for a GPU host, and NVRTC over every kernel."""

@@ -1,0 +1,50 @@
+"""A process that benchmarks one workload, for run.py.
+
+It compiles and checks alongside the tests and the other workers, and prints READY. A line on its
+input then says that it has the machine to itself, and it times.
+"""
+
+import argparse
+import faulthandler
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from gpu.cases import CASES, DTYPES
+from gpu.contest import Contest
+from gpu.results import EAGER, FRIT, INDUCTOR, READY, TUNED
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=CASES)
+    parser.add_argument("dtypes", nargs="+", choices=DTYPES)
+    parser.add_argument("--folder", type=Path, required=True, help="where the results go")
+    parser.add_argument("--tune-before", type=float, default=float("inf"), help="a Unix time")
+    parser.add_argument("--rehearse", action="store_true")
+    options = parser.parse_args()
+    faulthandler.enable()
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+
+    case = CASES[options.workload]
+    contests = [Contest(case, dtype, options.rehearse) for dtype in options.dtypes]
+    for name in (EAGER, FRIT, INDUCTOR, TUNED):
+        for contest in contests:
+            print(f"checking {name} in {contest.result.dtype}", flush=True)
+            if name == TUNED and time.time() > options.tune_before:
+                contest.result.notes.append(f"no time was left for Inductor's {case.tuned_mode}")
+            else:
+                contest.enter(name)
+            contest.result.save(options.folder)
+    print(READY, flush=True)
+    sys.stdin.readline()
+    for contest in contests:
+        contest.time()
+        contest.result.save(options.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Writes random PyTorch programs, and compares frit's results with eager's."""
