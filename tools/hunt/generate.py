@@ -1,7 +1,9 @@
 """Writes a program line by line. Each line runs at once, and stays only if PyTorch accepts it."""
 
 import dataclasses
+import math
 import random
+import re
 import warnings
 from typing import Any
 
@@ -9,102 +11,26 @@ import torch
 from torch import Tensor
 
 from hunt.program import Program
+from hunt.templates import LAYERS, LAYOUTS, MUTATIONS, VALUES, VIEWS
 
 #: They fall on both sides of the lengths of vectors and tiles.
 SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 64, 100, 130)
+CHANNELS = (1, 3, 8, 16, 20, 48, 48, 64, 72)
+#: The sizes to draw each axis from, for images and for sequences long enough to stream.
+MODEL_INPUTS = (
+    ((1, 1, 2, 3), CHANNELS, (5, 12, 14, 23), (7, 12, 16, 24)),
+    ((1, 2), (1, 2), (50, 129, 257, 700, 1100), (8, 24, 32, 64)),
+)
 MOST_ELEMENTS = 300_000
 #: Larger values would make the functions of them too sensitive to compare.
 LARGEST_VALUE = 1e3
-
-# `a` is any tensor, and `b` and `c` are others that may suit it. `d` and `e` are axes of `a`, `n`
-# is the size of `d`, `i` and `k` are a start and a length on it, and `at` indexes up to it.
-VIEWS = (
-    "{a}.transpose({d}, {e})",
-    "{a}.movedim({d}, {e})",
-    "{a}.narrow({d}, {i}, {k})",
-    "{a}[{at}{i}::2]",
-    "{a}.select({d}, {i})",
-    "{a}.unsqueeze({d})",
-    "{a}.flatten({d})",
-    "{a}.unflatten({d}, ({k}, -1))",
-    "{a}.unflatten({d}, (-1, 2))",
-    "{a}.diagonal(0, {d}, {e})",
-    "{a}.chunk(2, {d})[-1]",
-    "{a}.unsqueeze(0).expand(3, *{a}.shape)",
-    "{a}.detach()",
-    "{a}.contiguous()",
-)
-VALUES = (
-    "{a} + {b}",
-    "{a} * {b}",
-    "{a} - {b} * {c}",
-    "{a} / ({b} * {b} + 1)",
-    "torch.maximum({a}, {b})",
-    "torch.where({b} > 0.37, {a}, {c})",
-    "{a}.masked_fill({b} < -0.21, 0.5)",
-    "{a} * ({b} > 0.13).long().cumsum(-1)",
-    "{a}.tanh()",
-    "{a}.sin()",
-    "F.gelu({a})",
-    "({a} - 0.11).relu()",
-    "{a}.clone()",
-    "{a}.double().to(real)",
-    "{a}.sum({d})",
-    "{a}.mean({d}, keepdim=True)",
-    "{a} - {a}.amax({d}, keepdim=True)",
-    "{a}.var({d}, correction=0, keepdim=True)",
-    "{a}.logsumexp({d})",
-    "{a}.softmax({d})",
-    "F.layer_norm({a}, {a}.shape[-1:], eps=0.1)",
-    "{a}.cumsum({d})",
-    "{a}.sort(dim={d}, stable=True)[0]",
-    "{a}.flip({d})",
-    "{a}.roll({i}, {d})",
-    "{a}.tril({i})",
-    "{a}.repeat_interleave(2, {d})",
-    "{a}.unfold({d}, {k}, 2).mean(-1)",
-    "{a}.index_select({d}, torch.arange({k}) * 7 % {n})",
-    "{a}.index_add({d}, torch.arange({n}) // 2, {b})",
-    "torch.cat([{a}, {b}], {d})",
-    "torch.stack([{a}, {b}], {d})",
-    "F.pad({a}, (1, 2))",
-    "{a} @ {b} / 4",
-    "{a} @ {b}.mT / 4",
-    "{a}.mT @ {b} / 4",
-    "({a} @ {b}.mT / 4).softmax(-1) @ {c}",
-    "F.scaled_dot_product_attention({a}, {b}, {c}, is_causal=True)",
-    "F.avg_pool2d({a}, 3, 1, 1)",
-    "F.max_pool1d({a}, 3, 2, 1)",
-    "F.conv1d({a}, {b}[..., :3], padding=1) / 4",
-    "F.conv2d({a}, {b}[..., :3, :3].reshape(-1, 1, 3, 3), padding=1, groups={a}.shape[-3])",
-)
-MUTATIONS = (
-    "{a}.add_({b})",
-    "{a}.mul_(0.5).sub_({b}, alpha=0.25)",
-    "{a}.addcmul_({b}, {c}, value=0.5)",
-    "{a}.copy_({b})",
-    "{a}.copy_({a}.flip({d}))",
-    "{a}.sub_({a}.mean({d}, keepdim=True))",
-    "{a}.tanh_()",
-    "{a}.masked_fill_({b} > 0.37, 0.25)",
-    "{a}.index_add_({d}, torch.arange({n}) // 2, {b})",
-    "{a}[{at}{i}] = 0.75",
-    "{a}[{at}1:] = {a}[{at}:-1] * 0.5",
-    "{a}[{at}{i}::2] += 1",
-    "{a}[{at}torch.arange({k}) + {i}] *= 0.5",
-)
-LAYOUTS = (
-    "",
-    "",
-    "",
-    ".transpose(0, -1).contiguous().transpose(0, -1)",
-    ".repeat_interleave(2, -1)[..., 1::2]",
-)
 
 
 class Writer:
     def __init__(self, seed: int) -> None:
         self._dice = random.Random(seed)
+        self._learns = self._dice.random() < 0.5
+        self._is_model = self._dice.random() < 0.3
         self._program = self._with_arguments(seed)
         self._names: dict[str, Any] = self._program.set_up(torch.float32)
         self._tensors = list(self._program.arguments)
@@ -113,7 +39,9 @@ class Writer:
         dice = self._dice
         sizes = dice.choices(SIZES, k=3)
         shape = dice.choices(sizes, k=dice.choice((1, 2, 2, 3, 3)))
-        learns = dice.random() < 0.5
+        if self._is_model:
+            shape = [dice.choice(each) for each in dice.choice(MODEL_INPUTS)]
+            sizes = [1]
         lines = []
         for index in range(dice.randint(1, 4)):
             own = [dice.choice((each, each, each, 1, *sizes[:1])) for each in shape]
@@ -122,21 +50,27 @@ class Writer:
                 text = (
                     f"x{index - 1}.detach(){dice.choice(('', '[..., -2:]', '.transpose(0, -1)'))}"
                 )
-            elif learns and dice.random() < 0.6:
+            elif self._learns and dice.random() < 0.6:
                 text += ".requires_grad_()"
             lines.append(f"x{index} = {text}")
         arguments = tuple(line.split()[0] for line in lines)
-        return Program(seed, tuple(lines), arguments, (), (), is_dynamic=dice.random() < 0.2)
+        return Program(
+            seed,
+            tuple(lines),
+            arguments,
+            is_dynamic=dice.random() < 0.2,
+            is_frozen=not self._learns and dice.random() < 0.5,
+        )
 
     def write(self) -> Program:
         body: list[str] = []
-        wanted = self._dice.randint(3, 20)
+        wanted = self._dice.randint(3, 8 if self._is_model else 20)
+        weights = (3, 6, 3, 12 if self._is_model else 1)
         while len(body) < wanted:
-            (family,) = self._dice.choices((VIEWS, VALUES, MUTATIONS), (3, 6, 3))
+            (family,) = self._dice.choices((VIEWS, VALUES, MUTATIONS, LAYERS), weights)
             text = self._fill_in(self._dice.choice(family), mutates=family is MUTATIONS)
             line = text if family is MUTATIONS else f"v{len(body)} = {text}"
-            if self._accepts(line, family is MUTATIONS):
-                body.append(line)
+            body.extend(self._tried(line, family is MUTATIONS))
         last = self._tensors[-1]
         results = dict.fromkeys([last, *self._dice.choices(self._tensors, k=3)])
         return dataclasses.replace(self._program, body=tuple(body), results=tuple(results))
@@ -150,6 +84,7 @@ class Writer:
         start = dice.randrange(size)
         fields = {"a": name, "d": axis, "e": other_axis, "n": size, "i": start, "at": ":, " * axis}
         fields["k"] = dice.randint(1, size - start)
+        fields |= {"m": dice.choice(CHANNELS), "s": dice.randint(1, 2)}
         for field in "bc":
             other = dice.choice(self._tensors)
             storages = {self._names[each].untyped_storage().data_ptr() for each in (name, other)}
@@ -157,18 +92,32 @@ class Writer:
             fields[field] = f"{other}.clone()" if mutates and len(storages) == 1 else other
         return template.format(**fields)
 
-    def _accepts(self, line: str, mutates: bool) -> bool:
+    def _tried(self, line: str, mutates: bool) -> list[str]:
+        """The line with names for its parameters, or nothing if it is no good."""
+        setup = list(self._program.setup)
+
+        def new_parameter(call: re.Match[str]) -> str:
+            shape = eval(f"[{call[1]}]", self._names)
+            if not 0 < math.prod(shape) <= MOST_ELEMENTS:
+                raise ValueError(shape)
+            setup.append(f"w{len(setup)} = parameter({shape}, learns={self._learns})")
+            exec(setup[-1], self._names)
+            return setup[-1].split()[0]
+
         try:
             with warnings.catch_warnings(action="error"):
+                line = re.sub(r"\bw\(((?:[^()]|\([^()]*\))*)\)", new_parameter, line)
                 exec(line, self._names)
         except (RuntimeError, IndexError, ValueError, UserWarning):
-            return False
+            return []
         if not mutates:
             value = self._names[name := line.split()[0]]
-            if not 0 < value.numel() <= MOST_ELEMENTS or value.abs().max() > LARGEST_VALUE:
-                return False
+            if not 0 < value.numel() <= MOST_ELEMENTS or not value.abs().max() <= LARGEST_VALUE:
+                return []
             self._tensors.append(name)
-        return True
+        arguments = tuple(each.split()[0] for each in setup)
+        self._program = dataclasses.replace(self._program, setup=tuple(setup), arguments=arguments)
+        return [line]
 
 
 def generate(seed: int) -> Program:

@@ -33,8 +33,9 @@ def _difference(
     program: Program, backend: str, wanted: dict[str, Tensor], exact: dict[str, Tensor]
 ) -> str | None:
     torch.compiler.reset()
+    options = {"freezing": True} if program.is_frozen and backend == "frit" else None
     prepare = functools.partial(
-        torch.compile, backend=backend, fullgraph=True, dynamic=program.is_dynamic
+        torch.compile, backend=backend, fullgraph=True, dynamic=program.is_dynamic, options=options
     )
     try:
         found = program.observe(torch.float32, prepare)
@@ -61,6 +62,8 @@ def _smaller(program: Program) -> Iterator[Program]:
         yield dataclasses.replace(program, body=program.body[:place] + program.body[place + 1 :])
     if program.is_dynamic:
         yield dataclasses.replace(program, is_dynamic=False)
+    if program.is_frozen:
+        yield dataclasses.replace(program, is_frozen=False)
 
 
 def shrink(program: Program, backend: str = "frit") -> Program:

@@ -1,6 +1,7 @@
 """A program as lines of Python, and all that a caller can observe of a run of it."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,25 +17,36 @@ class Program:
     #: These lines make the arguments, some of which are views of others.
     setup: tuple[str, ...]
     arguments: tuple[str, ...]
-    body: tuple[str, ...]
-    results: tuple[str, ...]
+    body: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()
     is_dynamic: bool = False
+    is_frozen: bool = False
 
     def definition(self) -> str:
         lines = [*self.body, f"return [{', '.join(self.results)}]"]
         return "\n    ".join([f"def program({', '.join(self.arguments)}):", *lines])
 
     def __str__(self) -> str:
-        return "\n".join([*self.setup, self.definition(), f"# dynamic={self.is_dynamic}"])
+        options = f"# dynamic={self.is_dynamic}, freezing={self.is_frozen}"
+        return "\n".join([*self.setup, self.definition(), options])
 
     def set_up(self, real: torch.dtype) -> dict[str, Any]:
         """The values are the same for either dtype."""
         generator = torch.Generator().manual_seed(self.seed)
+
+        def randn(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator).to(real)
+
+        def parameter(shape: list[int], learns: bool) -> Tensor:
+            return torch.nn.Parameter(randn(*shape) / math.prod(shape[1:]) ** 0.5, learns)
+
         names: dict[str, Any] = {
             "torch": torch,
             "F": torch.nn.functional,
             "real": real,
-            "randn": lambda *shape: torch.randn(shape, generator=generator).to(real),
+            "randn": randn,
+            "parameter": parameter,
+            "attend": _attend,
         }
         exec("\n".join(self.setup), names)
         return names
@@ -57,6 +69,14 @@ class Program:
             }
             seen[f"aliasing, {call} call"] = _aliasing([*arguments.values(), *results.values()])
         return seen
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, reach: int) -> Tensor:
+    """Attention by hand, with capped scores and a sliding window."""
+    positions = torch.arange(queries.size(-2))
+    behind = positions[:, None] - positions
+    scores = 5 * (queries @ keys.mT / 20).tanh() - behind / 64
+    return scores.masked_fill((behind < 0) | (behind > reach), -math.inf).softmax(-1) @ values
 
 
 def _gradients(arguments: dict[str, Tensor], results: list[Tensor]) -> dict[str, Tensor]:
