@@ -34,6 +34,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition
   -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(FRIT_SANITIZE)
+  add_compile_options(-fsanitize=${FRIT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${FRIT_SANITIZE})
+endif()
 # A project that fetches frit may have no build type, and frit's own speed is its compile time.
 add_compile_options($<$<CONFIG:>:-O2>)
 # GCC 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).

@@ -20,15 +20,14 @@ endfunction()
 
 foreach(folder graph schedule codegen runtime api random cuda)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
-    add_executable(${folder}_test ${sources})
-    # GoogleTest's macros take several times as long to compile with optimization.
-    target_compile_options(${folder}_test PRIVATE -O0)
-    target_link_libraries(${folder}_test PRIVATE frit_test_support ${FRIT_LAYERS} GTest::gmock_main)
-  endif()
+  add_executable(${folder}_test ${sources})
+  # GoogleTest's macros take several times as long to compile with optimization.
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_link_libraries(${folder}_test PRIVATE frit_test_support ${FRIT_LAYERS} GTest::gmock_main)
 endforeach()
 
 target_link_libraries(runtime_test PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(random_test PRIVATE frit_random_graphs)
 
 target_precompile_headers(graph_test PRIVATE ${FRIT_COMMON_HEADERS} <gmock/gmock.h>)
 foreach(folder schedule codegen runtime api random cuda)
@@ -54,13 +53,11 @@ if(CUDA_HEADERS)
 endif()
 
 # Each variant starts from a seed of its own, so that together they cover more graphs.
-if(TARGET random_test)
-  frit_add_test(random.checked random FRIT_CHECK=1 FRIT_TEST_SEED=50000)
-  frit_add_test(random.three_threads random FRIT_THREADS=3 FRIT_TEST_SEED=10000)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    frit_add_test(random.x86-64-v2 random FRIT_CPU=x86-64-v2 FRIT_TEST_SEED=20000)
-    frit_add_test(random.x86-64 random FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
-  endif()
+frit_add_test(random.checked random FRIT_CHECK=1 FRIT_TEST_SEED=50000)
+frit_add_test(random.three_threads random FRIT_THREADS=3 FRIT_TEST_SEED=10000)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  frit_add_test(random.x86-64-v2 random FRIT_CPU=x86-64-v2 FRIT_TEST_SEED=20000)
+  frit_add_test(random.x86-64 random FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
 endif()
 
 add_subdirectory(cuda/simulator)

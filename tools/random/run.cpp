@@ -11,6 +11,7 @@
 #include "graph/alias.h"
 #include "graph/evaluator.h"
 #include "graph/fail.h"
+#include "graph/shape.h"
 #include "graph/symbolic.h"
 #include "random/device.h"
 #include "random/resize.h"
@@ -36,7 +37,7 @@ Tensor owned_copy(const Node& memory) {
 Tensors arguments_of(const Case& test) {
   std::map<const Node*, Tensor> memories;
   Tensors arguments;
-  for (const auto& [placeholder, memory, donated] : test.inputs) {
+  for (const auto& [placeholder, memory, donated, is_constant] : test.inputs) {
     Tensor& shared = memories[memory.get()];
     if (!shared.defined() && placeholder->device != Device::cpu()) {
       shared = api::wrap(copy_to(placeholder->device, *memory, donated));
@@ -109,9 +110,10 @@ Program program_of(const Case& test, const Shape& symbols = {}) {
       spec.outputs.push_back({api::wrap(value), symbolic_strides_for(value->shape, striding)});
     }
   }
-  for (const auto& [placeholder, memory, donated] : test.inputs) {
-    spec.inputs.push_back(
-        {api::wrap(placeholder), symbolic_strides_for(placeholder->shape, striding_of(*memory))});
+  for (const auto& [placeholder, memory, donated, is_constant] : test.inputs) {
+    spec.inputs.push_back({api::wrap(placeholder),
+                           symbolic_strides_for(placeholder->shape, striding_of(*memory)),
+                           is_constant && graph::is_constant(placeholder->shape)});
   }
   return Program(spec);
 }

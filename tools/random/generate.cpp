@@ -86,6 +86,16 @@ void add_stores(Draft& draft, Case& test) {
   }
 }
 
+void choose_constants(Dice& dice, Case& test) {
+  for (Case::Input& input : test.inputs) {
+    const auto overwrites = [&](const Case::Result& result) {
+      return result.destination &&
+             test.input_of(*result.destination).memory.get() == input.memory.get();
+    };
+    input.is_constant = dice.percent(60) && std::ranges::none_of(test.results, overwrites);
+  }
+}
+
 std::vector<int64_t> resizable_extents(Dice& dice, const Case& test) {
   std::vector<int64_t> extents;
   for (const Case::Input& input : test.inputs) {
@@ -132,6 +142,9 @@ Case random_case(uint64_t seed) {
     input.donated &= !is_program;
   }
   test.drop_unused_inputs();
+  if (is_program && dice.percent(50)) {
+    choose_constants(dice, test);
+  }
   test.resizable = resizable_extents(dice, test);
   return test;
 }

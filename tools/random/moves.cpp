@@ -5,6 +5,7 @@
 
 #include "graph/build.h"
 #include "graph/shape.h"
+#include "random/layer_moves.h"
 
 namespace frit::test {
 namespace {
@@ -417,7 +418,7 @@ NodeRef updating(Draft& draft, const NodeRef& given) {
   return update(x, value, placements);
 }
 
-constexpr std::array<Move, 30> kMoves{{
+constexpr std::array<Move, 32> kMoves{{
     {unary, 8, false},
     {binary, 14, false},
     {choice, 3, false},
@@ -448,6 +449,8 @@ constexpr std::array<Move, 30> kMoves{{
     {gathering, 3},
     {scattering, 3},
     {updating, 5},
+    {attention, 3},
+    {backward, 2},
 }};
 
 }  // namespace

@@ -82,6 +82,8 @@ void add_setting_edits(const Case& test, std::vector<Edit>& edits) {
       return std::exchange(input.donated, false) ||
              !graph::is_row_major(old->shape, old->buffer()->strides);
     });
+    edits.emplace_back(
+        [i](Case& edited) { return std::exchange(edited.inputs[i].is_constant, false); });
   }
   edits.emplace_back([](Case& edited) {
     const bool is_plain = std::ranges::none_of(edited.results, [](const Case::Result& result) {

@@ -21,6 +21,8 @@ struct Case {
     graph::NodeRef memory;
     /// It is copied to memory that frit owns and may overwrite. A program takes no such input.
     bool donated = false;
+    /// It is promised not to change. Only the last two routes take such a promise.
+    bool is_constant = false;
   };
   struct Result {
     graph::NodeRef value;

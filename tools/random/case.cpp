@@ -22,8 +22,9 @@ std::string note_on(const Case& test, const Node& node) {
       continue;
     }
     const graph::Buffer& buffer = *input.memory->buffer();
-    note += fmt::format(" strides=[{}] at {}{}", fmt::join(buffer.strides, ", "),
-                        fmt::ptr(buffer.data), input.donated ? " donated" : "");
+    note += fmt::format(" strides=[{}] at {}{}{}", fmt::join(buffer.strides, ", "),
+                        fmt::ptr(buffer.data), input.donated ? " donated" : "",
+                        input.is_constant ? " constant" : "");
     if (node.shape.numel() <= kMostValuesShown) {
       for (const Estimate& element : elements_of(*input.memory)) {
         note += ' ' + to_string(element, node.dtype);

@@ -32,12 +32,15 @@ void run_tasks(const codegen::Launch& launch, codegen::KernelFunction kernel,
 }
 
 void execute(const codegen::Executable& executable, const schedule::Target& target,
-             const std::vector<HostArray>& inputs, const std::vector<HostArray>& outputs) {
+             std::vector<HostArray> inputs, const std::vector<HostArray>& outputs) {
   const std::vector<runtime::MachineCode> code =
       runtime::load_kernels(executable.launches, target, {});
   const HostArray arena = raw_memory(executable.arena_bytes);
   codegen::CheckReport report;
   for (size_t place = 0; place < code.size(); ++place) {
+    if (const int64_t bytes = executable.launches[place].folded_bytes) {
+      inputs.push_back(raw_memory(bytes));
+    }
     std::vector<void*> arguments;
     for (const auto& [space, index, byte_offset, value_bytes, slot] :
          executable.launches[place].arguments) {
@@ -79,8 +82,10 @@ std::vector<NodeRef> run_on_small_machine(const Case& test) {
   std::map<const Node*, size_t> places;
   for (const Node* node : nodes_under(roots)) {
     if (node->op == graph::Op::Buffer) {
-      const auto& [placeholder, memory, donated] = test.input_of(*node);
-      graph.inputs[inputs.size()] = {memory->buffer()->strides, donated};
+      const auto& [placeholder, memory, donated, is_constant] = test.input_of(*node);
+      graph.inputs[inputs.size()] = {.strides = memory->buffer()->strides,
+                                     .donated = donated,
+                                     .identity = is_constant ? std::ssize(inputs) + 1 : 0};
       places[node] = inputs.size();
       inputs.push_back(writable_copy(*memory));
       const auto is_stored = [&](const auto& result) { return result.destination.get() == node; };

@@ -1,0 +1,24 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "random/hunt.h"
+
+int main(int argc, char** argv) {
+  std::string trial = "fused";
+  uint64_t seed = 0;
+  uint64_t count = 100;
+  CLI::App app("Compares frit with a reference evaluator on random graphs, and shrinks a failure.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--check", trial)->check(CLI::IsMember(frit::test::all_trials()));
+  app.add_option("--seed", seed, "The first");
+  app.add_option("--count", count);
+  CLI11_PARSE(app, argc, argv);
+
+  const auto [passed, faults] = frit::test::hunt(trial, seed, count);
+  for (const std::string& fault : faults) {
+    fmt::print("{}\n", fault);
+  }
+  fmt::print("{} pass; {} fail\n", passed, faults.size());
+  return faults.empty() ? 0 : 1;
+}
