@@ -23,7 +23,7 @@ NodeRef reduce_keeping(Op combiner, const NodeRef& x, const std::vector<int>& ax
 }
 
 /// Moves the elements `distance` places up an axis, or down for a negative one.
-Term shifted(const NodeRef& x, int axis, int64_t distance, const Scalar& fill) {
+Formula shifted(const NodeRef& x, int axis, int64_t distance, const Scalar& fill) {
   return pad_axis(x, axis, {distance, -distance}, fill);
 }
 
@@ -32,24 +32,24 @@ NodeRef scan_backward(Op combiner, const NodeRef& x, int axis) {
 }
 
 /// The product of the elements before each one, times that of those after it.
-Term product_of_others(const NodeRef& x, int axis) {
+Formula product_of_others(const NodeRef& x, int axis) {
   return shifted(scan(Op::Mul, x, axis), axis, 1, 1) *
          shifted(scan_backward(Op::Mul, x, axis), axis, -1, 1);
 }
 
 /// The gradient at i is the sum of g[j] * y[j] / x[i] over j >= i. So that no zero is divided by,
 /// the first `zeros` of them are taken out of x, one by one, and multiply g instead.
-Term running_product_gradient(const Term& x, const Term& g, int axis, int zeros) {
+Formula running_product_gradient(const Formula& x, const Formula& g, int axis, int zeros) {
   const auto later_terms = [&](const NodeRef& factors) {
-    return Term(scan_backward(Op::Add, g * scan(Op::Mul, factors, axis), axis));
+    return Formula(scan_backward(Op::Add, g * scan(Op::Mul, factors, axis), axis));
   };
-  const Term is_zero = is_equal(x, 0);
+  const Formula is_zero = is_equal(x, 0);
   if (zeros == 0) {
     return later_terms(x) / select(is_zero, 1, x);
   }
-  const Term is_first = is_zero & is_equal(scan(Op::Add, cast(is_zero, DType::Int64), axis), 1);
-  const Term rest = select(is_first, 1, x);
-  const Term weighted = g * scan(Op::Mul, select(is_first, x, 1), axis);
+  const Formula is_first = is_zero & is_equal(scan(Op::Add, cast(is_zero, DType::Int64), axis), 1);
+  const Formula rest = select(is_first, 1, x);
+  const Formula weighted = g * scan(Op::Mul, select(is_first, x, 1), axis);
   return select(is_first, later_terms(rest),
                 running_product_gradient(rest, weighted, axis, zeros - 1));
 }
@@ -81,12 +81,12 @@ class Destinations {
         positions_(step.operands[1]->shape),
         wraps_(step.result->attributes.wrap_negative) {}
 
-  Term read(const NodeRef& x) const { return expand(gather(x, indices_, wraps_), positions_); }
-  Term write(std::optional<Op> combiner, const NodeRef& base, const NodeRef& values) const {
+  Formula read(const NodeRef& x) const { return expand(gather(x, indices_, wraps_), positions_); }
+  Formula write(std::optional<Op> combiner, const NodeRef& base, const NodeRef& values) const {
     return scatter(combiner, expand(base, shape_), expand(values, positions_), indices_, wraps_);
   }
   /// What the values that share each destination combine to.
-  Term combine(Op combiner, const NodeRef& values) const {
+  Formula combine(Op combiner, const NodeRef& values) const {
     const DType dtype = values->dtype;
     return write(combiner, constant(from_bits(identity_of(combiner, dtype), dtype), dtype), values);
   }
@@ -107,14 +107,15 @@ NodeRef overwritten_gradient(const Destinations& places, const Shape& positions,
 
 /// The product of the other values with the same destination. A lone zero among them stays in it
 /// as a sum, so that its own gradient is right too.
-Term product_of_others(const Destinations& places, const NodeRef& values) {
-  const auto sum_of_others = [&](const Term& x) {
+Formula product_of_others(const Destinations& places, const NodeRef& values) {
+  const auto sum_of_others = [&](const Formula& x) {
     return places.read(places.combine(Op::Add, x)) - x;
   };
-  const Term is_zero = is_equal(values, 0);
-  const Term nonzero = select(is_zero, 1, values);
-  const Term zeros = sum_of_others(cast(is_zero, DType::Int64));
-  const Term lone_zero = select(is_equal(zeros, 1), sum_of_others(select(is_zero, values, 0)), 0);
+  const Formula is_zero = is_equal(values, 0);
+  const Formula nonzero = select(is_zero, 1, values);
+  const Formula zeros = sum_of_others(cast(is_zero, DType::Int64));
+  const Formula lone_zero =
+      select(is_equal(zeros, 1), sum_of_others(select(is_zero, values, 0)), 0);
   return places.read(places.combine(Op::Mul, nonzero)) / nonzero *
          select(is_equal(zeros, 0), 1, lone_zero);
 }
@@ -125,7 +126,7 @@ NodeRef reduce_gradient(const Step& step, const NodeRef& cotangent) {
   const NodeRef& x = step.operands[0];
   const Attributes& attributes = step.result->attributes;
   const std::vector<int>& axes = attributes.axes;
-  Term g = aligned(cotangent, x->shape, axes);
+  Formula g = aligned(cotangent, x->shape, axes);
   if (attributes.combiner == Op::Add) {
     return expand(g, x->shape);
   }
@@ -137,7 +138,7 @@ NodeRef reduce_gradient(const Step& step, const NodeRef& cotangent) {
     }
     return g;
   }
-  const Term wins = is_extreme(x, aligned(step.result, x->shape, axes));
+  const Formula wins = is_extreme(x, aligned(step.result, x->shape, axes));
   return select(wins, g / reduce_keeping(Op::Add, cast(wins, x->dtype), axes), 0);
 }
 
@@ -177,7 +178,7 @@ NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotang
   const Destinations places(step);
   const NodeRef& base = step.operands[0];
   const NodeRef& values = step.operands[1];
-  const Term g = cotangent;
+  const Formula g = cotangent;
   const bool of_base = operand == 0;
   switch (step.result->attributes.combiner) {
     case Op::Add:
@@ -191,11 +192,11 @@ NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotang
     default:
       break;
   }
-  const Term base_wins = is_extreme(base, step.result);
-  const Term value_wins = is_extreme(values, places.read(step.result));
+  const Formula base_wins = is_extreme(base, step.result);
+  const Formula value_wins = is_extreme(values, places.read(step.result));
   const DType wide = compute_type(g->dtype);
-  const Term share =
-      Term(cast(g, wide)) / places.write(Op::Add, cast(base_wins, wide), cast(value_wins, wide));
+  const Formula share =
+      Formula(cast(g, wide)) / places.write(Op::Add, cast(base_wins, wide), cast(value_wins, wide));
   return of_base ? select(base_wins, share, 0) : select(value_wins, places.read(share), 0);
 }
 

@@ -15,31 +15,31 @@ using std::numbers::pi;
 
 /// The derivative of lgamma. The recurrence moves x up to where the asymptotic series is exact to
 /// float64, and a negative x is reflected first.
-Term digamma(const Term& x) {
+Formula digamma(const Formula& x) {
   constexpr int kShift = 10;
   // B(2n) / 2n, from n = 7 down to 1, where B are the Bernoulli numbers.
   constexpr std::array kSeries{1.0 / 12,  -691.0 / 32760, 1.0 / 132, -1.0 / 240,
                                1.0 / 252, -1.0 / 120,     1.0 / 12};
-  const Term is_negative = is_less(x, 0);
-  const Term reflected = select(is_negative, 1 - x, x);
-  const Term far = reflected + kShift;
-  const Term inverse_square = 1 / (far * far);
-  Term series = constant(0, x->dtype);
+  const Formula is_negative = is_less(x, 0);
+  const Formula reflected = select(is_negative, 1 - x, x);
+  const Formula far = reflected + kShift;
+  const Formula inverse_square = 1 / (far * far);
+  Formula series = constant(0, x->dtype);
   for (const double coefficient : kSeries) {
     series = (series + coefficient) * inverse_square;
   }
-  Term value = term(Op::Log, far) - 0.5 / far - series;
+  Formula value = formula(Op::Log, far) - 0.5 / far - series;
   for (int shift = 0; shift < kShift; ++shift) {
     value = value - 1 / (reflected + shift);
   }
-  const Term fraction = select(is_negative, x - term(Op::Round, x), 0.25);
-  const Term mirrored = select(is_equal(fraction, 0), std::numeric_limits<double>::quiet_NaN(),
-                               value - pi / term(Op::Tan, pi * fraction));
+  const Formula fraction = select(is_negative, x - formula(Op::Round, x), 0.25);
+  const Formula mirrored = select(is_equal(fraction, 0), std::numeric_limits<double>::quiet_NaN(),
+                                  value - pi / formula(Op::Tan, pi * fraction));
   return select(is_negative, mirrored, value);
 }
 
 /// Of y = op(x), for the cotangent g.
-NodeRef unary_gradient(Op op, const Term& g, const Term& x, const Term& y) {
+NodeRef unary_gradient(Op op, const Formula& g, const Formula& x, const Formula& y) {
   switch (op) {
     case Op::Floor:
     case Op::Ceil:
@@ -49,7 +49,7 @@ NodeRef unary_gradient(Op op, const Term& g, const Term& x, const Term& y) {
     case Op::Neg:
       return -g;
     case Op::Abs:
-      return g * (Term(cast(is_less(0, x), x->dtype)) - cast(is_less(x, 0), x->dtype));
+      return g * (Formula(cast(is_less(0, x), x->dtype)) - cast(is_less(x, 0), x->dtype));
     case Op::Sqrt:
       return g / (2 * y);
     case Op::Exp:
@@ -67,33 +67,33 @@ NodeRef unary_gradient(Op op, const Term& g, const Term& x, const Term& y) {
     case Op::Log1p:
       return g / (x + 1);
     case Op::Sin:
-      return g * term(Op::Cos, x);
+      return g * formula(Op::Cos, x);
     case Op::Cos:
-      return g * -term(Op::Sin, x);
+      return g * -formula(Op::Sin, x);
     case Op::Tan:
       return g * (1 + y * y);
     case Op::Asin:
-      return g / term(Op::Sqrt, 1 - x * x);
+      return g / formula(Op::Sqrt, 1 - x * x);
     case Op::Acos:
-      return -g / term(Op::Sqrt, 1 - x * x);
+      return -g / formula(Op::Sqrt, 1 - x * x);
     case Op::Atan:
       return g / (x * x + 1);
     case Op::Sinh:
-      return g * term(Op::Cosh, x);
+      return g * formula(Op::Cosh, x);
     case Op::Cosh:
-      return g * term(Op::Sinh, x);
+      return g * formula(Op::Sinh, x);
     case Op::Tanh:
       return g * (1 - y * y);
     case Op::Asinh:
-      return g / term(Op::Sqrt, x * x + 1);
+      return g / formula(Op::Sqrt, x * x + 1);
     case Op::Acosh:
-      return g / term(Op::Sqrt, x * x - 1);
+      return g / formula(Op::Sqrt, x * x - 1);
     case Op::Atanh:
       return g / (1 - x * x);
     case Op::Erf:
-      return g * (term(Op::Exp, -(x * x)) * (2 * inv_sqrtpi));
+      return g * (formula(Op::Exp, -(x * x)) * (2 * inv_sqrtpi));
     case Op::Erfc:
-      return g * (term(Op::Exp, -(x * x)) * (-2 * inv_sqrtpi));
+      return g * (formula(Op::Exp, -(x * x)) * (-2 * inv_sqrtpi));
     case Op::Lgamma:
       return g * cast(digamma(cast(x, DType::Float64)), x->dtype);
     default:
@@ -101,21 +101,22 @@ NodeRef unary_gradient(Op op, const Term& g, const Term& x, const Term& y) {
   }
 }
 
-NodeRef power_gradient(bool of_base, const Term& g, const Term& a, const Term& b, const Term& y) {
+NodeRef power_gradient(bool of_base, const Formula& g, const Formula& a, const Formula& b,
+                       const Formula& y) {
   // Where the power is constant in this operand, a base of 1 makes the formula give zero.
   if (of_base) {
-    const Term has_no_inverse = is_equal(a, 0) | term(Op::NotEqual, a, a);
-    return g * (b * term(Op::Pow, select(has_no_inverse & is_equal(b, 0), 1, a), b - 1));
+    const Formula has_no_inverse = is_equal(a, 0) | formula(Op::NotEqual, a, a);
+    return g * (b * formula(Op::Pow, select(has_no_inverse & is_equal(b, 0), 1, a), b - 1));
   }
-  const Term is_constant = is_equal(a, 0) & term(Op::LessEqual, 0, b);
-  return g * (y * term(Op::Log, select(is_constant, 1, a)));
+  const Formula is_constant = is_equal(a, 0) & formula(Op::LessEqual, 0, b);
+  return g * (y * formula(Op::Log, select(is_constant, 1, a)));
 }
 
 /// Of y = op(a, b), in a if `of_first`.
-NodeRef binary_gradient(Op op, bool of_first, const Term& g, const Term& a, const Term& b,
-                        const Term& y) {
-  const Term& own = of_first ? a : b;
-  const Term& other = of_first ? b : a;
+NodeRef binary_gradient(Op op, bool of_first, const Formula& g, const Formula& a, const Formula& b,
+                        const Formula& y) {
+  const Formula& own = of_first ? a : b;
+  const Formula& other = of_first ? b : a;
   switch (op) {
     case Op::Add:
       return g;
@@ -128,13 +129,13 @@ NodeRef binary_gradient(Op op, bool of_first, const Term& g, const Term& a, cons
     case Op::FloorDiv:
       return {};
     case Op::Fmod:
-      return of_first ? g : -g * term(Op::Trunc, a / b);
+      return of_first ? g : -g * formula(Op::Trunc, a / b);
     case Op::Remainder:
-      return of_first ? g : -g * term(Op::FloorDiv, a, b);
+      return of_first ? g : -g * formula(Op::FloorDiv, a, b);
     case Op::Pow:
       return power_gradient(of_first, g, a, b, y);
     case Op::Atan2: {
-      const Term square = a * a + b * b;
+      const Formula square = a * a + b * b;
       return g * (of_first ? b : -a) / select(is_equal(square, 0), 1, square);
     }
     case Op::Maximum:

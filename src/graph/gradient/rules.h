@@ -23,13 +23,13 @@ inline NodeRef filled(const Shape& shape, DType dtype, const Scalar& value) {
   return expand(constant(value, dtype), shape);
 }
 
-/// A node with operators, so that a rule reads as its formula. A number takes the other's dtype.
-struct Term : NodeRef {
-  Term(NodeRef node) : NodeRef(std::move(node)) {}
+/// A node with operators, so that a rule reads as on paper. A number takes the other's dtype.
+struct Formula : NodeRef {
+  Formula(NodeRef node) : NodeRef(std::move(node)) {}
 };
 
 template <typename A, typename B>
-concept TermOperands = std::same_as<A, Term> || std::same_as<B, Term>;
+concept FormulaOperands = std::same_as<A, Formula> || std::same_as<B, Formula>;
 
 template <typename A, typename B>
 std::vector<NodeRef> operand_pair(const A& a, const B& b) {
@@ -42,50 +42,50 @@ std::vector<NodeRef> operand_pair(const A& a, const B& b) {
   }
 }
 
-inline Term term(Op op, const NodeRef& x) { return elementwise(op, {x}); }
+inline Formula formula(Op op, const NodeRef& x) { return elementwise(op, {x}); }
 template <typename A, typename B>
-Term term(Op op, const A& a, const B& b) {
+Formula formula(Op op, const A& a, const B& b) {
   return elementwise(op, operand_pair(a, b));
 }
 
 template <typename A, typename B>
-Term select(const NodeRef& condition, const A& if_true, const B& if_false) {
+Formula select(const NodeRef& condition, const A& if_true, const B& if_false) {
   std::vector<NodeRef> operands = operand_pair(if_true, if_false);
   operands.insert(operands.begin(), condition);
   return elementwise(Op::Select, std::move(operands));
 }
 
-inline Term operator-(const Term& x) { return term(Op::Neg, x); }
-inline Term operator&(const Term& a, const Term& b) { return term(Op::And, a, b); }
-inline Term operator|(const Term& a, const Term& b) { return term(Op::Or, a, b); }
-template <typename A, TermOperands<A> B>
-Term operator+(const A& a, const B& b) {
-  return term(Op::Add, a, b);
+inline Formula operator-(const Formula& x) { return formula(Op::Neg, x); }
+inline Formula operator&(const Formula& a, const Formula& b) { return formula(Op::And, a, b); }
+inline Formula operator|(const Formula& a, const Formula& b) { return formula(Op::Or, a, b); }
+template <typename A, FormulaOperands<A> B>
+Formula operator+(const A& a, const B& b) {
+  return formula(Op::Add, a, b);
 }
-template <typename A, TermOperands<A> B>
-Term operator-(const A& a, const B& b) {
-  return term(Op::Sub, a, b);
+template <typename A, FormulaOperands<A> B>
+Formula operator-(const A& a, const B& b) {
+  return formula(Op::Sub, a, b);
 }
-template <typename A, TermOperands<A> B>
-Term operator*(const A& a, const B& b) {
-  return term(Op::Mul, a, b);
+template <typename A, FormulaOperands<A> B>
+Formula operator*(const A& a, const B& b) {
+  return formula(Op::Mul, a, b);
 }
-template <typename A, TermOperands<A> B>
-Term operator/(const A& a, const B& b) {
-  return term(Op::Div, a, b);
-}
-template <typename A, typename B>
-Term is_equal(const A& a, const B& b) {
-  return term(Op::Equal, a, b);
+template <typename A, FormulaOperands<A> B>
+Formula operator/(const A& a, const B& b) {
+  return formula(Op::Div, a, b);
 }
 template <typename A, typename B>
-Term is_less(const A& a, const B& b) {
-  return term(Op::Less, a, b);
+Formula is_equal(const A& a, const B& b) {
+  return formula(Op::Equal, a, b);
+}
+template <typename A, typename B>
+Formula is_less(const A& a, const B& b) {
+  return formula(Op::Less, a, b);
 }
 
 /// Whether x is the extreme that was found among others. A NaN always is.
-inline Term is_extreme(const NodeRef& x, const NodeRef& extreme) {
-  return is_equal(x, extreme) | term(Op::NotEqual, x, x);
+inline Formula is_extreme(const NodeRef& x, const NodeRef& extreme) {
+  return is_equal(x, extreme) | formula(Op::NotEqual, x, x);
 }
 
 }  // namespace frit::graph

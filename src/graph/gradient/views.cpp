@@ -44,7 +44,7 @@ NodeRef add_shifted_pieces(const NodeRef& windows, int axis, int64_t stride, int
     return pad_axis(slice(whole, within, size(piece * stride), stride), axis,
                     {piece, pieces - 1 - piece});
   };
-  Term total = shifted(0);
+  Formula total = shifted(0);
   for (int64_t piece = 1; piece < pieces; ++piece) {
     total = total + shifted(piece);
   }
@@ -83,7 +83,7 @@ NodeRef slice_gradient(const Step& step, const NodeRef& cotangent) {
   if (const std::optional<Dim> known = known_value(*start)) {
     return slice(spread, axis, size((last_start - *known) * has_elements), extent);
   }
-  return slice(spread, axis, (Term(size(last_start)) - start) * size(has_elements), extent);
+  return slice(spread, axis, (Formula(size(last_start)) - start) * size(has_elements), extent);
 }
 
 NodeRef window_gradient(const Step& step, const NodeRef& cotangent) {
