@@ -25,6 +25,14 @@ int64_t checked_add(int64_t a, int64_t b) {
   return sum;
 }
 
+int64_t checked_subtract(int64_t a, int64_t b) {
+  int64_t difference = 0;
+  if (__builtin_sub_overflow(a, b, &difference)) {
+    fail("a size overflows 64 bits: {} - {}", a, b);
+  }
+  return difference;
+}
+
 int64_t checked_multiply(int64_t a, int64_t b) {
   int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) {
@@ -38,6 +46,11 @@ int64_t floor_divide(int64_t a, int64_t b) {
     return checked_multiply(a, b);
   }
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+int64_t floor_remainder(int64_t a, int64_t b) {
+  const int64_t truncated = b == -1 ? 0 : a % b;
+  return truncated != 0 && (a < 0) != (b < 0) ? truncated + b : truncated;
 }
 
 /// With the constant, as a term with no factors.
@@ -56,8 +69,9 @@ Dim proper_quotient(const Dim& dividend, const Dim& divisor) {
     return 0;
   }
   const Dim varying = dividend - Terms::constant_of(dividend);
-  if (const int64_t common = std::gcd(graph::known_divisor(varying), graph::known_divisor(divisor));
-      common > 1) {
+  const int64_t common = std::gcd(graph::known_divisor(varying), graph::known_divisor(divisor));
+  // Rounding down twice is rounding down once only if the second divisor is positive.
+  if (common > 1 && (Terms::constant_of(dividend) % common == 0 || provably_at_most(0, divisor))) {
     return graph::divide(dividend, common).quotient / (divisor / common);
   }
   const Symbol* inner = graph::lone_symbol(varying);
@@ -122,7 +136,13 @@ Dim& Dim::operator+=(const Dim& other) {
   return *this;
 }
 
-Dim& Dim::operator-=(const Dim& other) { return *this += other * -1; }
+Dim& Dim::operator-=(const Dim& other) {
+  if (!other.is_constant()) {
+    return *this += other * -1;
+  }
+  constant_ = checked_subtract(constant_, other.constant_);
+  return *this;
+}
 
 Dim& Dim::operator*=(const Dim& other) {
   if (is_constant() && other.is_constant()) {
@@ -155,7 +175,13 @@ Dim& Dim::operator/=(const Dim& other) {
   return *this = remainder == 0 ? quotient : quotient + proper_quotient(remainder, other);
 }
 
-Dim& Dim::operator%=(const Dim& other) { return *this -= *this / other * other; }
+Dim& Dim::operator%=(const Dim& other) {
+  if (is_constant() && other.is_constant() && other != 0) {
+    constant_ = floor_remainder(constant_, other.constant_);
+    return *this;
+  }
+  return *this -= *this / other * other;
+}
 
 std::strong_ordering Dim::compare(const Dim& other) const {
   if (terms_ == other.terms_ || has_terms_of(other)) {
@@ -243,8 +269,7 @@ Division divide(const Dim& dividend, const Dim& divisor) {
     fail("cannot divide the size {} by zero", dividend);
   }
   if (dividend.is_constant() && divisor.is_constant()) {
-    const Dim quotient = floor_divide(dividend.value(), divisor.value());
-    return {quotient, dividend - quotient * divisor};
+    return {dividend / divisor, dividend % divisor};
   }
   // Long division by the divisor's term of highest degree, which lowers the degree at each step.
   const auto by_degree = [](const Term& term) { return term.factors.size(); };

@@ -41,6 +41,14 @@ TEST_F(Dims, OverflowIsAnError) {
   EXPECT_THAT([&] { s / 0; }, ThrowsError("by zero"));
 }
 
+TEST_F(Dims, AResultThatFitsIsNoOverflow) {
+  const Dim least = std::numeric_limits<int64_t>::min();
+  EXPECT_EQ(-1 - least, std::numeric_limits<int64_t>::max());
+  EXPECT_EQ((Shape{least % 3, least % -3, least % -1, 1 % least}), (Shape{1, -2, 0, least + 1}));
+  EXPECT_THAT([&] { 0 - least; }, ThrowsError("overflows"));
+  EXPECT_THAT([&] { least % 0; }, ThrowsError("by zero"));
+}
+
 TEST_F(Dims, EqualPolynomialsCompareEqual) {
   EXPECT_EQ((s + t) * (s - t), s * s - t * t);
   EXPECT_NE(s, t);
@@ -80,6 +88,33 @@ TEST_F(Dims, ArithmeticAndProofsHoldForEveryValue) {
     ASSERT_EQ(graph::structural_order(a, b) == 0, a == b);
   }
   EXPECT_GT(proofs, 50);
+}
+
+TEST_F(Dims, QuotientsAndExtremesOfEitherSignHoldForEveryValue) {
+  EXPECT_EQ(at(1 / (2 * s - 6), 2, 2), -1);
+  Dice dice(2);
+  for (int trial = 0; trial < 200; ++trial) {
+    const Dim a = random_polynomial(dice) * dice.between(1, 2) + dice.between(0, 1);
+    const Dim b = random_polynomial(dice) * dice.between(1, 2);
+    if (b == 0) {
+      continue;
+    }
+    const int64_t step = dice.between(2, 4);
+    const auto formula = [&](const Dim& x, const Dim& y) {
+      return Shape{x / y, x % y, (x / step + 1) / 3, min(x, y) / step, max(x / step, y)};
+    };
+    const Shape symbolic = formula(a, b);
+    for (int point = 0; point < 24; ++point) {
+      const auto here = [&](const Dim& dim) { return at(dim, 1 + point / 4, 2 + point % 4); };
+      if (here(b) == 0) {
+        continue;
+      }
+      const Shape expected = formula(here(a), here(b));
+      for (int n = 0; n < expected.rank(); ++n) {
+        ASSERT_EQ(here(symbolic[n]), expected[n]) << symbolic[n] << " of " << a << " and " << b;
+      }
+    }
+  }
 }
 
 }  // namespace
