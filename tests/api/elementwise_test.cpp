@@ -217,6 +217,9 @@ TEST(Elementwise, WholeTensorsCompare) {
   const Tensor x = tensor({1.0f, 2.0f});
   EXPECT_TRUE(allclose(x, x + 1e-6));
   EXPECT_FALSE(allclose(x, x + 1e-3));
+  const Tensor large = tensor({int64_t{1} << 53});
+  EXPECT_TRUE(allclose(large, large, 0, 0));
+  EXPECT_FALSE(allclose(large, large + 1, 0, 0));
   EXPECT_TRUE(array_equal(x, tensor({1, 2})));
   EXPECT_FALSE(array_equal(x, tensor({1, 3})));
   EXPECT_FALSE(array_equal(x, unsqueeze(x, 0)));

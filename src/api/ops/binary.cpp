@@ -298,6 +298,9 @@ Tensor isclose(const Operand& a, const Operand& b, double rtol, double atol, boo
     fail("isclose: the tolerances cannot be negative, and are {} and {}", rtol, atol);
   }
   const DType common = api::result_type("isclose", {a, b});
+  if (!is_floating(common) && rtol == 0 && atol == 0) {
+    return equal(a, b);  // float64 cannot tell large neighbours apart
+  }
   const DType dtype = is_floating(common) ? common : DType::Float64;
   // A number is rounded to the dtype first, so that what is equal is also close.
   const Tensor x = api::widen(api::wrap(api::node_as(a, dtype)), dtype);
