@@ -9,7 +9,6 @@ namespace frit::api {
 namespace {
 
 StreamPosition generator;
-thread_local TracedStream* traced_stream = nullptr;
 
 }  // namespace
 
@@ -29,14 +28,13 @@ graph::NodeRef random_bits(const Shape& shape) {
   const Dim count = shape.numel();
   graph::NodeRef key;
   graph::NodeRef first;
-  if (traced_stream != nullptr) {
-    key = traced_stream->key_;
-    const Dim& drawn = traced_stream->drawn_;
+  if (auto* stream = Scoped<TracedStream::State>::innermost()) {
+    key = stream->key;
+    const Dim& drawn = stream->drawn;
     first = graph::elementwise(
-        Op::Add,
-        {traced_stream->counter_,
-         drawn.is_constant() ? graph::constant(drawn, DType::Int64, true) : graph::size(drawn)});
-    traced_stream->drawn_ += count;
+        Op::Add, {stream->counter, drawn.is_constant() ? graph::constant(drawn, DType::Int64, true)
+                                                       : graph::size(drawn)});
+    stream->drawn += count;
   } else if (!count.is_constant()) {
     fail(
         "random: the shape {} is symbolic, so the draw needs a stream of its own: make a RandomKey "
@@ -52,17 +50,11 @@ graph::NodeRef random_bits(const Shape& shape) {
 }
 
 TracedStream::TracedStream()
-    : key_(graph::placeholder(DType::Int64, {})),
-      counter_(graph::placeholder(DType::Int64, {})),
-      outer_(std::exchange(traced_stream, this)) {}
+    : state_({graph::placeholder(DType::Int64, {}), graph::placeholder(DType::Int64, {})}) {}
 
 TracedStream::TracedStream(graph::NodeRef key)
-    : key_(std::move(key)),
-      counter_(graph::constant(uint64_t{0}, DType::Int64, true)),
-      outer_(std::exchange(traced_stream, this)) {}
+    : state_({std::move(key), graph::constant(uint64_t{0}, DType::Int64, true)}) {}
 
-TracedStream::~TracedStream() { traced_stream = outer_; }
-
-bool TracedStream::is_active() { return traced_stream != nullptr; }
+bool TracedStream::is_active() { return Scoped<State>::innermost() != nullptr; }
 
 }  // namespace frit::api

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "api/scoped.h"
 #include "graph/node.h"
 
 namespace frit::api {
@@ -26,21 +27,21 @@ class TracedStream {
   TracedStream();
   /// Draws from the start of the stream that `key` names.
   explicit TracedStream(graph::NodeRef key);
-  TracedStream(const TracedStream&) = delete;
-  TracedStream& operator=(const TracedStream&) = delete;
-  ~TracedStream();
 
   static bool is_active();
-  const graph::NodeRef& key() const { return key_; }
-  const graph::NodeRef& counter() const { return counter_; }
-  const Dim& drawn() const { return drawn_; }
+  const graph::NodeRef& key() const { return state_.value().key; }
+  const graph::NodeRef& counter() const { return state_.value().counter; }
+  const Dim& drawn() const { return state_.value().drawn; }
 
  private:
   friend graph::NodeRef random_bits(const Shape& shape);
-  graph::NodeRef key_;
-  graph::NodeRef counter_;
-  Dim drawn_ = 0;
-  TracedStream* outer_;
+  struct State {
+    graph::NodeRef key;
+    graph::NodeRef counter;
+    Dim drawn;
+  };
+
+  Scoped<State> state_;
 };
 
 }  // namespace frit::api

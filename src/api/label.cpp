@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "api/scoped.h"
 #include "frit/runtime.h"
 #include "graph/fail.h"
 
 namespace frit {
 namespace {
 
-thread_local graph::OriginRef innermost;
+using ScopedOrigin = api::Scoped<graph::OriginRef>;
 
 /// A label goes into dumps and into perf's map, where a line break would start a false entry.
 std::string printable(std::string text) {
@@ -24,17 +25,21 @@ std::string describe(const std::source_location& location) {
 
 }  // namespace
 
-graph::OriginRef api::current_origin() { return innermost; }
+graph::OriginRef api::current_origin() {
+  const graph::OriginRef* innermost = ScopedOrigin::innermost();
+  return innermost == nullptr ? nullptr : *innermost;
+}
 
 Label::Label(const std::string& text, std::source_location location)
     : Label(text, describe(location)) {}
 
-Label::Label(const std::string& text, std::string source) : outer_(innermost) {
-  const std::string prefix = innermost ? innermost->label + '.' : "";
-  innermost = std::make_shared<const graph::Origin>(
-      graph::Origin{prefix + printable(text), printable(std::move(source))});
+Label::Label(const std::string& text, std::string source) {
+  const graph::OriginRef enclosing = api::current_origin();
+  const std::string prefix = enclosing ? enclosing->label + '.' : "";
+  outer_ = std::make_shared<ScopedOrigin>(std::make_shared<const graph::Origin>(
+      graph::Origin{prefix + printable(text), printable(std::move(source))}));
 }
 
-Label::~Label() { innermost = std::static_pointer_cast<const graph::Origin>(outer_); }
+Label::~Label() = default;
 
 }  // namespace frit
