@@ -152,7 +152,8 @@ class Compiled {
 /// later calls. Arguments and results are tensors, or vectors, arrays, pairs and tuples of them.
 /// Results come back evaluated. Captured tensors keep the values that they had when traced, and
 /// random numbers are drawn anew at each call. An argument passed with `std::move` lends its memory
-/// to a result, if nothing else can read it.
+/// to a result, if nothing else can read it. Inside another trace, a differentiation or the life of
+/// a `RandomKey`, it is `function` itself that runs, and its results are lazy.
 ///
 /// The size of a dynamic axis is a symbol in the trace, which then serves all its values but 0:
 /// `compile(f, {{0, 0, "batch"}, {1, 0, "batch"}})`.

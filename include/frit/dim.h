@@ -18,8 +18,9 @@ struct SymbolicTerms;
 }
 
 /// The extent of an axis: a constant, or an expression in size symbols. It converts to and from
-/// integers. Arithmetic throws frit::Error on overflow, and division rounds down. A conversion or
-/// an ordering whose answer depends on the value of a symbol throws too.
+/// integers. Arithmetic throws frit::Error on overflow, and division rounds down. Converting a
+/// symbolic one throws too, as does ordering two unless they are less, equal or greater for all
+/// values of their symbols. `provably_at_most` asks without that.
 class Dim {
  public:
   Dim() = default;

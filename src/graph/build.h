@@ -113,7 +113,7 @@ struct Placement {
 /// start for each of `axes` and `steps`.
 NodeRef update(const NodeRef& base, const NodeRef& value, const std::vector<Placement>& placements);
 
-/// The same value, in a row-major buffer of its own: nothing fuses across it.
+/// The same value, in a row-major buffer, which may be that of x. Nothing fuses across it.
 NodeRef contiguous(const NodeRef& x);
 /// The same value on another device. If x is portable, and on the CPU or just `created`, the node
 /// is `generated`: that device computes x itself, and no memory is copied.

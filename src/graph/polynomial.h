@@ -1,4 +1,4 @@
-/// What a symbolic Dim is made of. Only the files that implement symbolic.h need this.
+/// What a symbolic Dim is made of. Only the files that look into one need this.
 #pragma once
 
 #include <array>
