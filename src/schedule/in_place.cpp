@@ -222,9 +222,11 @@ class InPlace {
     return reads_base ? pipeline_.extract(id, stage.results[0]) : kAbsent;
   }
 
+  /// An index that cannot fail is a Check too, though it is not among the stage's `checks`.
   static bool indices_read(const Stage& stage, int value) {
-    return std::ranges::any_of(stage.checks,
-                               [&](int check) { return stage.part(check, 0).loads(value); });
+    return std::ranges::any_of(graph::first_axes(stage.body.size()), [&](int step) {
+      return stage.body[step].kind == Expr::Kind::Check && stage.part(step, 0).loads(value);
+    });
   }
 
   Pipeline& pipeline_;

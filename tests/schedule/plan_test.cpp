@@ -68,6 +68,12 @@ TEST(Plan, AnUpdateOfADeadValueCostsTheBytesWritten) {
   EXPECT_EQ(slot.output, 0);
 }
 
+TEST(Plan, AScatterDoesNotOverwriteItsOwnClampedIndices) {
+  const Tensor base = contiguous(tensor(std::vector<int64_t>{0, 1, 2, 3, 4, -1}) + 1);
+  const Tensor y = scatter(base, 0, clamp(base, 0, 5), arange(6) + 10);
+  EXPECT_THAT(y, IsIdenticalTo(tensor(std::vector<int64_t>{15, 10, 11, 12, 13, 14})));
+}
+
 TEST(Plan, AChainOfBuffersTakesTurnsInTwoPlaces) {
   Tensor x = placeholder({256, 256});
   for (int step = 0; step < 9; ++step) {
