@@ -1,6 +1,7 @@
 #include "schedule/faint_weights.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -12,6 +13,9 @@ namespace {
 using graph::Graph;
 using graph::Instruction;
 using graph::Op;
+
+/// A faint weight is under half of this number's last bit.
+constexpr double kLeastToDrown = 1e-27;
 
 bool reduces_by(Op combiner, const Instruction& instruction) {
   return instruction.op == Op::Reduce && instruction.attributes.combiner == combiner;
@@ -42,7 +46,8 @@ const Instruction* peak_under(const Graph& graph, const Instruction& weights) {
   const std::vector<int>& sides = graph[weights.operands[0]].operands;
   const Instruction& shift = graph[unguarded(graph, sides[1])];
   const Instruction& peak = shift.op == Op::Reshape ? graph[shift.operands[0]] : shift;
-  if (!reduces_by(Op::Maximum, peak) || peak.operands[0] != sides[0]) {
+  if (!reduces_by(Op::Maximum, peak) || peak.operands[0] != sides[0] ||
+      weights.shape != graph[sides[0]].shape) {
     return nullptr;
   }
   Shape kept = graph[sides[0]].shape;
@@ -52,11 +57,35 @@ const Instruction* peak_under(const Graph& graph, const Instruction& weights) {
   return shift.shape == kept ? &peak : nullptr;
 }
 
-/// What becomes of a value, through the steps that keep it in proportion.
-struct Fate {
-  bool is_seen = false;
-  bool is_contracted = false;
-};
+/// Whether this is the total of a softmax, and so at least 1. Weights with no total are no softmax.
+bool is_total(const Graph& graph, const Instruction& total) {
+  const Instruction* peak =
+      reduces_by(Op::Add, total) ? peak_under(graph, graph[total.operands[0]]) : nullptr;
+  return peak != nullptr && peak->attributes.axes == total.attributes.axes;
+}
+
+/// For each instruction, whether it may consist of faint terms alone. Adding something else, such
+/// as a residual, is taken to drown them.
+std::vector<bool> may_be_faint(const Graph& graph, const std::set<int>& weights) {
+  std::vector<bool> faint(graph.size());
+  const auto is_faint = [&](int operand) -> bool { return faint[operand]; };
+  const auto drowns = [&](int operand) {
+    const Instruction& term = graph[operand];
+    return term.op == Op::Constant
+               ? std::abs(graph::from_bits(term.attributes.bits, term.dtype).to<double>()) >=
+                     kLeastToDrown
+               : !faint[operand];
+  };
+  for (int position = 0; position < graph.size(); ++position) {
+    const Instruction& each = graph[position];
+    const bool adds = each.op == Op::Add || each.op == Op::Sub;
+    const bool loses_them = (adds && std::ranges::any_of(each.operands, drowns)) ||
+                            each.op == Op::Exp || each.op == Op::Cos || is_total(graph, each);
+    faint[position] =
+        weights.contains(position) || (!loses_them && std::ranges::any_of(each.operands, is_faint));
+  }
+  return faint;
+}
 
 bool is_in_proportion(const Instruction& user, size_t place) {
   return graph::is_view(user.op) || user.op == Op::Mul || user.op == Op::Contiguous ||
@@ -64,7 +93,26 @@ bool is_in_proportion(const Instruction& user, size_t place) {
          (user.op == Op::Select && place != 0);
 }
 
-std::vector<Fate> fates_of(const Graph& graph) {
+/// Whether zero and a faint number give about the same. A logarithm, a divisor and a comparison are
+/// among what tells them apart.
+bool is_smooth_at_zero(const Instruction& user, size_t place) {
+  constexpr std::array kSmooth{Op::Neg,     Op::Abs,     Op::Sqrt,   Op::Exp,      Op::Tanh,
+                               Op::Erf,     Op::Sin,     Op::Cos,    Op::Add,      Op::Sub,
+                               Op::Maximum, Op::Minimum, Op::Reduce, Op::Contract, Op::Scan,
+                               Op::Gather,  Op::Scatter, Op::Update, Op::Store};
+  return is_in_proportion(user, place) || std::ranges::count(kSmooth, user.op) != 0;
+}
+
+/// What becomes of a value.
+struct Fate {
+  /// These two follow the steps that keep it in proportion.
+  bool is_seen = false;
+  bool is_contracted = false;
+  /// This follows every step that may still be faint, through sums and products too.
+  bool is_magnified = false;
+};
+
+std::vector<Fate> fates_of(const Graph& graph, const std::vector<bool>& faint) {
   std::vector<Fate> fates(graph.size());
   for (const graph::Output& output : graph.outputs) {
     fates[output.instruction].is_seen = true;
@@ -73,6 +121,8 @@ std::vector<Fate> fates_of(const Graph& graph) {
     const Instruction& user = graph[position];
     for (size_t place = 0; place < user.operands.size(); ++place) {
       Fate& fate = fates[user.operands[place]];
+      fate.is_magnified |=
+          !is_smooth_at_zero(user, place) || (faint[position] && fates[position].is_magnified);
       if (is_in_proportion(user, place)) {
         fate.is_seen |= fates[position].is_seen;
         fate.is_contracted |= fates[position].is_contracted;
@@ -86,22 +136,18 @@ std::vector<Fate> fates_of(const Graph& graph) {
   return fates;
 }
 
-/// Weights with no total are no softmax. A product in the log domain needs even its faintest terms.
 std::set<int> weights_to_drop(const Graph& graph) {
-  const std::vector<Fate> fates = fates_of(graph);
-  std::set<int> found;
+  std::set<int> weights;
   for (const Instruction& total : graph.instructions) {
-    if (!reduces_by(Op::Add, total)) {
-      continue;
-    }
-    const int weights = total.operands[0];
-    const Instruction* peak = peak_under(graph, graph[weights]);
-    if (peak != nullptr && peak->attributes.axes == total.attributes.axes &&
-        fates[weights].is_contracted && !fates[weights].is_seen) {
-      found.insert(weights);
+    if (is_total(graph, total)) {
+      weights.insert(total.operands[0]);
     }
   }
-  return found;
+  const std::vector<Fate> fates = fates_of(graph, may_be_faint(graph, weights));
+  std::erase_if(weights, [&](int each) {
+    return !fates[each].is_contracted || fates[each].is_seen || fates[each].is_magnified;
+  });
+  return weights;
 }
 
 }  // namespace

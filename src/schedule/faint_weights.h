@@ -13,6 +13,10 @@ inline constexpr double kFaintExponent = -80;
 ///
 ///   d = x - max(x);  w = exp(d)                  w = exp(d < -80 ? -inf : d)
 ///   y = (w / sum(w)) @ v                  ->     y = (w / sum(w)) @ v
+///
+/// Such a sum is then off by at most that share of its other factors, or NaN if one is infinite.
+/// The weights stay if the graph goes on to magnify it, as log(y) or y / sum(y) would. What a later
+/// graph does with a result cannot be known.
 graph::Graph drop_faint_weights(const graph::Graph& graph);
 
 }  // namespace frit::schedule

@@ -2,8 +2,10 @@
 
 #include <frit/frit.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "schedule/faint_weights.h"
 #include "support/schedules.h"
 #include "support/support.h"
 
@@ -45,6 +47,51 @@ TEST_F(FaintWeights, StayInAProductOfTheLogDomain) {
   const Tensor y = log(matmul(exp(scores - max(scores, 1, true)), identity));
   eval(y);
   EXPECT_FLOAT_EQ(at(y, 2), -85);
+}
+
+TEST_F(FaintWeights, StayIfWhatTheyAddUpToIsMagnified) {
+  const auto product = [&] { return matmul(softmax(scores), identity); };
+  const auto third_of = [](const Tensor& y) {
+    eval(y);
+    return at(y, 2);
+  };
+  EXPECT_FLOAT_EQ(third_of(log(product())), -85);
+  EXPECT_FLOAT_EQ(third_of(log(matmul(relu(product()), identity) + product())), std::log(2.F) - 85);
+  EXPECT_FLOAT_EQ(third_of(log(product() + 1e-37F)), std::log(std::exp(-85.0F) + 1e-37F));
+  EXPECT_FLOAT_EQ(third_of(1 / product()), std::exp(85.0F));
+  EXPECT_EQ(third_of(where(product() > 0, 1.0F, 0.0F)), 1);
+
+  const Tensor masked = softmax(scores) * (arange(4) == 2);
+  EXPECT_FLOAT_EQ(third_of(matmul(masked / sum(masked, 1, true), identity)), 1);
+}
+
+TEST_F(FaintWeights, AreZeroIfOnlyASumWithSomethingElseIsMagnified) {
+  const Tensor y = matmul(softmax(scores), identity);
+  eval({y, log(y + abs(scores)), log(y + 1e-5F)});
+  EXPECT_EQ(at(y, 2), 0);
+}
+
+TEST_F(FaintWeights, AreDroppedInEachLayerOfATransformerAndItsGradient) {
+  using Tensors = std::vector<Tensor>;
+  const auto loss = [](const Tensors& given) {
+    Tensor x = given[0];
+    for (int layer = 0; layer < 3; ++layer) {
+      const Tensor h = matmul(x * rsqrt(mean(x * x, 1, true) + 1e-5F), given[1]);
+      x = x + matmul(scaled_dot_product_attention(h, h, h, std::nullopt, 0, true), given[1]);
+    }
+    return sum(log_softmax(x));
+  };
+  const auto dropped_in = [](const Tensors& results) {
+    const graph::Graph graph = schedule_of(results).graph;
+    return std::ranges::count_if(graph.instructions, [&](const graph::Instruction& each) {
+      return each.op == graph::Op::Less &&
+             graph[each.operands[1]].attributes.bits ==
+                 graph::to_bits(schedule::kFaintExponent, DType::Float32);
+    });
+  };
+  const Tensors operands{placeholder({16, 8}), placeholder({8, 8})};
+  EXPECT_EQ(dropped_in({loss(operands)}), 3);
+  EXPECT_EQ(dropped_in(grad(loss)(operands)), 3);
 }
 
 TEST_F(FaintWeights, StayUnlessTheShiftIsTheRowsOwnPeak) {
