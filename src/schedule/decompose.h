@@ -6,7 +6,7 @@ namespace frit::schedule {
 
 /// Restates the primitives that have no kind of stage of their own.
 ///
-///   argmax(x)          ->   min(where(x == max(x) or x != x, position, extent))
+///   argmax(x)          ->   min(where(x == max(x) or x != x, position, the highest integer))
 ///   sort(x)            ->   sort(an int64 key that rises as x does), ascending
 ///   concat(a, ..., z)  ->   update(... update(empty, a) ..., z), when the parts are many
 graph::Graph decompose(const graph::Graph& graph);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "graph/shape.h"
 #include "schedule/contraction.h"

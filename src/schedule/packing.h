@@ -12,6 +12,7 @@
 
 namespace frit::schedule {
 
+/// Gives each constant right operand such a stage, which then runs only once.
 void pack_constants(Pipeline& pipeline, const Target& target);
 
 /// Whether the member's operand would be packed ahead if a tile had few enough rows. It must not

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "graph/shape.h"
@@ -30,7 +29,7 @@ struct Fact {
     Peak,     ///< It is the peak, wherever that is not -inf.
     NoPeak,   ///< True only where the peak is -inf.
     Shifted,  ///< x - peak
-    Faint,    ///< x - peak < c
+    Faint,    ///< x - peak < c, where c is at most kFaintExponent.
     Weight,   ///< exp(x - peak)
     Term,     ///< A weight times what is free, and perhaps over a total.
     Total,    ///< The sum of the weights, which is at least 1.

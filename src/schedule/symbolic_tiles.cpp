@@ -66,8 +66,8 @@ class RuleSearch {
       if (!is_elastic(axis)) {
         ladder[0] = 0;
       } else if (ladder.size() > 1 && graph::upper_bound(cluster.axes[axis].extent) > ladder[0]) {
-        ladder.erase(
-            ladder.begin());  // a longer axis is cut, so a sample must show what that costs
+        // A longer axis is cut, so a sample must show what that costs.
+        ladder.erase(ladder.begin());
       }
     }
   }

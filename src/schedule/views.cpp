@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/fail.h"
 #include "graph/symbolic.h"
 
 namespace frit::schedule {

@@ -1,7 +1,6 @@
 #include "schedule/gpu/epilogue.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 #include <string>
 #include <utility>
