@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <atomic>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -198,6 +200,38 @@ TEST(Report, AForkedChildLeavesItsParentsPageAlone) {
   EXPECT_THAT(page, HasSubstr("child's page: 1"));
   EXPECT_THAT(records_of(page, "program"), SizeIs(1));
   EXPECT_THAT(records_of(page, "times"), SizeIs(1));
+}
+
+TEST(Report, AForkWaitsForTheListings) {
+  const auto fork_amid_listings = [] {
+    set_num_threads(2);
+    std::promise<void> midst;
+    std::atomic<bool> is_listing = false;
+    int regions = 0;
+    // The first region compiles the two kernels, and the second lists them.
+    set_parallel_for([&](int /*count*/, const std::function<void(int)>& body) {
+      if (++regions == 2) {
+        is_listing = true;
+        midst.set_value();
+        std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      }
+      body(0);
+      is_listing = false;
+    });
+    const std::jthread builder([] {
+      const Tensor x = placeholder({8});
+      const Program program({.inputs = {{x}}, .outputs = {{sum(contiguous(x + 1))}}});
+    });
+    midst.get_future().wait();
+    const pid_t child = fork();
+    if (child == 0) {
+      _exit(is_listing ? 1 : 0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    std::cerr << "child's status: " << status;
+  };
+  EXPECT_THAT(page_after(fork_amid_listings).substr(0, 1000), HasSubstr("child's status: 0"));
 }
 
 TEST(Report, AFolderThatCannotBeWrittenIsNamed) {

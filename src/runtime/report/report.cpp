@@ -29,6 +29,7 @@ std::string code_name(const codegen::Launch& launch, const schedule::Target& tar
 
 void add_program(const schedule::Schedule& schedule, std::span<const codegen::Launch> launches,
                  std::span<MachineCode> code) {
+  const ForkDelay delay;  // the listings come from LLVM
   const std::optional<int> program = launches.empty() ? std::nullopt : number_program();
   if (!program) {
     return;
