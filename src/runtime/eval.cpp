@@ -160,6 +160,15 @@ void realize_awaited(Awaited awaited, Keep keep) {
   }
 }
 
+/// The node that kernels must compute for `node` to have its value.
+NodeRef before_transfers(Node* node) {
+  const auto lock = acquire(Lock::Graph);
+  while (is_transfer(*node) && node->is_pending()) {
+    node = node->operands()[0].get();
+  }
+  return NodeRef::share(node);
+}
+
 }  // namespace
 
 void evaluate(std::span<Node* const> nodes, std::string_view reader, Keep keep) {
@@ -183,8 +192,13 @@ void evaluate(std::span<Node* const> nodes, std::string_view reader, Keep keep) 
 }
 
 std::string explain(std::span<Node* const> nodes) {
+  std::vector<NodeRef> held;
+  std::vector<Node*> sources;
+  for (Node* node : nodes) {
+    sources.push_back(held.emplace_back(before_transfers(node)).get());
+  }
   std::string text;
-  for (const auto& [device, roots] : by_device(nodes)) {
+  for (const auto& [device, roots] : by_device(sources)) {
     const Capture capture(roots, device, Capture::Purpose::Explain, Keep::Updates);
     if (!capture.outputs().empty()) {
       text += explain(capture.to_graph(capture.varying_constants()), current_options(device));

@@ -17,7 +17,8 @@ namespace frit::runtime {
 void evaluate(std::span<graph::Node* const> nodes, std::string_view reader,
               Keep keep = Keep::Updates);
 
-/// The clusters and the buffer plan of that program.
+/// The clusters and the buffer plan of those programs. A copy to another device stands for its
+/// source.
 std::string explain(std::span<graph::Node* const> nodes);
 
 }  // namespace frit::runtime

@@ -71,6 +71,11 @@ TEST(Eval, ExplainRunsNothing) {
   EXPECT_THAT(explain(y), HasSubstr("nothing to compute"));
 }
 
+TEST(Eval, ExplainShowsWhatACopyToAnotherDeviceWaitsFor) {
+  const Tensor y = softmax(random_input({4, 19}), -1);
+  EXPECT_THAT(explain(y.to(Device::cuda(99))), HasSubstr("cluster"));
+}
+
 TEST(Eval, BorrowedMemoryIsReleasedWithNoLockHeld) {
   const std::vector<float> values{1, 2};
   float seen = 0;
