@@ -1,9 +1,8 @@
 // The stages that walk one axis in order: scans and sorts.
 
-#include <algorithm>
 #include <array>
 
-#include "codegen/elementwise.h"
+#include "codegen/convert.h"
 #include "codegen/nest.h"
 #include "codegen/stages.h"
 
@@ -14,10 +13,6 @@ std::vector<Loop> other_loops(const Nest& nest, const Stage& stage) {
   std::vector<Loop> loops = nest.loops();
   std::erase_if(loops, [&](const Loop& loop) { return loop.axis == stage.axis; });
   return loops;
-}
-
-Value cast(Value value, DType from, DType to) {
-  return from == to ? value : emit_elementwise(graph::Op::Cast, from, to, std::array{value});
 }
 
 }  // namespace
@@ -36,9 +31,9 @@ void emit_scan(Frame& frame, const Stage& stage, const Region& region,
       std::vector<Point> points = nest.moved(starts, along);
       nest.evaluate(points);
       const Value next = combine(stage.combiner, wide, builder.read(running),
-                                 cast(points[0][stage.results[0]], dtype, wide));
+                                 emit_cast(points[0][stage.results[0]], dtype, wide));
       builder.assign(running, next);
-      points[0].store(destination, cast(next, wide, dtype));
+      points[0].store(destination, emit_cast(next, wide, dtype));
     });
   });
 }

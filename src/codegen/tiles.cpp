@@ -1,7 +1,6 @@
 #include "codegen/tiles.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "graph/alias.h"
-#include "graph/fail.h"
 #include "graph/shape.h"
 #include "graph/tape.h"
 #include "runtime/locks.h"

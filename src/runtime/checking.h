@@ -5,7 +5,6 @@
 /// value lives.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "runtime/team.h"

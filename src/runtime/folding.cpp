@@ -1,6 +1,5 @@
 #include "runtime/folding.h"
 
-#include <algorithm>
 #include <atomic>
 #include <unordered_map>
 #include <utility>

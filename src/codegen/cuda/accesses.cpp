@@ -1,7 +1,6 @@
 #include "codegen/cuda/accesses.h"
 
 #include <algorithm>
-#include <array>
 
 #include "graph/fail.h"
 

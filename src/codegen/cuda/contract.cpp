@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen/cuda/spread.h"
 #include "codegen/cuda/stages.h"
+#include "codegen/nest.h"
 #include "codegen/stages.h"
 #include "schedule/gpu/block.h"
 

@@ -1,6 +1,5 @@
 #include "codegen/cuda/emit_cuda.h"
 
-#include <algorithm>
 #include <set>
 
 #include "codegen/cuda/accesses.h"

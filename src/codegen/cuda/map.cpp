@@ -7,7 +7,6 @@
 #include "codegen/cuda/spread.h"
 #include "codegen/cuda/stages.h"
 #include "codegen/elementwise.h"
-#include "schedule/gpu/block.h"
 
 namespace frit::codegen::cuda {
 namespace {

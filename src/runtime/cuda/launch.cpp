@@ -23,7 +23,7 @@ using codegen::CheckReport;
 /// Stands for the address of a run's memory until its size is known. It has the same alignment.
 constexpr Address kNominalBase = kAlignment;
 
-int64_t aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+int64_t aligned(int64_t bytes) { return schedule::round_up(bytes, kAlignment); }
 
 bool is_in_own_memory(const Binding& binding) {
   return binding.space == Binding::Space::Arena || binding.space == Binding::Space::Check;
