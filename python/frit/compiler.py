@@ -23,7 +23,7 @@ from torch import fx
 
 from frit import devices, fallback, nodes
 from frit.meta import Unsupported
-from frit.overlap import CheckOverlap
+from frit.overlap import CheckOverlap, has_address
 from frit.plan import Call, Conform, Plan, Slot, Step, View, launch
 from frit.region import Region, is_known_number
 from frit.sizes import Sizes
@@ -63,10 +63,15 @@ class _Compiler:
         if is_backward:
             self._unchecked.update(self._slots.values())
         if mutated:
-            tensors = [node for node in self._inputs if self._sizes.tensor(node)]
+            tensors = [node for node in self._inputs if self._has_span(node.meta.get("val"))]
             lengths = tuple(self._symbols.bytes_spanned(node.meta["val"]) for node in tensors)
             slots = [self._slots[node] for node in tensors]
             self._steps.append(CheckOverlap(slots, self._formula_slot(lengths), set(mutated)))
+
+    def _has_span(self, value: Any) -> bool:
+        return has_address(value) and all(
+            map(self._symbols.determine, (*value.shape, *value.stride()))
+        )
 
     def compile(self, owns_arguments: bool) -> Plan:
         *body, output = self._module.graph.nodes

@@ -20,6 +20,16 @@ class OverlapError(Error):
     """Raised before the graph has had any effect."""
 
 
+def has_address(value: object) -> bool:
+    """Whether a traced input is one that can be checked. Its dtype need not be one of frit's."""
+    return (
+        isinstance(value, torch.Tensor)
+        and value.layout == torch.strided
+        and not value.is_nested
+        and value.device.type in ("cpu", "cuda")
+    )
+
+
 class CheckOverlap:
     """The first step of a graph that mutates its inputs.
 

@@ -136,6 +136,15 @@ def test_inputs_may_overlap_differently_in_each_call(first_distance: int) -> Non
         check_call(compiled, _add_then_read, base[4:][:length], base[4 + distance :][:length])
 
 
+@pytest.mark.usefixtures("fallbacks_allowed")
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+def test_an_overlap_is_noticed_in_a_dtype_that_frit_lacks() -> None:
+    compiled = compile_whole(_add_then_read)
+    base = torch.randn(20, dtype=torch.complex64)
+    for distance in (12, 3):
+        check_call(compiled, _add_then_read, base[:8], base[distance:][:8])
+
+
 def test_a_view_of_an_input_that_overlaps_another_is_returned() -> None:
     compiled = compile_whole(lambda a, b, w: (_add_then_read(a, b) * w, a[1:]))
     base = torch.arange(12.0)
