@@ -11,6 +11,13 @@ from frit.internals import is_written
 
 
 def rewrite(module: fx.GraphModule) -> None:
+    """Also rewrites the graphs within it, such as those of `checkpoint` and `torch.cond`."""
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            _rewrite_graph(each)
+
+
+def _rewrite_graph(module: fx.GraphModule) -> None:
     windows = module.graph.find_nodes(op="call_method", target="unfold")
     written = [node for node in windows if is_written(node.meta["example_value"])]
     for node in written:

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import frit
 from support import check, check_call, compile_whole, leaf
@@ -174,6 +175,15 @@ def test_a_write_through_windows_keeps_what_lies_between_them() -> None:
         return y
 
     check(function, leaf(4, 5), torch.randn(4, 11)[1:])
+
+
+def test_a_write_through_windows_in_a_nested_graph() -> None:
+    def inner(x: Tensor) -> Tensor:
+        y = x.sin()
+        y.unfold(1, 2, 3).mul_(3)
+        return y
+
+    check(lambda x: checkpoint(inner, x, use_reentrant=False), leaf(4, 11))
 
 
 def test_bytes_viewed_as_a_mask() -> None:
