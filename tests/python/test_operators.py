@@ -24,6 +24,22 @@ def test_numbers_narrow_to_an_integer_dtype_as_in_eager() -> None:
     check(narrow, BYTES)
 
 
+@pytest.mark.cpu_only
+def test_a_number_to_search_for_narrows_too() -> None:
+    check(lambda x: [torch.searchsorted(x, 300), torch.bucketize(-2, x)], BYTES)
+    tenth = torch.tensor(0.1, dtype=torch.float64)
+    check(lambda x, y: torch.searchsorted(x, y, right=True), torch.tensor([0, 0.1, 1]), tenth)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64])
+def test_a_range_of_integers_truncates_its_start_and_step(dtype: torch.dtype) -> None:
+    check(lambda: torch.arange(0.5, 9, 1.5, dtype=dtype))
+
+
+def test_rounding_to_more_decimals_than_a_float_can_scale_by() -> None:
+    check(lambda x: [x.round(decimals=400), x.round(decimals=-400)], SPECIAL)
+
+
 def test_promotion() -> None:
     def promote(flags: Tensor, small: Tensor, half: Tensor, wide: Tensor) -> list[Tensor]:
         on_flags = [flags + flags, flags + 1, flags * 2.5, flags**2, flags.sum(), flags.cumsum(0)]
@@ -66,6 +82,24 @@ def test_nan_infinity_and_the_sign_of_zero() -> None:
         return [*results, *signs, x.fmax(y), x.fmin(y), x.maximum(y), x.clamp(y), x.hypot(y)]
 
     check(special, SPECIAL[:, None], SPECIAL, rtol=1e-6, atol=0)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_gradients_of_activations_at_nan_and_at_their_corners(dtype: torch.dtype) -> None:
+    activations: list[Function] = [
+        functional.relu6,
+        functional.hardswish,
+        functional.selu,
+        lambda x: functional.hardtanh(x, -0.1, 0.1),
+        lambda x: functional.celu(x, 0.5),
+        lambda x: functional.elu(x * 1, 2.0, inplace=True),
+    ]
+    points = torch.tensor([math.nan, -4, -3, -1, -0.1, 0, 0.05, 0.1, 2, 3, 6, 7], dtype=dtype)
+    check(
+        lambda *xs: [activate(x) for activate, x in zip(activations, xs, strict=True)],
+        *(points.clone().requires_grad_() for _ in activations),
+    )
 
 
 @pytest.mark.cpu_only

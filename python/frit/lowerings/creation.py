@@ -47,8 +47,9 @@ def full(*arguments: Operand, out: Meta) -> Tensor:
 
 
 def _counted(start: Number, step: Number, out: Meta) -> Tensor:
+    """For an integer dtype, eager truncates the start and the step before it counts."""
     counts = positions(out.shape, 0)
-    if out.dtype != DType.Int64 and (is_float(start) or is_float(step)):
+    if native.is_floating(out.dtype) and (is_float(start) or is_float(step)):
         counts = converted(counts, DType.Float64)
     if not is_always(step, 1):
         counts = counts * converted(step, counts.dtype)

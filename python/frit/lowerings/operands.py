@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import cast
 
+import torch
+
 from frit import _native as native
 from frit._native import DType, Size, Tensor
-from frit.meta import Varying
+from frit.meta import Varying, frit_dtype
 
 Number = bool | int | float
 Operand = Tensor | Number
@@ -48,6 +50,15 @@ def converted(value: Operand | Size | Varying, dtype: DType) -> Tensor:
     if isinstance(value, Size):
         return native.full([], cast(int, value), DType.Int64).to(dtype)
     return native.full([], wrapped(value, dtype), dtype)
+
+
+def comparable(a: Tensor, b: Operand) -> tuple[Tensor, Operand]:
+    """frit compares an integer exactly with a number that its dtype cannot hold. ATen wraps."""
+    if is_float(b) and not native.is_floating(a.dtype):
+        a = a.to(frit_dtype(torch.get_default_dtype()))
+    if varies(b):
+        b = converted(b, DType.Int64 if a.dtype == DType.Bool else a.dtype)
+    return a, b if isinstance(b, Tensor) else wrapped(b, a.dtype)
 
 
 def wide_dtype(dtype: DType) -> DType:

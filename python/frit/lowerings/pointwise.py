@@ -1,10 +1,9 @@
 """Ops on each element. frit promotes dtypes as PyTorch does, so most differ only in name."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
-
-import torch
 
 from frit import _native as native
 from frit._native import DType, Tensor
@@ -12,15 +11,14 @@ from frit.internals import fma
 from frit.lowerings.operands import (
     Number,
     Operand,
+    comparable,
     converted,
     is_always,
-    is_float,
     varies,
     wide_dtype,
     widened,
     wrapped,
 )
-from frit.meta import frit_dtype
 from frit.registry import Meta, aten, lowering, prims
 
 Function = Callable[..., Tensor]
@@ -74,15 +72,9 @@ def _register(function: Function, name: str, overloads: str = "default") -> None
 
 
 def _register_comparison(function: Function, packet: Any) -> None:
-    """frit compares an integer exactly with a number that its dtype cannot hold. ATen wraps."""
-
     @lowering(packet.Tensor, packet.Scalar)
     def lower(a: Tensor, b: Operand) -> Tensor:
-        if is_float(b) and not native.is_floating(a.dtype):
-            a = a.to(frit_dtype(torch.get_default_dtype()))
-        if varies(b):
-            b = converted(b, DType.Int64 if a.dtype == DType.Bool else a.dtype)
-        return function(a, b if isinstance(b, Tensor) else wrapped(b, a.dtype))
+        return function(*comparable(a, b))
 
 
 def _ignoring_nan(function: Function) -> Function:
@@ -138,7 +130,8 @@ def multiply_add(a: Operand, b: Operand, c: Operand, *, out: Meta) -> Tensor:
 
 @lowering(aten.round.decimals)
 def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
-    wide, scale = widened(x), 10.0 ** abs(decimals)
+    digits = abs(decimals)
+    wide, scale = widened(x), 10.0**digits if digits <= sys.float_info.max_10_exp else math.inf
     if decimals < 0:
         return native.round(wide / scale) * scale
     return native.round(wide * scale) / scale
@@ -159,6 +152,30 @@ def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1
 @lowering(aten.hardshrink_backward.default)
 def hardshrink_backward(gradient: Tensor, x: Tensor, bound: Number) -> Tensor:
     return native.where(native.abs(x) <= bound, 0, gradient)
+
+
+# PyTorch's rules for these three compare the other way round from its kernels, and differ at NaN.
+
+
+@lowering(aten.elu_backward.default)
+def elu_backward(
+    gradient: Tensor, alpha: Number, scale: Number, input_scale: Number, is_result: bool, x: Tensor
+) -> Tensor:
+    gradient, x, depth = widened(gradient), widened(x), alpha * scale
+    slope = x + depth if is_result else native.exp(x * input_scale) * depth
+    return native.where(x > 0, gradient * scale, gradient * input_scale * slope)
+
+
+@lowering(aten.hardswish_backward.default)
+def hardswish_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    gradient, x = widened(gradient), widened(x)
+    return native.where(x <= -3, 0, native.where(x >= 3, gradient, gradient * (x / 3 + 0.5)))
+
+
+@lowering(aten.hardtanh_backward.default)
+def hardtanh_backward(gradient: Tensor, x: Tensor, low: Number, high: Number) -> Tensor:
+    x = widened(x)
+    return native.where((x > low) & (x < high), gradient, 0)
 
 
 @lowering(aten.nan_to_num.default)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.internals import OpOverload
-from frit.lowerings.operands import Operand, converted, with_axis
+from frit.lowerings.operands import Operand, comparable, converted, with_axis
 from frit.registry import Meta, aten, lowering
 
 Found = tuple[Tensor, Tensor]
@@ -81,7 +81,9 @@ def bisect(sequence: Tensor, values: Operand, shape: Sequence[int], *, right: bo
     """Takes eager's steps, so that NaN and unsorted sequences give eager's answers too."""
     beyond = native.gt if right else native.ge
     length = sequence.shape[-1]
-    low, high = native.zeros(shape, DType.Int64), native.full(shape, length, DType.Int64)
+    # With an axis, a probe takes the sequence's part in promotion against a 0-d value.
+    sizes = shape or [1]
+    low, high = native.zeros(sizes, DType.Int64), native.full(sizes, length, DType.Int64)
     for _ in range(operator.index(length).bit_length()):
         middle = (low + high) >> 1
         inside = native.minimum(middle, length - 1)
@@ -89,9 +91,9 @@ def bisect(sequence: Tensor, values: Operand, shape: Sequence[int], *, right: bo
             probe = native.take(sequence, inside, 0)
         else:
             probe = native.gather(sequence, -1, inside)
-        goes_down = beyond(probe, values) | native.eq(low, high)
+        goes_down = beyond(*comparable(probe, values)) | native.eq(low, high)
         low, high = native.where(goes_down, low, middle + 1), native.where(goes_down, middle, high)
-    return low
+    return native.reshape(low, shape)
 
 
 @lowering(aten.searchsorted.Tensor, aten.searchsorted.Scalar)
