@@ -1,6 +1,8 @@
 """tools/gpu: the check of kernels with the real NVRTC, and how the bundle survives bad tests."""
 
+import os
 import re
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 import torch
 
 from frit import _native
-from gpu import check_kernels, contest, report
+from gpu import check_kernels, contest, pack, report
 from gpu.cases import CASES
 from gpu.ctest import cuda_tests
 from gpu.progress import Progress
@@ -64,6 +66,19 @@ def test_the_suites_are_those_that_ctest_runs_on_the_simulator() -> None:
         pytest.skip("frit was not built with its tests")
     programs = {suite.name: suite.program.name for suite in cuda_tests(BUILD)}
     assert programs == {"cuda": "cuda_test", "cuda.api": "api_test", "cuda.random": "random_test"}
+
+
+def test_the_bundle_holds_all_that_its_python_tests_import(tmp_path: Path) -> None:
+    for name in pack.SOURCES:
+        pack.copy(pack.SOURCE / name, tmp_path / name)
+    listing = subprocess.run(
+        Pytest("bundled", ["tests/python"]).listing_command(),
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(Path(_native.__file__).parents[1])},
+        capture_output=True,
+        text=True,
+    )
+    assert listing.returncode == 0, listing.stdout[-2000:]
 
 
 def test_each_kind_of_bad_kernel_is_a_fault(nvrtc: Nvrtc) -> None:
