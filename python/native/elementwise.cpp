@@ -9,12 +9,9 @@ using namespace nb::literals;
 
 void bind_unary(nb::module_& module) {
   using Named = std::pair<const char*, Tensor (*)(const Tensor&)>;
-  for (const auto& [name, op] : std::initializer_list<Named>{{"detach", detach},
-                                                             {"contiguous", contiguous},
-                                                             {"neg", neg},
+  for (const auto& [name, op] : std::initializer_list<Named>{{"neg", neg},
                                                              {"abs", abs},
                                                              {"sign", sign},
-                                                             {"square", square},
                                                              {"floor", floor},
                                                              {"ceil", ceil},
                                                              {"trunc", trunc},
@@ -49,13 +46,9 @@ void bind_unary(nb::module_& module) {
                                                              {"logical_not", logical_not},
                                                              {"isnan", isnan},
                                                              {"isinf", isinf},
-                                                             {"isfinite", isfinite},
                                                              {"signbit", signbit},
                                                              {"relu", relu},
-                                                             {"sigmoid", sigmoid},
-                                                             {"silu", silu},
-                                                             {"hardsigmoid", hardsigmoid},
-                                                             {"hardswish", hardswish}}) {
+                                                             {"sigmoid", sigmoid}}) {
     module.def(name, op, "x"_a);
   }
 }
@@ -102,13 +95,9 @@ void bind_with_settings(nb::module_& module) {
       .def("lerp", &lerp, "start"_a, "end"_a, "weight"_a)
       .def("clamp", &clamp, "x"_a, "low"_a = nb::none(), "high"_a = nb::none())
       .def("where", &where, "condition"_a, "if_true"_a, "if_false"_a)
-      .def("masked_fill", &masked_fill, "x"_a, "mask"_a, "value"_a)
-      .def("isclose", &isclose, "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8,
-           "equal_nan"_a = false)
       .def("leaky_relu", &leaky_relu, "x"_a, "negative_slope"_a = 0.01)
       .def("gelu", &gelu, "x"_a, "approximate"_a = "none")
-      .def("softplus", &softplus, "x"_a, "beta"_a = 1.0, "threshold"_a = 20.0)
-      .def("elu", &elu, "x"_a, "alpha"_a = 1.0);
+      .def("softplus", &softplus, "x"_a, "beta"_a = 1.0, "threshold"_a = 20.0);
 }
 
 void bind_creation(nb::module_& module) {
@@ -126,18 +115,13 @@ void bind_creation(nb::module_& module) {
       .def("full", nb::overload_cast<const Shape&, const Scalar&, MaybeDType>(&full), "shape"_a,
            "value"_a, any_dtype)
       .def("zeros_like", &zeros_like, "x"_a, any_dtype)
-      .def("ones_like", &ones_like, "x"_a, any_dtype)
-      .def("full_like", &full_like, "x"_a, "value"_a, any_dtype)
       .def("arange", nb::overload_cast<const Scalar&, MaybeDType>(&arange), "stop"_a, any_dtype)
       .def("arange",
            nb::overload_cast<const Scalar&, const Scalar&, const Scalar&, MaybeDType>(&arange),
            "start"_a, "stop"_a, "step"_a = 1, any_dtype)
       .def("linspace", &linspace, "start"_a, "stop"_a, "count"_a, dtype)
-      .def("eye", nb::overload_cast<const Dim&, const Dim&, DType>(&eye), "rows"_a, "columns"_a,
-           dtype)
       .def("tril", &tril, "x"_a, "diagonal"_a = 0)
-      .def("triu", &triu, "x"_a, "diagonal"_a = 0)
-      .def("one_hot", &one_hot, "indices"_a, "classes"_a, "dtype"_a = DType::Int64);
+      .def("triu", &triu, "x"_a, "diagonal"_a = 0);
 }
 
 void bind_random(nb::module_& module) {

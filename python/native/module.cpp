@@ -16,7 +16,8 @@ void bind_errors(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   using namespace frit::python;
-  module.doc() = "frit's C++ API under its C++ names. The headers in include/frit describe it.";
+  module.doc() =
+      "What the backend uses of frit's C++ API. The headers in include/frit describe it.";
   // Compiled graphs live in Dynamo's caches until the process ends.
   nb::set_leak_warnings(false);
   // Each tensor's device is PyTorch's choice, so FRIT_DEVICE has no say.

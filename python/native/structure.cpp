@@ -19,11 +19,8 @@ void bind_views(nb::module_& module) {
       .def("unsqueeze", &unsqueeze, "x"_a, "axis"_a)
       .def("permute", &permute, "x"_a, "axes"_a)
       .def("transpose", &swapaxes, "x"_a, "a"_a, "b"_a)
-      .def("moveaxis", &moveaxis, "x"_a, "source"_a, "destination"_a)
       .def("expand", &expand, "x"_a, "shape"_a)
       .def("tile", &tile, "x"_a, "counts"_a)
-      .def("repeat_interleave", overload_cast<In, const Dim&, int>(&repeat_interleave), "x"_a,
-           "count"_a, "axis"_a)
       .def("flip", &flip, "x"_a, all_axes)
       .def("roll", overload_cast<In, const Dim&, int>(&roll), "x"_a, "shift"_a, "axis"_a)
       .def("unfold", &unfold, "x"_a, "axis"_a, "size"_a, "step"_a = 1)
@@ -99,8 +96,7 @@ void bind_indexing(nb::module_& module) {
       .def("scatter", &scatter, "x"_a, "axis"_a, "indices"_a, "source"_a)
       .def("scatter_add", &scatter_add, "x"_a, "axis"_a, "indices"_a, "source"_a)
       .def("scatter_reduce", &scatter_reduce, "x"_a, "axis"_a, "indices"_a, "source"_a, "reduce"_a,
-           "include_self"_a = true)
-      .def("embedding", &embedding, "indices"_a, "weight"_a);
+           "include_self"_a = true);
 }
 
 void bind_reductions(nb::module_& module) {
@@ -115,7 +111,6 @@ void bind_reductions(nb::module_& module) {
                                                               {"argmin", argmin},
                                                               {"any", any},
                                                               {"all", all},
-                                                              {"count_nonzero", count_nonzero},
                                                               {"mean", mean},
                                                               {"logsumexp", logsumexp}}) {
     module.def(name, op, "x"_a, all_axes, keepdims);
@@ -136,7 +131,6 @@ void bind_reductions(nb::module_& module) {
   module.def("var", &var, "x"_a, all_axes, keepdims, "correction"_a = 1.0)
       .def("stddev", &stddev, "x"_a, all_axes, keepdims, "correction"_a = 1.0)
       .def("vector_norm", &vector_norm, "x"_a, "p"_a = 2.0, all_axes, keepdims)
-      .def("sort", &sort, "x"_a, "axis"_a = -1, "descending"_a = false)
       .def("argsort", &argsort, "x"_a, "axis"_a = -1, "descending"_a = false)
       .def("topk", top, "x"_a, "k"_a, "axis"_a = -1, "largest"_a = true);
 }
