@@ -28,6 +28,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# The public headers export their names by a pragma. Clang would not carry an attribute of their
+# namespace over to the definitions.
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
@@ -36,9 +38,14 @@ add_compile_options(
   -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(FRIT_SANITIZE)
   add_compile_options(-fsanitize=${FRIT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # This check reads a signature that lies before each function, and generated code has none.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${FRIT_SANITIZE})
 endif()
 # A project that fetches frit may have no build type, and frit's own speed is its compile time.
 add_compile_options($<$<CONFIG:>:-O2>)
 # GCC 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# Clang finds that libstdc++ 12's stable_sort calls a function which the library has deprecated.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)

@@ -5,9 +5,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "frit/export.h"
-
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A parameter that takes one axis (`-1`), several (`{0, 2}`) or all of them (`{}`). A negative
 /// axis counts from the last. An empty vector names no axis.
@@ -30,3 +29,4 @@ class Axes {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

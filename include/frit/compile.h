@@ -13,7 +13,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// An axis whose size may change from call to call without another trace or compile.
 struct DynamicAxis {
@@ -163,3 +164,4 @@ Compiled<Function> compile(Function function, std::vector<DynamicAxis> dynamic_a
 }
 
 }  // namespace frit
+#pragma GCC visibility pop

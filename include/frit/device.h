@@ -4,9 +4,8 @@
 #include <iosfwd>
 #include <string>
 
-#include "frit/export.h"
-
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 enum class DeviceKind : uint8_t { Cpu, Cuda };
 
@@ -36,3 +35,4 @@ int cuda_device_count();
 void synchronize(Device device = default_device());
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -9,9 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "frit/export.h"
-
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 namespace detail {
 struct SymbolicTerms;
@@ -141,3 +140,4 @@ std::ostream& operator<<(std::ostream& stream, const Dim& dim);
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -5,9 +5,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "frit/export.h"
-
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 enum class DType : uint8_t {
   Bool,
@@ -76,3 +75,4 @@ constexpr DType dtype_of() {
 }
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -3,9 +3,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "frit/export.h"
-
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// Misuse, a bad file or a lack of memory. The message names the cause; frit stays usable.
 class Error : public std::runtime_error {
@@ -26,3 +25,4 @@ class InternalError : public Error {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -12,7 +12,8 @@
 #include "frit/compile.h"
 #include "frit/ops/elementwise.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 namespace detail {
 
@@ -132,3 +133,4 @@ auto vjp(Function&& function, const Inputs&... inputs) {
 }
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -9,7 +9,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// Reads NumPy's .npy format into memory: versions 1 to 3, in any element and byte order.
 Tensor load_npy(const std::string& path);
@@ -28,3 +29,4 @@ void save_safetensors(const std::string& path, const std::map<std::string, Tenso
                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace frit
+#pragma GCC visibility pop

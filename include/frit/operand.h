@@ -4,7 +4,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A parameter that takes a tensor or a `Scalar`. It only refers to a tensor, so do not keep one.
 class Operand {
@@ -23,3 +24,4 @@ class Operand {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -9,7 +9,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// What the optimizers share. One is made for a list of parameters, of which it keeps the shapes
 /// alone. Its state is float32 for 16-bit parameters.
@@ -93,3 +94,4 @@ class AdamW final : public Optimizer {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

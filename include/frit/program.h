@@ -10,7 +10,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A tensor that stands for an input of a `Program`. Reading it, or what is made from it, throws.
 /// Its device says whose memory `run` is given, and is the CPU whatever the default device is.
@@ -107,3 +108,4 @@ class Program {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -9,7 +9,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// Counters for the whole process.
 struct Stats {
@@ -66,7 +67,8 @@ class Label {
   ~Label();
 
  private:
-  std::shared_ptr<const void> outer_;
+  std::shared_ptr<const void> scope_;
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -7,7 +7,8 @@
 #include "frit/dim.h"
 #include "frit/dtype.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A C++ number or a size given to an op. As in PyTorch, only its category (bool, integer or
 /// floating) takes part in promotion: a float16 tensor times 0.5 stays float16.
@@ -42,3 +43,4 @@ class Scalar {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -15,7 +15,8 @@
 #include "frit/error.h"
 #include "frit/scalar.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 namespace detail {
 struct TensorAccess;
@@ -125,3 +126,4 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -36,7 +36,7 @@ Label::Label(const std::string& text, std::source_location location)
 Label::Label(const std::string& text, std::string source) {
   const graph::OriginRef enclosing = api::current_origin();
   const std::string prefix = enclosing ? enclosing->label + '.' : "";
-  outer_ = std::make_shared<ScopedOrigin>(std::make_shared<const graph::Origin>(
+  scope_ = std::make_shared<ScopedOrigin>(std::make_shared<const graph::Origin>(
       graph::Origin{prefix + printable(text), printable(std::move(source))}));
 }
 

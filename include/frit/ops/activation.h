@@ -6,7 +6,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// max(x, 0)
 Tensor relu(const Tensor& x);
@@ -32,3 +33,4 @@ Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -5,7 +5,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// The rows of `weight`, [Count, Width], that the integers of `indices` name: [..., Width]. An
 /// index outside [0, Count) raises IndexError when the result is evaluated.
@@ -29,3 +30,4 @@ Tensor scaled_dot_product_attention(const Tensor&, const Tensor&, const Tensor&,
                                     auto...) = delete;
 
 }  // namespace frit
+#pragma GCC visibility pop

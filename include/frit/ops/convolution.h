@@ -8,7 +8,8 @@
 #include "frit/ops/spatial.h"
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// `weight` is [Out, C / groups, kernel...].
 Tensor conv1d(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {},
@@ -37,3 +38,4 @@ Tensor conv_transpose3d(const Tensor& x, const Tensor& weight,
                         int64_t groups = 1, const Spatial& dilation = 1);
 
 }  // namespace frit
+#pragma GCC visibility pop

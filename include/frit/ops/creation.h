@@ -11,7 +11,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 namespace detail {
 
@@ -154,3 +155,4 @@ Tensor triu(const Tensor& x, const Dim& diagonal = 0);
 Tensor one_hot(const Tensor& indices, const Dim& classes, DType dtype = DType::Int64);
 
 }  // namespace frit
+#pragma GCC visibility pop

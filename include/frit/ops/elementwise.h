@@ -8,7 +8,8 @@
 
 #include "frit/operand.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A float becomes an integer by truncation, and an integer that does not fit wraps.
 Tensor astype(const Tensor& x, DType dtype);
@@ -202,3 +203,4 @@ FRIT_OPERATOR(||, logical_or)
 #undef FRIT_OPERATOR
 
 }  // namespace frit
+#pragma GCC visibility pop

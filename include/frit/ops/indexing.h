@@ -11,7 +11,8 @@
 
 #include "frit/operand.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 // The axis of a slice is deduced, so that a list of one start, such as `{0}`, cannot pass as it.
 namespace detail {
@@ -81,3 +82,4 @@ Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& indices, const Op
                       ScatterReduce reduce, bool include_self = true);
 
 }  // namespace frit
+#pragma GCC visibility pop

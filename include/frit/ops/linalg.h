@@ -10,7 +10,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// [..., M, K] times [..., K, N] gives [..., M, N], and the leading axes broadcast. A vector stands
 /// for one row on the left or one column on the right, and that axis is left out of the result.
@@ -45,3 +46,4 @@ Tensor einsum(std::string_view equation, const Tensor& first, const Rest&... res
 }
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -6,7 +6,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// What becomes of the losses of the single elements.
 enum class Reduction : uint8_t { None, Mean, Sum };
@@ -41,3 +42,4 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
                                         Reduction reduction);
 
 }  // namespace frit
+#pragma GCC visibility pop

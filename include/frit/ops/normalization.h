@@ -7,7 +7,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// (x - mean) / sqrt(variance + eps) * weight + bias, over the last axes of x. Those axes, `weight`
 /// and `bias` all have `normalized_shape`, which is the last axis alone when it is left out.
@@ -43,3 +44,4 @@ Tensor batch_norm(const Tensor&, const std::optional<Tensor>&, const std::option
 Tensor normalize(const Tensor& x, double p = 2, int axis = 1, double eps = 1e-12);
 
 }  // namespace frit
+#pragma GCC visibility pop

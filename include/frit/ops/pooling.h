@@ -6,7 +6,8 @@
 #include "frit/ops/spatial.h"
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// The largest element of each window, or NaN if it holds one.
 Tensor max_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride = {},
@@ -33,3 +34,4 @@ Tensor adaptive_avg_pool2d(const Tensor& x, const Spatial& output_size);
 Tensor adaptive_avg_pool3d(const Tensor& x, const Spatial& output_size);
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -7,7 +7,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// Restarts the process's stream of random numbers. Until it is called the seed is 0.
 void manual_seed(uint64_t seed);
@@ -56,3 +57,4 @@ Tensor randperm(const Dim& count);
 Tensor dropout(const Tensor& x, double probability = 0.5, bool training = true);
 
 }  // namespace frit
+#pragma GCC visibility pop

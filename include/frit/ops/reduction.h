@@ -5,7 +5,8 @@
 #include "frit/axes.h"
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// Bool and integers give int64.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
@@ -49,3 +50,4 @@ Tensor cummax(const Tensor& x, int axis);
 Tensor cummin(const Tensor& x, int axis);
 
 }  // namespace frit
+#pragma GCC visibility pop

@@ -9,7 +9,8 @@
 #include "frit/axes.h"
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// One size may be -1, and is then inferred.
 Tensor reshape(const Tensor& x, const Shape& shape);
@@ -90,3 +91,4 @@ Tensor pad(const Tensor& x, std::initializer_list<Dim> edges, const Scalar& valu
 Tensor pad(const Tensor& x, std::initializer_list<Dim> edges, PadMode mode);
 
 }  // namespace frit
+#pragma GCC visibility pop

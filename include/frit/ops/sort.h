@@ -3,7 +3,8 @@
 
 #include "frit/tensor.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 Tensor sort(const Tensor& x, int axis = -1, bool descending = false);
 /// The int64 positions that would sort x.
@@ -17,3 +18,4 @@ struct TopK {
 TopK topk(const Tensor& x, const Dim& k, int axis = -1, bool largest = true);
 
 }  // namespace frit
+#pragma GCC visibility pop

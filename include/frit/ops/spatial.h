@@ -7,7 +7,8 @@
 
 #include "frit/dim.h"
 
-namespace FRIT_API frit {
+#pragma GCC visibility push(default)
+namespace frit {
 
 /// A setting of a convolution or a pooling: one number for all spatial axes, as in `2`, or one for
 /// each, as in `{2, 1}`.
@@ -23,3 +24,4 @@ struct Spatial {
 };
 
 }  // namespace frit
+#pragma GCC visibility pop
