@@ -144,6 +144,7 @@ class Call {
     }
     key_.add(reinterpret_cast<intptr_t>(signature));
     key_.add_list(arguments.lengths);
+    key_.add(default_device());
     for (size_t index = 0; index < arguments.tensors.size(); ++index) {
       const Node& node = api::peek(arguments.tensors[index]);
       key_.add(static_cast<int64_t>(node.dtype));
@@ -242,7 +243,9 @@ struct TraceCache::State {
     auto recording = std::make_shared<const Recording>(
         record(arguments, call.traced_shapes(arguments), axes.symbols(), function));
     lock.lock();
-    recordings.insert(call.recording_key(), recording);
+    // What is dropped may hold the last reference to a capture, whose deleter is the user's code.
+    const auto dropped = recordings.insert(call.recording_key(), recording);
+    lock.unlock();
     return recording;
   }
 
@@ -255,9 +258,10 @@ struct TraceCache::State {
     auto variant = std::make_shared<Variant>(
         call.specialize(recording_for(call, arguments, function), arguments));
     expect(call.accepts(*variant, arguments), "a variant suits the call that it is built for");
-    const auto inserting = runtime::acquire(runtime::Lock::Traces);
+    auto inserting = runtime::acquire(runtime::Lock::Traces);
     variant->next = variants.find(call.variant_key());
-    variants.insert(call.variant_key(), variant);
+    const auto dropped = variants.insert(call.variant_key(), variant);
+    inserting.unlock();
     return variant;
   }
 

@@ -67,6 +67,11 @@ void Optimizer::check_step(std::span<const Tensor> parameters,
         fail("{}: {} {} is {} {}, but it was made for {} {}: keep the parameters in one order",
              name_, role, index, x->dtype(), x->shape(), dtypes_[index], shapes_[index]);
       }
+      const Device home = moments_.empty() ? parameters[index].device()
+                                           : moments_[index * moment_names_.size()].device();
+      if (x->device() != home && x->ndim() != 0) {
+        fail("{}: {} {} is on {}, but it was made for {}", name_, role, index, x->device(), home);
+      }
     }
   }
 }

@@ -171,6 +171,8 @@ TEST(Misuse, WrongDTypesAndValues) {
       {[] { narrow(bytes(), 0, tensor(0.5), 1); }, "the start is a 0-d integer tensor"},
       {[] { split(bytes(), 0); }, "must be positive"},
       {[] { chunk(bytes(), 0); }, "must be positive"},
+      {[] { chunk(zeros({0}), kHuge); }, "more than the limit of 16777216"},
+      {[] { unbind(zeros({kHuge})); }, "more than the limit of 16777216"},
       {[] { repeat_interleave(bytes(), -1); }, "the count cannot be negative"},
       {[] { take(bytes(), matrix()); }, "take: indices are integers, not float32"},
       {[] { index(matrix(), {mask()}); }, "for a mask, use where"},

@@ -85,6 +85,22 @@ TEST_F(Runtime, FilesAreSavedFromTheGpuAndLoadedOntoIt) {
   fs::remove(path);
 }
 
+TEST_F(Runtime, ACompiledFunctionCreatesOnTheDefaultDeviceOfEachCall) {
+  const auto create = compile([](const Tensor& scale) { return arange(3) * scale; });
+  const Tensor two = tensor(2);
+  EXPECT_EQ(create(two).device(), kGpu);
+  set_default_device(kCpu);
+  EXPECT_EQ(create(two).device(), kCpu);
+}
+
+TEST_F(Runtime, AnOptimizerRefusesAnotherDeviceBeforeItSteps) {
+  std::vector<Tensor> parameters{ones({3})};
+  const std::vector<Tensor> gradients{ones({3}, DType::Float32, kCpu)};
+  AdamW optimizer(parameters);
+  EXPECT_THAT([&] { optimizer.step(parameters, gradients); }, ThrowsError("gradient 0 is on cpu"));
+  EXPECT_THAT(optimizer.state().at("step"), HasValues({0}));
+}
+
 TEST_F(Runtime, GeneratedValuesAndScalarsJoinTheKernelThatUsesThem) {
   const Tensor x = tensor({10, 20, 30});
   set_default_device(kCpu);

@@ -63,7 +63,7 @@ TEST(LruCache, ForgetsWhatWasUsedLongestAgo) {
   cache.insert("b", 3);
   EXPECT_EQ(cache.find("b"), 3);
   EXPECT_EQ(cache.find("a"), 1);
-  cache.insert("c", 4);
+  EXPECT_EQ(cache.insert("c", 4).front().value, 3);
   EXPECT_EQ(cache.find("b"), 0);
   EXPECT_EQ(cache.find("a"), 1);
   cache.insert("a key beyond the bound", 5);

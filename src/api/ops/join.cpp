@@ -16,12 +16,19 @@ void require_parts(std::string_view op, const std::vector<Tensor>& parts) {
   }
 }
 
+/// Each is a tensor of its own, so this many take gigabytes.
+constexpr int64_t kMostPieces = 1 << 24;
+
 size_t count_of_pieces(std::string_view op, const Tensor& x, int axis, const Dim& count) {
   if (!count.is_constant()) {
     fail(
         "{}: the number of pieces of axis {} of {} depends on a symbolic size: give split a list "
         "of sizes, or use unflatten",
         op, axis, x.shape());
+  }
+  if (count > kMostPieces) {
+    fail("{}: {} pieces of axis {} of {} are more than the limit of {}: use unflatten", op, count,
+         axis, x.shape(), kMostPieces);
   }
   return count.value();
 }
@@ -167,9 +174,10 @@ std::vector<Tensor> chunk(const Tensor& x, int64_t count, int axis) {
     fail("chunk: the number of pieces must be positive, not {}", count);
   }
   if (extent % count == 0) {
-    return split(x, std::vector<Dim>(count, extent / count), axis);
+    return split(x, std::vector<Dim>(count_of_pieces("chunk", x, axis, count), extent / count),
+                 axis);
   }
-  count_of_pieces("chunk", x, axis, extent);
+  count_of_pieces("chunk", x, axis, extent.is_constant() ? min(extent, count) : extent);
   return split(x, (extent - 1) / count + 1, axis);
 }
 
