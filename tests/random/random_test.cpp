@@ -57,6 +57,8 @@ TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
 
 TEST(RandomGraphs, WithSymbolicSizesMatchTheReference) { expect_no_fault("sizes", 30); }
 
+TEST(RandomGraphs, AreNotTakenForOthersInACache) { expect_no_fault("caches", 20); }
+
 TEST(RandomGraphs, DoNotDependOnTheThreadCount) { expect_no_fault("threads", 25); }
 
 TEST(RandomGraphs, BadIndicesTouchNoOtherMemory) { expect_no_fault("indices", 25); }

@@ -101,6 +101,30 @@ std::string to_string(const Case& test) {
                                 [&](const Node& node) { return note_on(test, node); }));
 }
 
+Case with_row_major_inputs(Case test) {
+  for (Case::Input& input : test.inputs) {
+    HostArray array = array_of(*input.memory, Striding::RowMajor);
+    array.fill(elements_of(*input.memory));
+    input.memory = input_from(std::move(array)).memory;
+  }
+  return test;
+}
+
+Case with_other_constants(Case test) {
+  const auto changed = [](const Node& node, const std::vector<NodeRef>& /*operands*/) -> NodeRef {
+    if (node.op != graph::Op::Constant || !is_floating(node.dtype)) {
+      return {};
+    }
+    const auto old = graph::from_bits(node.attributes.bits, node.dtype).to<double>();
+    return graph::constant(old + 1, node.dtype, node.attributes.varying);
+  };
+  const std::vector<NodeRef> roots = copy_graph(test.roots(), changed);
+  for (size_t i = 0; i < roots.size(); ++i) {
+    test.results[i].value = roots[i];
+  }
+  return test;
+}
+
 Dim count_products(const Node& node) {
   if (node.op != graph::Op::Contract) {
     return 0;

@@ -54,6 +54,11 @@ std::vector<Estimates> expected_values(const Case& test);
 bool is_valid(const Case& test);
 std::string to_string(const Case& test);
 
+/// The same values, in new memory.
+Case with_row_major_inputs(Case test);
+/// With one added to each floating constant.
+Case with_other_constants(Case test);
+
 /// For a Contract, and otherwise 0.
 Dim count_products(const graph::Node& node);
 

@@ -88,6 +88,7 @@ const std::map<std::string, Trial>& all_trials() {
   static const std::map<std::string, Trial> trials{
       {"fused", {}},
       {"unfused", {.fusion = false}},
+      {"caches", {.check = fault_between_near_twins}},
       {"sizes", {.check = fault_with_symbolic_sizes}},
       {"threads", {.check = difference_between_thread_counts}},
       {"indices", {.check = fault_with_wild_indices}},

@@ -45,6 +45,11 @@ NodeRef positions(const Shape& shape, int axis) {
   return reshape(iota(shape[axis]), along);
 }
 
+NodeRef clamped(const NodeRef& x, int64_t low, int64_t high) {
+  const NodeRef whole = cast(x, DType::Int64);
+  return elementwise(Op::Minimum, {elementwise(Op::Maximum, {whole, number(low)}), number(high)});
+}
+
 /// Integers in [low, high], from an input or computed.
 NodeRef integers(Draft& draft, const Shape& shape, int64_t low, int64_t high) {
   if (draft.dice.percent(65)) {
@@ -53,6 +58,9 @@ NodeRef integers(Draft& draft, const Shape& shape, int64_t low, int64_t high) {
                        {.low = low, .high = high});
   }
   const NodeRef any = draft.value_of(shape, DType::Int64);
+  if (draft.dice.percent(50)) {
+    return clamped(any, low, high);
+  }
   return elementwise(Op::Add,
                      {elementwise(Op::Remainder, {any, number(high - low + 1)}), number(low)});
 }
@@ -394,7 +402,14 @@ NodeRef base_to_write(Draft& draft, const NodeRef& x) {
 NodeRef scattering(Draft& draft, const NodeRef& given) {
   NodeRef x = base_to_write(draft, given);
   const bool wraps = draft.dice.percent(40);
-  const std::vector<NodeRef> indices = any_indices(draft, x->shape, wraps);
+  std::vector<NodeRef> indices = any_indices(draft, x->shape, wraps);
+  if (draft.dice.percent(20)) {  // The base says where it is written.
+    const int chosen = draft.axis_of(x);
+    for (int axis = 0; axis < x->shape.rank(); ++axis) {
+      indices[axis] =
+          axis == chosen ? clamped(x, 0, x->shape[axis] - 1) : positions(x->shape, axis);
+    }
+  }
   const NodeRef read = gather(x, indices, wraps);
   const NodeRef values = draft.dice.percent(20) ? read : draft.partner(read->shape, x->dtype);
   const std::optional<Op> combiner =

@@ -261,6 +261,30 @@ std::string difference_between_thread_counts(const Case& test) {
   return difference(alone, run(test, std::max(test.threads.value_or(5), 2)));
 }
 
+std::string fault_between_near_twins(const Case& given) {
+  Case test = given;
+  test.route = test.route < Route::Program ? test.route : Route::EvalTogether;
+  for (Case::Result& result : test.results) {
+    result = {result.value};
+  }
+  test.drop_unused_inputs();
+  const ScopedSettings settings({.fusion = test.fusion, .threads = test.threads});
+  const auto compiled = compile([&](Tensors arguments) {
+    return apply_graph(on_default_device(test), std::move(arguments));
+  });
+  const auto fault_of = [&](const Case& twin) {
+    const Case placed = on_default_device(twin);
+    return difference(expected_values(twin),
+                      api::nodes_of(twin.route == Route::Compile ? compiled(arguments_of(placed))
+                                                                 : run_tensors(placed)));
+  };
+  std::string faults = fault_of(with_row_major_inputs(test));
+  faults += fault_of(test);
+  // A compiled function would replay the constants that it traced.
+  const Case other = with_other_constants(test);
+  return test.route != Route::Compile && is_valid(other) ? faults + fault_of(other) : faults;
+}
+
 std::string fault_with_symbolic_sizes(const Case& given) {
   Case test = given;
   // Shrinking may have dropped the last input with some extent.

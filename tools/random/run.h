@@ -12,6 +12,9 @@ using Check = std::string (*)(const Case& test);
 std::string difference_from_reference(const Case& test);
 /// The results on one thread and on several must be the same to the bit.
 std::string difference_between_thread_counts(const Case& test);
+/// Evaluates the case between two that a cache could take for it: one whose inputs are row-major,
+/// and one with other constants.
+std::string fault_between_near_twins(const Case& given);
 /// Runs the case at several sizes. `compile` and a `Program` take those as symbols, and must
 /// compile nothing more unless a tensor is empty. Eager evaluation is left to find the symbols
 /// itself.
