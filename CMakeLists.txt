@@ -29,7 +29,13 @@ target_include_directories(frit PUBLIC
 target_link_options(frit PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
   LINKER:--wrap=__cxa_atexit # see src/runtime/exit.cpp
-  LINKER:--gc-sections LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+  LINKER:--gc-sections LINKER:-Bsymbolic-functions)
+if(FRIT_SANITIZE)
+  # A sanitizer's runtime lives in the executable.
+  target_link_options(frit INTERFACE -fsanitize=${FRIT_SANITIZE})
+else()
+  target_link_options(frit PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(frit PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

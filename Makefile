@@ -1,6 +1,6 @@
 # A thin front to CMake and Ninja, which build in build/.
 
-.PHONY: all demo test bench wheel gpu-kernels gpu-bundle lint format clean packages python
+.PHONY: all demo test test-address test-thread bench wheel gpu-kernels gpu-bundle lint format clean packages python
 .NOTPARALLEL:
 
 PYTHON := PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tools build/venv/bin/python
@@ -19,6 +19,20 @@ python: build/with-python
 test: build/with-python all
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(shell nproc)
 	$(PYTHON) -m pytest
+
+test-address: SANITIZE := address,undefined
+test-thread: SANITIZE := thread
+# LLVM's headers would poison memory that its uninstrumented libraries then use. The tests of
+# other instruction sets differ only in generated code.
+test-address test-thread: test-%: packages
+	tools/install_packages.sh clang-22 libclang-rt-22-dev
+	CC=clang-22 CXX=clang++-22 cmake -S . -B build/$* -G Ninja -DFRIT_SANITIZE=$(SANITIZE) \
+	  -DFRIT_BUILD_BENCHMARKS=OFF
+	cmake --build build/$*
+	ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1 \
+	  TSAN_OPTIONS=allocator_may_return_null=1 \
+	  ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel $(shell nproc) \
+	  --exclude-regex x86-64
 
 bench: python build/with-peers
 	cmake --build build --target frit_bench

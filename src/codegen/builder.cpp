@@ -161,8 +161,8 @@ std::optional<Scalar> Value::constant() const {
 }
 
 size_t Builder::Hash::operator()(const Instruction& instruction) const {
-  size_t hash = static_cast<size_t>(instruction.code) + 64 * instruction.immediate +
-                (static_cast<size_t>(instruction.immediate) >> 32);
+  const auto immediate = static_cast<size_t>(instruction.immediate);
+  size_t hash = static_cast<size_t>(instruction.code) + 64 * immediate + (immediate >> 32);
   for (const int operand : instruction.operands) {
     hash = hash * 1000003 + operand;
   }

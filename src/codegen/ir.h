@@ -71,7 +71,7 @@ enum class Code : uint8_t {
   Load,   ///< (offset, count, mask)
   Store,  ///< (offset, value, count, mask), with lanes written in order. A second entry in `list`
           ///< lets it bypass the caches.
-  Prefetch,   ///< (offset in bytes), into the second cache, which can have more requests under way.
+  Prefetch,   ///< (offset in bytes), into the first or the second cache, as the target prefers.
   SortPairs,  ///< (pairs, wanted): orders the first `wanted` of the buffer's int64 pairs.
 
   // For a GPU. All of a block's threads reach each Barrier, and all of a warp's each Exchange.

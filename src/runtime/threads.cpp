@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <map>
+#include <thread>
 
 #include "runtime/locks.h"
 #include "runtime/settings.h"
@@ -41,6 +42,21 @@ void tbb_parallel_for(int count, const std::function<void(int)>& body) {
   });
 }
 
+/// ThreadSanitizer cannot see how TBB's library orders its threads, and would report races.
+#if defined(__SANITIZE_THREAD__)
+constexpr bool kIsThreadSanitized = true;
+#else
+constexpr bool kIsThreadSanitized = false;
+#endif
+
+void plain_parallel_for(int count, const std::function<void(int)>& body) {
+  std::vector<std::jthread> threads;
+  for (int number = 1; number < count; ++number) {
+    threads.emplace_back(std::cref(body), number);
+  }
+  body(0);
+}
+
 std::shared_ptr<const ParallelFor>& replacement() {
   static auto* const instance = new std::shared_ptr<const ParallelFor>;
   return *instance;
@@ -62,6 +78,8 @@ void run_on_threads(int count, const std::function<void(int)>& body) {
   try {
     if (const auto parallel_for = current_replacement()) {
       (*parallel_for)(count, body);
+    } else if (kIsThreadSanitized) {
+      plain_parallel_for(count, body);
     } else {
       tbb_parallel_for(count, body);
     }
