@@ -23,7 +23,7 @@ test: build/with-python all
 test-address: SANITIZE := address,undefined
 test-thread: SANITIZE := thread
 # LLVM's headers would poison memory that its uninstrumented libraries then use. The tests of
-# other instruction sets differ only in generated code.
+# other instruction sets differ only in generated code, and the simulator needs ASan's hooks itself.
 test-address test-thread: test-%: packages
 	tools/install_packages.sh clang-22 libclang-rt-22-dev
 	CC=clang-22 CXX=clang++-22 cmake -S . -B build/$* -G Ninja -DFRIT_SANITIZE=$(SANITIZE) \
@@ -32,7 +32,7 @@ test-address test-thread: test-%: packages
 	ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1 \
 	  TSAN_OPTIONS=allocator_may_return_null=1 \
 	  ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel $(shell nproc) \
-	  --exclude-regex x86-64
+	  --exclude-regex x86-64 --label-exclude cuda
 
 bench: python build/with-peers
 	cmake --build build --target frit_bench

@@ -250,7 +250,9 @@ TEST(Failure, AFailedAllocationLosesNothing) {
   const Tensor huge = expand(sum(cache), {kHuge}) + 1;
   const CallMatcher names_the_bytes = ThrowsError(std::to_string(4 * kHuge) + " bytes");
   EXPECT_THAT([&] { eval(huge); }, names_the_bytes);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // whose `new` aborts
   EXPECT_THAT([&] { expand(tensor(1.0F), {kHuge}).to_vector<float>(); }, names_the_bytes);
+#endif
   EXPECT_FALSE(cache.is_evaluated());
   EXPECT_THAT(cache, HasValues({0, 7, 0}));
 }
