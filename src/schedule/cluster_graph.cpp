@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/fail.h"
+
 namespace frit::schedule {
 namespace {
 
@@ -20,6 +22,7 @@ ClusterGraph::ClusterGraph(const Dataflow& flow, const std::vector<Cluster>& clu
       groups_[member.stage].parent = group;
       for (const int stage : flow.predecessors(member.stage)) {
         if (const int earlier = groups_[stage].parent; earlier != group) {
+          expect(earlier != kAbsent, "a stage comes after all that it must follow");
           groups_[group].before.insert(earlier);
           groups_[earlier].after.insert(group);
         }

@@ -218,9 +218,15 @@ int Pipeline::extract(int stage, int expr) {
   Stage& from = stages[stage];
   Stage part{.instructions = from.instructions};
   Expr load{.kind = Expr::Kind::Load, .dtype = from.body[expr].dtype};
+  // A Map that gives up its result keeps no check either, and so reads nothing else.
+  const bool with_every_check = from.kind == Stage::Kind::Map && from.results[0] == expr;
+  AxisSet axes = from.body[expr].axes;
+  for (const int check : from.checks) {
+    axes |= with_every_check ? from.body[check].axes : 0;
+  }
   std::vector<Index> renamed(from.rank());
   for (int axis = 0; axis < from.rank(); ++axis) {
-    if (has(from.body[expr].axes, axis)) {
+    if (has(axes, axis)) {
       renamed[axis] = Index::axis(part.rank(), from.extents[axis]);
       part.extents.push_back(from.extents[axis]);
       load.index.push_back(from.position(axis));
@@ -235,7 +241,7 @@ int Pipeline::extract(int stage, int expr) {
       {.dtype = load.dtype, .shape = part.extents, .instruction = values[from.value].instruction});
   // The checks on which the step depends go with it.
   std::erase_if(from.checks, [&](int check) {
-    if (copier.has_copied(check)) {
+    if (with_every_check || copier.has_copied(check)) {
       part.checks.push_back(copier.copy(check));
     }
     return copier.has_copied(check);

@@ -137,7 +137,7 @@ TEST(Program, AnInputMayOverlapAStoreTarget) {
 struct CountingAllocator : Allocator {
   void* allocate(size_t bytes) override {
     lent += bytes;
-    return std::aligned_alloc(64, bytes);
+    return std::aligned_alloc(64, (bytes + 63) / 64 * 64);
   }
   void deallocate(void* memory, size_t bytes) noexcept override {
     returned += bytes;
@@ -178,6 +178,25 @@ TEST(Program, CopiesJustTheInputsThatOverlapAStoreTarget) {
       EXPECT_EQ(allocator.lent - program.arena_bytes(), overlaps ? 8 : 0) << start;
     }
   }
+}
+
+TEST(Program, ChecksAnIndexBeforeAStoreOverwritesIt) {
+  const Tensor wild = placeholder({3}, DType::Int64);
+  const Tensor rows = placeholder({3}, DType::Int64);
+  const Tensor table = placeholder({1});
+  const Tensor taken = placeholder({3});
+  // All rows of the table are one, so only the check needs the indices.
+  const Program program({.inputs = {{wild}, {rows}, {table}, {taken}},
+                         .stores = {{rows, wild}, {taken, take(expand(table, {4}), rows, 0)}}});
+  std::array<int64_t, 3> wild_values{7, 8, 9};
+  std::array<int64_t, 3> row_values{};
+  float entry = 5;
+  std::array<float, 3> results{};
+  const std::array<void*, 4> inputs{&wild_values, &row_values, &entry, &results};
+  program.run(inputs, {});
+  EXPECT_THAT(results, ::testing::Each(5));
+  EXPECT_EQ(row_values, wild_values);
+  EXPECT_THAT([&] { program.run(inputs, {}); }, ThrowsIndexError("out of range"));
 }
 
 TEST(Program, AnInterruptAbandonsTheBuild) {
