@@ -163,14 +163,16 @@ TEST_F(TinyModel, ALongTextStopsCompilingAfterFourTokensAndItsMemoryStaysFlat) {
     decoder.next();
   }
   const frit::Stats warm = frit::stats();
-  const int64_t warm_bytes = resident_bytes();
+  [[maybe_unused]] const int64_t warm_bytes = resident_bytes();
   for (int i = 4; i < kTokens; ++i) {
     decoder.next();
   }
   EXPECT_EQ(frit::stats().kernels_compiled, warm.kernels_compiled);
   EXPECT_EQ(frit::stats().compile_seconds, warm.compile_seconds);
   // Keeping the graph, the program or the cache of each step would take tens of megabytes.
+#ifndef __SANITIZE_ADDRESS__  // which holds on to freed memory
   EXPECT_LT(resident_bytes() - warm_bytes, 1 << 20);
+#endif
 }
 
 TEST_F(TinyModel, TheProgramPrintsTheTextUpToItsEnd) {
