@@ -135,7 +135,8 @@ class InPlace {
     if (target == kAbsent || std::ranges::none_of(stage.body.exprs, is_hazard)) {
       return kAbsent;
     }
-    return pipeline_.extract(id, stage.results[0]);
+    // A check that the value does not depend on may read a target too.
+    return pipeline_.extract(id, stage.results[0], /*with_every_check=*/true);
   }
 
   void aim_store(int id) {

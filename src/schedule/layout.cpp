@@ -17,6 +17,7 @@ Layout Layout::strided(const Shape& shape, const SymbolicStrides& strides) {
 }
 
 Layout Layout::dense(const Shape& shape, std::span<const int> order) {
+  expect(order.size() == shape.size(), "a layout orders every axis");
   Layout layout;
   layout.axes.resize(shape.size());
   Dim stride = 1;

@@ -214,12 +214,10 @@ Index Pipeline::address(int value, std::span<const Index> coordinates) const {
   return layout->address(coordinates);
 }
 
-int Pipeline::extract(int stage, int expr) {
+int Pipeline::extract(int stage, int expr, bool with_every_check) {
   Stage& from = stages[stage];
   Stage part{.instructions = from.instructions};
   Expr load{.kind = Expr::Kind::Load, .dtype = from.body[expr].dtype};
-  // A Map that gives up its result keeps no check either, and so reads nothing else.
-  const bool with_every_check = from.kind == Stage::Kind::Map && from.results[0] == expr;
   AxisSet axes = from.body[expr].axes;
   for (const int check : from.checks) {
     axes |= with_every_check ? from.body[check].axes : 0;

@@ -229,8 +229,8 @@ struct Pipeline {
 
   /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies
   /// with, and loads that instead. Returns the new stage, which is not yet in `order` and has no
-  /// layout.
-  int extract(int stage, int expr);
+  /// layout. `with_every_check` also moves the checks that the step does not need, and their axes.
+  int extract(int stage, int expr, bool with_every_check = false);
 };
 
 }  // namespace frit::schedule

@@ -25,5 +25,12 @@ TEST(Regression, AContractionCutAlongItsInnerTermsHasNoGaps) {
               MatchesReference());
 }
 
+TEST(Regression, AGatherAlongABroadcastAxisOfATransposedSource) {
+  const NodeRef source = expand(permute(input({1, 256, 256}), {0, 2, 1}), {4, 256, 256});
+  const NodeRef rows = api::node_of(input_of({0, 3, 1}, {3, 1, 1}, DType::Int64));
+  EXPECT_THAT(api::wrap(gather(source, {rows, reshape(iota(256), {256, 1}), iota(256)}, false)),
+              MatchesReference());
+}
+
 }  // namespace
 }  // namespace frit::test

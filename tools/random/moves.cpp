@@ -388,7 +388,13 @@ std::vector<NodeRef> any_indices(Draft& draft, const Shape& indexed, bool wraps)
   return indices;
 }
 
-NodeRef gathering(Draft& draft, const NodeRef& x) {
+NodeRef gathering(Draft& draft, const NodeRef& given) {
+  NodeRef x = given;
+  if (draft.dice.percent(25)) {  // Along a broadcast axis, only its check needs an index.
+    Shape shape = (x = transposition(draft, x))->shape;
+    shape.insert(shape.begin(), draft.dice.between(1, 4));
+    x = expand(x, shape);
+  }
   const bool wraps = draft.dice.percent(40);
   return gather(x, any_indices(draft, x->shape, wraps), wraps);
 }
