@@ -21,6 +21,11 @@ bool reduces_by(Op combiner, const Instruction& instruction) {
   return instruction.op == Op::Reduce && instruction.attributes.combiner == combiner;
 }
 
+bool compares(const Instruction& instruction) {
+  return instruction.op == Op::Less || instruction.op == Op::LessEqual ||
+         instruction.op == Op::Equal;
+}
+
 /// Looks through `peak == -inf ? c : peak`, which only differs in a row with no weight at all.
 int unguarded(const Graph& graph, int position) {
   const Instruction& select = graph[position];
@@ -64,22 +69,24 @@ bool is_total(const Graph& graph, const Instruction& total) {
   return peak != nullptr && peak->attributes.axes == total.attributes.axes;
 }
 
-/// For each instruction, whether it may consist of faint terms alone. Adding something else, such
-/// as a residual, is taken to drown them.
+/// Only a constant is sure to, since a tensor such as a bias may hold zeros.
+bool has_operand_that_drowns(const Graph& graph, const Instruction& user) {
+  return std::ranges::any_of(user.operands, [&](int operand) {
+    const Instruction& term = graph[operand];
+    return term.op == Op::Constant && !term.attributes.varying &&
+           std::abs(graph::from_bits(term.attributes.bits, term.dtype).to<double>()) >=
+               kLeastToDrown;
+  });
+}
+
+/// For each instruction, whether it may consist of faint terms alone.
 std::vector<bool> may_be_faint(const Graph& graph, const std::set<int>& weights) {
   std::vector<bool> faint(graph.size());
   const auto is_faint = [&](int operand) -> bool { return faint[operand]; };
-  const auto drowns = [&](int operand) {
-    const Instruction& term = graph[operand];
-    return term.op == Op::Constant
-               ? std::abs(graph::from_bits(term.attributes.bits, term.dtype).to<double>()) >=
-                     kLeastToDrown
-               : !faint[operand];
-  };
   for (int position = 0; position < graph.size(); ++position) {
     const Instruction& each = graph[position];
     const bool adds = each.op == Op::Add || each.op == Op::Sub;
-    const bool loses_them = (adds && std::ranges::any_of(each.operands, drowns)) ||
+    const bool loses_them = ((adds || compares(each)) && has_operand_that_drowns(graph, each)) ||
                             each.op == Op::Exp || each.op == Op::Cos || is_total(graph, each);
     faint[position] =
         weights.contains(position) || (!loses_them && std::ranges::any_of(each.operands, is_faint));
@@ -93,14 +100,15 @@ bool is_in_proportion(const Instruction& user, size_t place) {
          (user.op == Op::Select && place != 0);
 }
 
-/// Whether zero and a faint number give about the same. A logarithm, a divisor and a comparison are
-/// among what tells them apart.
-bool is_smooth_at_zero(const Instruction& user, size_t place) {
-  constexpr std::array kSmooth{Op::Neg,     Op::Abs,     Op::Sqrt,   Op::Exp,      Op::Tanh,
-                               Op::Erf,     Op::Sin,     Op::Cos,    Op::Add,      Op::Sub,
-                               Op::Maximum, Op::Minimum, Op::Reduce, Op::Contract, Op::Scan,
-                               Op::Gather,  Op::Scatter, Op::Update, Op::Store};
-  return is_in_proportion(user, place) || std::ranges::count(kSmooth, user.op) != 0;
+/// Whether zero and a faint number give about the same. A logarithm, a root, a divisor and a
+/// comparison with zero are among what tells them apart.
+bool is_smooth_at_zero(const Graph& graph, const Instruction& user, size_t place) {
+  constexpr std::array kSmooth{Op::Neg,     Op::Abs,    Op::Exp,      Op::Tanh, Op::Erf,
+                               Op::Sin,     Op::Cos,    Op::Add,      Op::Sub,  Op::Maximum,
+                               Op::Minimum, Op::Reduce, Op::Contract, Op::Scan, Op::Gather,
+                               Op::Scatter, Op::Update, Op::Store};
+  return is_in_proportion(user, place) || std::ranges::count(kSmooth, user.op) != 0 ||
+         (compares(user) && has_operand_that_drowns(graph, user));
 }
 
 /// What becomes of a value.
@@ -121,8 +129,8 @@ std::vector<Fate> fates_of(const Graph& graph, const std::vector<bool>& faint) {
     const Instruction& user = graph[position];
     for (size_t place = 0; place < user.operands.size(); ++place) {
       Fate& fate = fates[user.operands[place]];
-      fate.is_magnified |=
-          !is_smooth_at_zero(user, place) || (faint[position] && fates[position].is_magnified);
+      fate.is_magnified |= !is_smooth_at_zero(graph, user, place) ||
+                           (faint[position] && fates[position].is_magnified);
       if (is_in_proportion(user, place)) {
         fate.is_seen |= fates[position].is_seen;
         fate.is_contracted |= fates[position].is_contracted;

@@ -15,8 +15,8 @@ inline constexpr double kFaintExponent = -80;
 ///   y = (w / sum(w)) @ v                  ->     y = (w / sum(w)) @ v
 ///
 /// Such a sum is then off by at most that share of its other factors, or NaN if one is infinite.
-/// The weights stay if the graph goes on to magnify it, as log(y) or y / sum(y) would. What a later
-/// graph does with a result cannot be known.
+/// The weights stay if the graph goes on to tell it from zero, as log(y) or y / sum(y) would. A
+/// huge factor, and what a later graph does with a result, cannot be known.
 graph::Graph drop_faint_weights(const graph::Graph& graph);
 
 }  // namespace frit::schedule

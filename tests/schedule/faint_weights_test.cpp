@@ -58,6 +58,8 @@ TEST_F(FaintWeights, StayIfWhatTheyAddUpToIsMagnified) {
   EXPECT_FLOAT_EQ(third_of(log(product())), -85);
   EXPECT_FLOAT_EQ(third_of(log(matmul(relu(product()), identity) + product())), std::log(2.F) - 85);
   EXPECT_FLOAT_EQ(third_of(log(product() + 1e-37F)), std::log(std::exp(-85.0F) + 1e-37F));
+  EXPECT_FLOAT_EQ(third_of(log(product() + input_of({0, 0, 0, 0}, {4}))), -85);
+  EXPECT_FLOAT_EQ(third_of(log(sqrt(product()) + 1e-24F)), -42.5);
   EXPECT_FLOAT_EQ(third_of(1 / product()), std::exp(85.0F));
   EXPECT_EQ(third_of(where(product() > 0, 1.0F, 0.0F)), 1);
 
@@ -65,9 +67,9 @@ TEST_F(FaintWeights, StayIfWhatTheyAddUpToIsMagnified) {
   EXPECT_FLOAT_EQ(third_of(matmul(masked / sum(masked, 1, true), identity)), 1);
 }
 
-TEST_F(FaintWeights, AreZeroIfOnlyASumWithSomethingElseIsMagnified) {
+TEST_F(FaintWeights, AreZeroIfOnlyASumWithAConstantIsMagnified) {
   const Tensor y = matmul(softmax(scores), identity);
-  eval({y, log(y + abs(scores)), log(y + 1e-5F)});
+  eval({y, log(y + 1e-5F)});
   EXPECT_EQ(at(y, 2), 0);
 }
 
