@@ -1,5 +1,6 @@
 // Tensors as files and as text.
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -281,7 +282,33 @@ TEST_F(Files, BadPathsAndNamesAreRefused) {
       {[&] { save_npy(path, x.to(DType::BFloat16)); }, "NumPy has no bfloat16"},
       {[&] { save_safetensors(path, {{"__metadata__", x}}); }, "reserves the name"},
       {[&] { save_safetensors(path, {{"\xFF", x}}); }, "must be UTF-8"},
+      {[&] { save_npy(path + "\0.npy"s, x); }, "holds a NUL"},
+      {[&] { save_safetensors(path + ".json", {{"x", x}}); }, "as an index of shards"},
+      {[&] { load_npy(holding(npy("{}\r", "\n"))); }, "line endings were converted"},
   });
+}
+
+TEST_F(Files, ASaveFollowsALinkToAFileThatIsNotThereYet) {
+  std::filesystem::create_symlink("target.npy", path);
+  save_npy(path, tensor({1, 2}));
+  EXPECT_TRUE(std::filesystem::is_symlink(path));
+  EXPECT_THAT(load_npy(folder / "target.npy"), HasValues({1, 2}));
+}
+
+TEST_F(Files, ASaveRespectsTheOldFilesOwnerAndMode) {
+  const auto save = [&] { save_npy(path, tensor({1})); };
+  ASSERT_EQ(chmod(holding("old").c_str(), 0444), 0);
+  if (getuid() != 0) {
+    EXPECT_THAT(save, ThrowsError("Permission denied"));
+    return;
+  }
+  constexpr uid_t kOwner = 1234;
+  ASSERT_EQ(chown(path.c_str(), kOwner, kOwner), 0);
+  save();
+  struct stat status = {};
+  ASSERT_EQ(stat(path.c_str(), &status), 0);
+  EXPECT_EQ(status.st_uid, kOwner);
+  EXPECT_EQ(status.st_mode & ACCESSPERMS, 0444);
 }
 
 TEST(Printing, LaysValuesOutAsNumPyDoes) {

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <random>
 #include <system_error>
+#include <tuple>
 
 #include "api/handle.h"
 #include "graph/shape.h"
@@ -28,6 +29,12 @@ void require_regular_file(std::string_view context, const struct stat& status) {
   }
 }
 
+void require_no_nul(std::string_view op, const std::string& path) {
+  if (path.find('\0') != std::string::npos) {
+    fail("{}: the path {} holds a NUL character", op, excerpt(path));
+  }
+}
+
 /// Closes a file descriptor at the end of a scope.
 struct Closer {
   int descriptor;
@@ -38,6 +45,7 @@ struct Closer {
 
 InputFile::InputFile(std::string_view op, const std::string& path)
     : context_(fmt::format("{}: \"{}\"", op, path)) {
+  require_no_nul(op, path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) {
@@ -85,9 +93,13 @@ uint64_t InputFile::size_of_tensor(const Shape& shape, DType dtype) const {
 
 OutputFile::OutputFile(std::string_view op, const std::string& path)
     : context_(fmt::format("{}: \"{}\"", op, path)) {
+  require_no_nul(op, path);
   // Resolving links replaces the file that a link names, rather than the link.
   std::error_code error;
   destination_ = std::filesystem::weakly_canonical(path, error);
+  for (std::error_code absent; !error && is_symlink(destination_, absent);) {  // one that dangles
+    destination_ = weakly_canonical(destination_.parent_path() / read_symlink(destination_), error);
+  }
   if (error) {
     fail("{}: cannot write the file: {}", context_, error.message());
   }
@@ -95,6 +107,7 @@ OutputFile::OutputFile(std::string_view op, const std::string& path)
   const bool exists = stat(destination_.c_str(), &old) == 0;
   if (exists) {
     require_regular_file(context_, old);
+    check(access(destination_.c_str(), W_OK) == 0);
   }
   std::random_device random;
   temporary_ = destination_.parent_path() / fmt::format(".frit-{:08x}{:08x}", random(), random());
@@ -102,7 +115,8 @@ OutputFile::OutputFile(std::string_view op, const std::string& path)
   descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   check(descriptor_ >= 0);
   if (exists) {
-    // Gives back what the umask took. A file system without modes may refuse, to no harm.
+    // Keeps the owner, and gives back what the umask took. Either may be refused, to no harm.
+    std::ignore = fchown(descriptor_, old.st_uid, old.st_gid);
     fchmod(descriptor_, mode);
   }
 }

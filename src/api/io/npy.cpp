@@ -188,6 +188,9 @@ std::string_view header_text(const api::InputFile& file) {
 Tensor load_npy(const std::string& path) {
   const api::InputFile file("load_npy", path);
   const std::string_view text = header_text(file);
+  if (text.ends_with('\r')) {
+    file.reject("its line endings were converted, which damages the data: copy it in binary mode");
+  }
   Header header = HeaderParser(file, text).parse();
   const std::string_view elements = file.section("the array", text.end() - file.bytes().begin(),
                                                  file.size_of_tensor(header.shape, header.dtype));

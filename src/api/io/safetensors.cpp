@@ -306,6 +306,10 @@ void save_safetensors(const std::string& path, const std::map<std::string, Tenso
   if (tensors.contains(kMetadataKey)) {
     fail("save_safetensors: the format reserves the name {}: rename that tensor", kMetadataKey);
   }
+  if (is_index(path)) {
+    fail("save_safetensors: \"{}\" would be read as an index of shards: name it .safetensors",
+         path);
+  }
   // Wider elements go first, which keeps every tensor aligned without gaps.
   std::vector<NamedTensor> ordered(tensors.begin(), tensors.end());
   std::ranges::sort(ordered, {}, [](const NamedTensor& named) {
