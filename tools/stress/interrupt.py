@@ -23,6 +23,7 @@ def function(x: torch.Tensor) -> list[torch.Tensor]:
 
 def main() -> int:
     os.environ["FRIT_CACHE_DIR"] = ""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts ignoring it.
     compiled = torch.compile(function, backend="frit", fullgraph=True)
     x = torch.randn(LENGTHS + 2)
     sent: list[tuple[float, int]] = []
@@ -36,6 +37,7 @@ def main() -> int:
     threading.Thread(target=interrupt, daemon=True).start()
     try:
         compiled(x)
+        print("the compile was not interrupted")
         return 1
     except KeyboardInterrupt:
         seconds, late = time.monotonic() - sent[0][0], frit.stats().kernels_compiled - sent[0][1]
