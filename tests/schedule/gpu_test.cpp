@@ -120,6 +120,21 @@ TEST(Gpu, SymbolicSizesAreTakenToBeLarge) {
   EXPECT_THAT(source_of(launches[0]), HasSubstr("__shared__"));
 }
 
+TEST(Gpu, TilesStaySmallHoweverManyAxesAreSymbolic) {
+  const Dim n = size_symbol("n", 2);
+  const Dim m = size_symbol("m", 2);
+  const Tensor x = input({n, m, n, m});
+  for (const Tensor& y : {permute(x, {2, 3, 0, 1}) + x, maximum(x, input({n, m}))}) {
+    const schedule::Schedule planned = schedule_of({y}, {.gpu = kGpu});
+    ASSERT_THAT(planned.clusters, SizeIs(1));
+    Dim points = 1;
+    for (const schedule::TileAxis& axis : planned.clusters[0].axes) {
+      points *= axis.size;
+    }
+    EXPECT_LE(points.value(), 128 * 128);
+  }
+}
+
 TEST(Gpu, ConvolutionsAndSmallProductsAreGeneratedAndFused) {
   for (const Tensor& y : {relu(conv2d(input({32, 64, 56, 56}), input({64, 64, 3, 3}))),
                           tanh(matmul(input({16, 32, 48}), input({16, 48, 40})))}) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
@@ -19,6 +20,10 @@ constexpr int kChunksPerMultiprocessor = 8;
 constexpr double kMinorShare = 8;
 /// A vector of float32. Wider ones would cost a stencil more in halos than they save.
 constexpr int64_t kHaloGranule = 4;
+/// A block walks all of its tile, however little of it lies inside the tensor. A sample with
+/// several long axes would gain a little from a vast tile, and small sizes would lose without
+/// bound.
+constexpr double kMostSymbolicPoints = 128 * 128;
 
 int64_t most_chunks(const Gpu& gpu) { return kChunksPerMultiprocessor * gpu.multiprocessors; }
 
@@ -103,9 +108,28 @@ Layout tile_layout(const Stage& stage, const ValueInfo& value, const Shape& leng
   return Layout::dense(shape, order);
 }
 
-void search(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
+/// The points of a tile that do not shrink with the tensor. A contraction stops at its last term.
+double fixed_points(const Pipeline& pipeline, const Cluster& cluster) {
+  const bool contracts = std::ranges::any_of(cluster.members, [&](const Member& member) {
+    return pipeline.stages[member.stage].kind == Stage::Kind::Contract;
+  });
+  double points = 1;
+  for (const TileAxis& axis : cluster.axes) {
+    if (!axis.reduces || (axis.is_cut() && !contracts)) {
+      points *= static_cast<double>(axis.size.value());
+    }
+  }
+  return points;
+}
+
+void search(const Dataflow& flow, Cluster& cluster, const Gpu& gpu, double most_points = INFINITY) {
   CostModel model(flow, cluster, gpu);
-  search_tiles(cluster, {sizes_of, [&] { return model.estimate(); }, most_chunks(gpu)});
+  const auto estimate = [&] {
+    Estimate result = model.estimate();
+    result.cycles *= std::max(fixed_points(flow.pipeline, cluster) / most_points, 1.0);
+    return result;
+  };
+  search_tiles(cluster, {sizes_of, estimate, most_chunks(gpu)});
   cluster.block = model.block();
 }
 
@@ -127,7 +151,7 @@ void search_at_sample(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
   for (TileAxis& axis : twin.axes) {
     axis.extent = sample.extent(axis.extent);
   }
-  search(sample.flow, twin, gpu);
+  search(sample.flow, twin, gpu, kMostSymbolicPoints);
   Dim tasks = 1;
   for (size_t n = 0; n < twin.axes.size(); ++n) {
     TileAxis& axis = cluster.axes[n];
