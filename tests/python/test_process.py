@@ -4,6 +4,7 @@ import _thread
 import functools
 import multiprocessing
 import operator
+import signal
 import threading
 from typing import Any
 
@@ -18,7 +19,10 @@ from support import compile_whole
 pytestmark = pytest.mark.cpu_only
 
 
-def test_ctrl_c_stops_a_compile() -> None:
+def test_ctrl_c_stops_a_compile(request: pytest.FixtureRequest) -> None:
+    # A background job starts by ignoring the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     x = _native.placeholder([41], _native.DType.Int16)
     build = functools.partial(_native.Program, [(x, [1])], [(x * 4321, [1])], [], [], [])
     before = frit.stats().kernels_compiled

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator
 
 import torch
@@ -21,7 +22,7 @@ class UnfitError(Exception):
 def fault_of(program: Program, backend: str = "frit") -> str | None:
     try:
         wanted, exact = (program.observe(real) for real in (torch.float32, torch.float64))
-    except (RuntimeError, NameError, IndexError) as error:
+    except (RuntimeError, NameError, IndexError, ValueError) as error:
         raise UnfitError("eager raises") from error
     fault = _difference(program, backend, wanted, exact)
     if fault and _difference(program, "aot_eager", wanted, exact):
@@ -54,12 +55,25 @@ def _difference(
     return None
 
 
+def _bypassed(program: Program, place: int) -> Iterator[Program]:
+    """Without a line that names a value: its readers take one of its operands instead."""
+    name, _, expression = program.body[place].partition(" = ")
+    if not name.isidentifier():
+        return
+    for operand in re.findall(r"\b[a-z]\d+\b", expression):
+        rename = functools.partial(re.sub, rf"\b{name}\b", operand)
+        body = (*program.body[:place], *map(rename, program.body[place + 1 :]))
+        yield dataclasses.replace(program, body=body, results=tuple(map(rename, program.results)))
+
+
 def _smaller(program: Program) -> Iterator[Program]:
     for place in range(len(program.results)):
         results = program.results[:place] + program.results[place + 1 :]
         yield dataclasses.replace(program, results=results)
     for place in reversed(range(len(program.body))):
         yield dataclasses.replace(program, body=program.body[:place] + program.body[place + 1 :])
+    for place in range(len(program.body)):
+        yield from _bypassed(program, place)
     if program.is_dynamic:
         yield dataclasses.replace(program, is_dynamic=False)
     if program.is_frozen:
