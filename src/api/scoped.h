@@ -10,7 +10,7 @@ namespace frit::api {
 template <typename T>
 class Scoped {
  public:
-  explicit Scoped(T value) : frame_(new Frame{std::move(value), frames_}) { frames_ = frame_; }
+  explicit Scoped(T value) : frame_(new Frame{std::move(value), newest}) { newest = frame_; }
   Scoped(const Scoped&) = delete;
   Scoped& operator=(const Scoped&) = delete;
   ~Scoped() {
@@ -23,7 +23,7 @@ class Scoped {
   /// The newest that this thread made and that still lives, or null.
   static T* innermost() {
     free_ended();
-    return frames_ == nullptr ? nullptr : &frames_->value;
+    return newest == nullptr ? nullptr : &newest->value;
   }
 
  private:
@@ -35,7 +35,7 @@ class Scoped {
   };
 
   static void free_ended() {
-    for (Frame** link = &frames_; *link != nullptr;) {
+    for (Frame** link = &newest; *link != nullptr;) {
       if ((*link)->has_ended) {
         delete std::exchange(*link, (*link)->outer);
       } else {
@@ -44,7 +44,7 @@ class Scoped {
     }
   }
 
-  static inline thread_local constinit Frame* frames_ = nullptr;
+  static inline thread_local constinit Frame* newest = nullptr;
   Frame* frame_;
 };
 
