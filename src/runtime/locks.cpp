@@ -16,13 +16,14 @@ constinit int generation = 1;
 
 /// A `fork` that waits goes before new delays, or busy threads would put it off for good.
 constexpr pthread_rwlock_t kOpenGate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-constinit pthread_rwlock_t gate = kOpenGate;
+constinit pthread_rwlock_t first_gate = kOpenGate;
+constinit pthread_rwlock_t* gate = &first_gate;
 thread_local constinit int own_delays = 0;
 
 // A thread that forks in a callback of frit's cannot wait, since others may be waiting for it.
 void prepare_to_fork() {
   if (own_delays == 0) {
-    pthread_rwlock_wrlock(&gate);
+    pthread_rwlock_wrlock(gate);
   }
   for (Mutex& mutex : mutexes) {
     mutex.lock();
@@ -38,16 +39,17 @@ void unlock_all() {
 void resume_parent() {
   unlock_all();
   if (own_delays == 0) {
-    pthread_rwlock_unlock(&gate);
+    pthread_rwlock_unlock(gate);
   }
 }
 
 void enter_child() {
   ++generation;
   unlock_all();
-  gate = kOpenGate;  // it counts the threads that were waiting
+  // The parent's gate is held by, and counts, threads that are not here.
+  gate = new pthread_rwlock_t(kOpenGate);
   if (own_delays != 0) {
-    pthread_rwlock_rdlock(&gate);
+    pthread_rwlock_rdlock(gate);
   }
 }
 
@@ -63,13 +65,13 @@ std::unique_lock<std::mutex> acquire(Lock lock) {
 
 ForkDelay::ForkDelay() {
   if (own_delays++ == 0) {
-    pthread_rwlock_rdlock(&gate);
+    pthread_rwlock_rdlock(gate);
   }
 }
 
 ForkDelay::~ForkDelay() {
   if (--own_delays == 0) {
-    pthread_rwlock_unlock(&gate);
+    pthread_rwlock_unlock(gate);
   }
 }
 

@@ -49,9 +49,16 @@ class Fork : public testing::Test {
       midst.set_value();
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     });
-    const std::jthread other(work);
+    // The thread outlasts the fork: to TSan, one that had ended would be leaked by the child.
+    std::promise<void> checked;
+    const std::jthread other([&, done = checked.get_future()] {
+      work();
+      done.wait();
+    });
     midst.get_future().wait();
-    return holds_in_a_child(check);
+    const bool holds = holds_in_a_child(check);
+    checked.set_value();
+    return holds;
   }
 
   const ScopedSettings settings{{.threads = 4}};
