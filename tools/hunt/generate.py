@@ -111,7 +111,7 @@ class Writer:
         except (RuntimeError, IndexError, ValueError, UserWarning):
             return []
         if not mutates:
-            value = self._names[name := line.split()[0]]
+            value = self._names[name := line.split()[0]].detach()
             if not 0 < value.numel() <= MOST_ELEMENTS or not value.abs().max() <= LARGEST_VALUE:
                 return []
             self._tensors.append(name)
