@@ -1,5 +1,6 @@
 /// Graphs that once went wrong, as the random tests shrank them. They run on the same targets.
 #include "api/handle.h"
+#include "frit/frit.h"
 #include "graph/build.h"
 #include "support/support.h"
 
@@ -30,6 +31,20 @@ TEST(Regression, AGatherAlongABroadcastAxisOfATransposedSource) {
   const NodeRef rows = api::node_of(input_of({0, 3, 1}, {3, 1, 1}, DType::Int64));
   EXPECT_THAT(api::wrap(gather(source, {rows, reshape(iota(256), {256, 1}), iota(256)}, false)),
               MatchesReference());
+}
+
+TEST(Regression, LanesPastTheEndOfARowAddNoZeroOverZero) {
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    for (const int64_t length : {2, 3, 5, 6, 9, 12}) {
+      const Tensor above = random_input({33, length}, dtype);
+      const Tensor below = random_input({33, length}, dtype, {.low = 1, .high = 2});
+      const Tensor quotient = above / below;
+      eval(quotient);
+      // Compiled, since `eval` would make a length that changes symbolic.
+      const auto fused = compile([](const Tensor& a, const Tensor& b) { return sum(a / b, {1}); });
+      EXPECT_THAT(fused(above, below), IsCloseTo(sum(quotient, {1}), 1e-5)) << length;
+    }
+  }
 }
 
 }  // namespace

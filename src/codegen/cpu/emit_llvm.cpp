@@ -283,7 +283,9 @@ class Emitter {
       case Code::Mul:
         return ir_.CreateFMul(x[0], x[1]);
       case Code::Div:
-        return ir_.CreateFDiv(x[0], x[1]);
+        // LLVM takes a lane that is known to be zero in both operands for zero in the quotient, and
+        // drops the select that masks it. The fence hides that, and is no instruction.
+        return ir_.CreateArithmeticFence(ir_.CreateFDiv(x[0], x[1]), x[0]->getType());
       case Code::Fma:
         return target_.has_fma ? intrinsic(llvm::Intrinsic::fma)
                                : ir_.CreateFAdd(ir_.CreateFMul(x[0], x[1]), x[2]);
