@@ -36,19 +36,21 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
     mutated: list[int] = []
     merges = False
 
-    def compile_forward(graph: fx.GraphModule, _: object, *, freezes: bool = False) -> Any:
+    def compile_forward(graph: fx.GraphModule, _: object, *, has_backward: bool) -> Any:
         nonlocal merges
         merges = internals.traced_input_count() < len(inputs)
         mutated.extend(internals.mutated_inputs(graph))
-        compile_rest = functools.partial(CompiledGraph, mutated_inputs=mutated)
-        if freezes:
+        compile_rest = functools.partial(
+            CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
+        )
+        if freezing and not has_backward:
             return freeze(graph, set(internals.static_inputs(graph)) - set(mutated), compile_rest)
         return compile_rest(graph)
 
     function = internals.aot_autograd(
-        fw_compiler=compile_forward,
+        fw_compiler=functools.partial(compile_forward, has_backward=True),
         bw_compiler=lambda graph, _: CompiledGraph(graph, is_backward=True),
-        inference_compiler=functools.partial(compile_forward, freezes=freezing),
+        inference_compiler=functools.partial(compile_forward, has_backward=False),
         decompositions=decompositions(),
         partition_fn=partition,
         keep_inference_input_mutations=True,

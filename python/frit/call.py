@@ -35,9 +35,14 @@ class CompiledGraph:
         *,
         mutated_inputs: Collection[int] = (),
         is_backward: bool = False,
+        has_backward: bool = False,
     ) -> None:
         self._compile_for = functools.partial(
-            compile_graph, module, mutated_inputs=mutated_inputs, is_backward=is_backward
+            compile_graph,
+            module,
+            mutated_inputs=mutated_inputs,
+            is_backward=is_backward,
+            has_backward=has_backward,
         )
         self._symbols = Symbols(module.graph.find_nodes(op="placeholder"), is_backward)
         self._plans = _Plans(self._symbols, set())

@@ -32,16 +32,21 @@ from frit.symbols import is_number
 
 
 def compile_graph(
-    module: fx.GraphModule, sizes: Sizes, mutated_inputs: Collection[int], is_backward: bool
+    module: fx.GraphModule,
+    sizes: Sizes,
+    mutated_inputs: Collection[int],
+    is_backward: bool,
+    has_backward: bool,
 ) -> Plan:
-    compiler = _Compiler(module, sizes)
+    compiler = _Compiler(module, sizes, has_backward)
     compiler.check_inputs(mutated_inputs, is_backward)
     return compiler.compile(owns_arguments=is_backward)
 
 
 class _Compiler:
-    def __init__(self, module: fx.GraphModule, sizes: Sizes) -> None:
+    def __init__(self, module: fx.GraphModule, sizes: Sizes, has_backward: bool) -> None:
         self._module = module
+        self._has_backward = has_backward
         self._sizes = sizes
         self._symbols = sizes.symbols
         self._inputs = module.graph.find_nodes(op="placeholder")
@@ -265,7 +270,7 @@ class _Compiler:
         geometry = self._formula_slot((tuple(view.shape), view.stride(), start - origin))
         self._conform([base])
         self._slots[node] = self._new_slot()
-        self._steps.append(View(self._slots[base], geometry, self._slots[node]))
+        self._steps.append(View(self._slots[base], geometry, self._slots[node], self._has_backward))
 
     def _conform(self, tensors: Iterable[fx.Node]) -> None:
         expected = [

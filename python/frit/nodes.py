@@ -9,6 +9,13 @@ from torch import fx
 
 from frit.internals import OpOverload, schema_of
 
+#: Their schemas hide from autograd that they are views.
+UNDECLARED_VIEWS = (
+    torch.ops.aten._unsafe_view.default,
+    torch.ops.aten.unsafe_split.Tensor,
+    torch.ops.aten.unsafe_split_with_sizes.default,
+)
+
 
 def first_operand(node: fx.Node) -> fx.Node:
     return node.all_input_nodes[0]
@@ -37,7 +44,8 @@ def is_view(node: fx.Node) -> bool:
     """Whether the result shares the storage of the first operand."""
     if is_getitem(node):
         return is_view(first_operand(node))
-    return isinstance(node.target, OpOverload) and node.target.is_view
+    target = node.target
+    return isinstance(target, OpOverload) and (target.is_view or target in UNDECLARED_VIEWS)
 
 
 def root_of(node: fx.Node) -> fx.Node:

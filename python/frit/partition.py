@@ -20,12 +20,17 @@ def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[fx.Grap
 
 
 def _save_old_values(forward: fx.GraphModule, result_count: int) -> None:
-    """The partitioner may save an input to recompute from, though the forward graph writes it."""
+    """Saves copies of what may be written before the backward pass without autograd noticing.
+
+    That is an input that the forward graph writes, and a temporary of which it returns a view:
+    AOTAutograd gives such a result a version counter of its own.
+    """
     graph = forward.graph
     written = {nodes.first_operand(node) for node in graph.nodes if nodes.is_store(node)}
     output = graph.output_node()
     values: Any = output.args[0]
     values = list(values)
+    written |= {nodes.root_of(each) for each in values[:result_count] if _views_a_temporary(each)}
     # Inputs are written last, wherever the graph has its stores.
     for index, node in enumerate(values[result_count:], result_count):
         if nodes.root_of(node) in written:
@@ -34,6 +39,15 @@ def _save_old_values(forward: fx.GraphModule, result_count: int) -> None:
             values[index].meta = node.meta | {"val": node.meta["val"].clone()}
     output.args = (tuple(values),)
     forward.recompile()
+
+
+def _views_a_temporary(result: object) -> bool:
+    return (
+        isinstance(result, fx.Node)
+        and nodes.is_view(result)
+        and result.target not in nodes.UNDECLARED_VIEWS
+        and nodes.root_of(result).op != "placeholder"
+    )
 
 
 def _describe_replayed_draws(graph: fx.Graph) -> None:

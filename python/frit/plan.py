@@ -57,14 +57,22 @@ def launch(
 class View:
     """Another look at the storage of a tensor. A slot has its shape, strides and added offset."""
 
-    def __init__(self, base: int, geometry: int, result: int) -> None:
+    def __init__(self, base: int, geometry: int, result: int, may_be_saved: bool) -> None:
         self.reads = [base]
+        self._look = _reinterpret_with_version if may_be_saved else reinterpret
         self._base = base
         self._geometry = geometry
         self._result = result
 
     def run(self, values: Values) -> None:
-        values[self._result] = reinterpret(values[self._base], *values[self._geometry])
+        values[self._result] = self._look(values[self._base], *values[self._geometry])
+
+
+def _reinterpret_with_version(
+    base: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...], offset: int
+) -> torch.Tensor:
+    """Slower, but shares the counter by which autograd sees that a saved tensor was written."""
+    return base.as_strided(shape, strides, base.storage_offset() + offset).detach()
 
 
 class Call:

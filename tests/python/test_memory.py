@@ -75,6 +75,42 @@ def test_equal_results_own_their_storage_and_views_stay_views() -> None:
     check(function, torch.randn(5, 3))
 
 
+def test_views_that_their_schemas_do_not_declare_stay_views() -> None:
+    def function(x: Tensor, w: Tensor) -> tuple[Tensor, ...]:
+        y = x @ w
+        y[:, 1:] += 1
+        z = x * 2
+        return y, y[:, :, 3::2], z, *z.unsafe_chunk(2), *x.unsafe_split_with_sizes([1, 3])
+
+    check(function, torch.randn(4, 3, 8), torch.randn(8, 8))
+
+
+def test_a_write_to_a_returned_view_leaves_the_gradients_right() -> None:
+    def function(x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+        y = (x @ w).view(4, 3, 8)
+        return y, ((y + 1).sin() * (y + 2).cos()).sum()
+
+    def then_write(y: Tensor, loss: Tensor) -> Tensor:
+        y.zero_()
+        return loss
+
+    compiled = compile_whole(function)
+    check_call(
+        lambda *args: then_write(*compiled(*args)),
+        lambda *args: then_write(*function(*args)),
+        torch.randn(12, 8),
+        leaf(8, 8),
+    )
+
+
+def test_backward_notices_a_write_to_an_input_that_it_saved_a_view_of() -> None:
+    x, w = leaf(3, 8), leaf(5, 8)
+    loss = compile_whole(lambda x, w: functional.linear(x, w).sum())(x, w)
+    w.detach().zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_a_result_seen_only_through_views_outlives_later_temporaries() -> None:
     def function(x: Tensor) -> tuple[Tensor, ...]:
         first = y = (x @ x).tanh()
