@@ -164,6 +164,14 @@ def test_attention_gives_zero_for_a_fully_masked_row() -> None:
 
 
 @pytest.mark.cpu_only
+@pytest.mark.usefixtures("fallbacks_allowed")
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+@pytest.mark.parametrize("values", [1, 4])
+def test_attention_with_fewer_values_than_keys_is_left_to_pytorch(values: int) -> None:
+    check(F.scaled_dot_product_attention, leaf(1, 2, 3, 8), leaf(1, 2, 7, 8), leaf(1, 2, values, 8))
+
+
+@pytest.mark.cpu_only
 def test_attention_returns_the_logsumexp_of_its_scores() -> None:
     def fn(q: Tensor, k: Tensor, mask: Tensor) -> object:
         return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, attn_mask=mask)

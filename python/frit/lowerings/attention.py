@@ -23,6 +23,12 @@ def _grouped(x: Tensor, key: Tensor) -> Tensor:
     )
 
 
+def _require_a_value_for_each_key(key: Tensor, value: Tensor) -> None:
+    """PyTorch does not check this, and reads as many keys as there are values."""
+    if native.provably_differ(key.shape[-2], value.shape[-2]):
+        raise Unsupported("the numbers of its keys and its values differ")
+
+
 def _scale_of(query: Tensor, scale: float | None) -> Tensor | float:
     if scale is not None:
         return converted(scale, DType.Float64) if varies(scale) else scale
@@ -62,6 +68,7 @@ def _attention(
     """Also returns the logsumexp of each query's scores, which the backward op needs."""
     if dropout != 0:
         raise Unsupported("PyTorch does not define it with dropout")
+    _require_a_value_for_each_key(key, value)
     weights, total, shift = masked_exponentials(
         _scores(query, key, attn_mask, is_causal, scale), -1
     )
@@ -86,6 +93,7 @@ def _attention_backward(
     attn_mask: Tensor | None,
     scale: float | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    _require_a_value_for_each_key(key, value)
     scores = _scores(query, key, attn_mask, is_causal, scale)
     logits = scores - native.unsqueeze(_grouped(logsumexp, key), -1)
     if logits.dtype == DType.Float32:
