@@ -49,11 +49,19 @@ def _places(inputs: Sequence[fx.Node], offsets: Collection[Any]) -> list[tuple[A
     return [place for place in places if isinstance(place[0], SYMBOLIC)]
 
 
-def _offset_symbols(inputs: Iterable[fx.Node]) -> set[Any]:
-    tensors: Any = filter(_is_dense, (node.meta.get("val") for node in inputs))
-    offsets = [x.storage_offset() for x in tensors]
-    expressions = [internals.expression_of(each) for each in offsets if isinstance(each, SYMBOLIC)]
+def _free_symbols(numbers: Iterable[Any]) -> set[Any]:
+    expressions = [internals.expression_of(each) for each in numbers if isinstance(each, SYMBOLIC)]
     return {symbol for each in expressions for symbol in each.free_symbols}
+
+
+def _offset_symbols(inputs: Iterable[fx.Node]) -> set[Any]:
+    """Those that only say where a tensor starts. The offset of a chunk is made of sizes."""
+    values: list[Any] = [node.meta.get("val") for node in inputs]
+    tensors = list(filter(_is_dense, values))
+    layouts = [number for x in tensors for number in (*x.shape, *x.stride())]
+    numbers = [each for each in values if isinstance(each, SYMBOLIC)]
+    derived = [each for each in numbers if not internals.expression_of(each).is_Symbol]
+    return _free_symbols(x.storage_offset() for x in tensors) - _free_symbols(layouts + derived)
 
 
 def _tuple_of(texts: Iterable[str]) -> str:

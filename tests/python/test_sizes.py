@@ -66,6 +66,13 @@ def test_pieces_of_a_symbolic_size() -> None:
     check_one_compile(function, [(leaf(rows),) for rows in (12, 20, 31)])
 
 
+def test_a_size_stays_known_where_a_gradient_starts_at_it() -> None:
+    def function(x: Tensor) -> Tensor:
+        return x.chunk(3)[-1]
+
+    check_one_compile(function, [(leaf(rows),) for rows in (12, 20, 31)])
+
+
 def test_strides_offsets_views_and_updates_in_place() -> None:
     def function(x: Tensor, cache: Tensor, position: int) -> tuple[Tensor, ...]:
         cache[position : position + x.shape[0], : x.shape[1]] = x
