@@ -17,12 +17,22 @@ Tensor load_npy(const std::string& path);
 /// Throws for bfloat16, which NumPy lacks.
 void save_npy(const std::string& path, const Tensor& tensor);
 
-/// The tensors of a .safetensors file, by name. The file is mapped, not copied, so no other program
-/// may overwrite or shorten it while they live. frit never writes to it.
+struct LoadOptions {
+  /// Maps the file in place of reading it, so that loading takes no time and processes share the
+  /// memory. No other program may then overwrite or shorten the file while its tensors live: that
+  /// changes their values, or ends the process. frit never writes to it.
+  bool map = false;
+};
+
+/// The tensors of a .safetensors file, by name, each in memory of its own.
+///
+/// A tensor whose dtype frit lacks, such as F8_E4M3 or U32, has its shape and poses as float32 or
+/// int64. Reading or saving it, or anything computed from it, throws.
 ///
 /// A path that ends in .json is an index, such as model.safetensors.index.json, and gives the
 /// tensors that it lists from the shards beside it.
-std::map<std::string, Tensor> load_safetensors(const std::string& path);
+std::map<std::string, Tensor> load_safetensors(const std::string& path,
+                                               const LoadOptions& options = {});
 /// Of an index, its own "metadata", with JSON text for each value that is not a string.
 std::map<std::string, std::string> load_safetensors_metadata(const std::string& path);
 void save_safetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,

@@ -1,4 +1,5 @@
 // Tensors as files and as text.
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +11,9 @@
 #include <iterator>
 #include <limits>
 
+#include "api/io/file.h"
 #include "loops.h"
+#include "runtime/pool.h"
 
 namespace frit::test::loops {
 namespace {
@@ -45,6 +48,8 @@ std::string entry(const std::string& name, const std::string& dtype, const std::
   return '"' + name + R"(": {"dtype": ")" + dtype + R"(", "shape": )" + shape +
          R"(, "data_offsets": )" + offsets + "}";
 }
+
+void load_all(const std::string& path) { load_safetensors(path); }
 
 class Files : public testing::Test {
  protected:
@@ -157,11 +162,13 @@ TEST_F(Files, SafetensorsRoundTrip) {
   EXPECT_TRUE(load_safetensors_metadata(path).empty());
 }
 
-TEST_F(Files, SafetensorsAreMappedInPlaceAndNeverWritten) {
+TEST_F(Files, MappedSafetensorsLieInPlaceAndAreNeverWritten) {
   const std::string bytes = safetensors(
       "{" + entry("odd", "I16", "[2]", "[1, 5]") + "," + entry("byte", "U8", "[]", "[0, 1]") + "}",
       "\7\1\0\2\0"s);
-  auto loaded = load_safetensors(holding(bytes));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(load_safetensors(holding(bytes)).at("odd").raw_data()) % 64,
+            0);
+  auto loaded = load_safetensors(path, {.map = true});
   EXPECT_EQ(loaded.at("odd").raw_data(), loaded.at("byte").data<uint8_t>() + 1);
   Tensor odd = std::move(loaded.at("odd"));
   loaded.clear();
@@ -175,9 +182,70 @@ TEST_F(Files, UnalignedSafetensorsComputeAsAlignedOnesDo) {
   std::string header = "{" + entry("x", "F32", "[48, 64]", "[0, 12288]") + "}";
   header.resize(81, ' ');
   const std::string data(static_cast<const char*>(aligned.raw_data()), 12288);
-  const Tensor unaligned = load_safetensors(holding(safetensors(header, data))).at("x");
+  const Tensor unaligned =
+      load_safetensors(holding(safetensors(header, data)), {.map = true}).at("x");
   const auto work = [](const Tensor& x) { return matmul(transpose(x), x) + sum(x * x, 0); };
   EXPECT_THAT(work(unaligned), IsIdenticalTo(work(aligned)));
+}
+
+TEST_F(Files, LoadedTensorsKeepTheirValuesWhateverHappensToTheFile) {
+  const Tensor x = random_input({3, 4096});
+  std::ofstream(folder / "index.json") << R"({"weight_map": {"x": "file"}})";
+  save_safetensors(path, {{"x", x}});
+  save_npy(folder / "array", x);
+  const std::vector loaded{load_safetensors(path).at("x"),
+                           load_safetensors(folder / "index.json").at("x"),
+                           load_npy(folder / "array")};
+  for (const size_t size : {100'000, 1}) {
+    for (const char* name : {"file", "array"}) {
+      std::ofstream(folder / name) << std::string(size, 'x');
+    }
+    EXPECT_THAT(loaded, testing::Each(IsIdenticalTo(x)));
+  }
+}
+
+TEST_F(Files, AFileThatChangesDuringALoadIsRefused) {
+  for (const size_t size : {10, 2000}) {
+    const api::InputFile file("load", holding(std::string(1000, 'a')));
+    std::ofstream(path) << std::string(size, 'b');
+    EXPECT_THAT([&] { file.section("data", 500, 500); }, ThrowsError("changed while it was read"));
+  }
+}
+
+TEST_F(Files, EachLoadedTensorHasMemoryOfItsOwnThatGoesBackToTheSystem) {
+  save_safetensors(path, {{"a", ones({1 << 20})}, {"b", ones({1 << 19})}});
+  release_cached_memory();
+  auto loaded = load_safetensors(path);
+  void* dropped = const_cast<void*>(loaded.at("a").raw_data());
+  loaded.erase("a");
+  EXPECT_NE(msync(dropped, 1, MS_ASYNC), 0);
+  EXPECT_EQ(runtime::pooled_bytes(), 0);
+  EXPECT_THAT(sum(loaded.at("b")), HasValues({1 << 19}));
+}
+
+TEST_F(Files, ADTypeThatFritLacksSpoilsOnlyItsOwnTensor) {
+  const std::map<std::string, size_t> bytes_of_four{
+      {"F4", 2},  {"F6_E2M3", 3}, {"F8_E4M3", 4}, {"F8_E5M2FNUZ", 4},
+      {"U16", 8}, {"U32", 16},    {"U64", 32},    {"C64", 32}};
+  for (const auto& [dtype, size] : bytes_of_four) {
+    const std::string offsets = "[1, " + std::to_string(1 + size) + "]";
+    const std::string bytes = safetensors("{" + entry("good", "U8", "[]", "[0, 1]") + "," +
+                                              entry("odd", dtype, "[2, 2]", offsets) + "}",
+                                          std::string(1 + size, 7));
+    const auto loaded = load_safetensors(holding(bytes), {.map = size == 4});
+    const Tensor& odd = loaded.at("odd");
+    EXPECT_THAT(loaded.at("good"), HasValues({7}));
+    EXPECT_EQ(odd.shape(), (Shape{2, 2}));
+    const std::string why =
+        path + "\": cannot read the tensor \"odd\", as frit lacks its dtype \"" + dtype;
+    expect_refusals({{[&] { odd.to_vector<uint8_t>(); }, why},
+                     {[&] { to_string(odd); }, why},
+                     {[&] { eval(odd[0] * 2); }, why},
+                     {[&] { compile([&](const Tensor& x) { return x + odd; })(tensor(1)); }, why},
+                     {[&] { save_npy(path, odd); }, why},
+                     {[&] { save_safetensors(path, loaded); }, why}});
+    EXPECT_EQ(contents(), bytes);
+  }
 }
 
 TEST_F(Files, AnIndexGivesWhatItListsFromTheShardsBesideIt) {
@@ -193,7 +261,7 @@ TEST_F(Files, AnIndexGivesWhatItListsFromTheShardsBesideIt) {
       ElementsAre(Pair("a", HasValues({1})), Pair("b", HasValues({2})), Pair("c", HasValues({3}))));
   EXPECT_THAT(load_safetensors_metadata(path),
               ElementsAre(Pair("format", "pt"), Pair("total_size", "12")));
-  expect_each_truncation_refused(load_safetensors);
+  expect_each_truncation_refused(load_all);
 }
 
 TEST_F(Files, BrokenIndicesAreRefused) {
@@ -202,17 +270,16 @@ TEST_F(Files, BrokenIndicesAreRefused) {
   };
   save_safetensors(folder / "other", {{"b", tensor({1})}});
   path = folder / "index.json";
-  expect_refused(load_safetensors,
-                 {
-                     {"<!DOCTYPE html>", "not a JSON object"},
-                     {R"({"model_type": "gpt2"})", "has no \"weight_map\""},
-                     {listing("1"), "beside the index, not number"},
-                     {listing(R"("../other")"), "beside the index"},
-                     {listing(R"("other\u0000")"), "beside the index"},
-                     {listing(R"("missing")"), "missing\": cannot open the file"},
-                     {listing(R"("index.json")"), "is not a safetensors file"},
-                     {listing(R"("other")"), R"("a" is not in its shard "other")"},
-                 });
+  expect_refused(load_all, {
+                               {"<!DOCTYPE html>", "not a JSON object"},
+                               {R"({"model_type": "gpt2"})", "has no \"weight_map\""},
+                               {listing("1"), "beside the index, not number"},
+                               {listing(R"("../other")"), "beside the index"},
+                               {listing(R"("other\u0000")"), "beside the index"},
+                               {listing(R"("missing")"), "missing\": cannot open the file"},
+                               {listing(R"("index.json")"), "is not a safetensors file"},
+                               {listing(R"("other")"), R"("a" is not in its shard "other")"},
+                           });
 }
 
 TEST_F(Files, BrokenSafetensorsAreRefused) {
@@ -220,33 +287,33 @@ TEST_F(Files, BrokenSafetensorsAreRefused) {
     return safetensors("{" + entries + "}", "12345678");
   };
   const std::string good = entry("a", "F32", "[2]", "[0, 8]");
-  expect_refused(
-      load_safetensors,
-      {
-          {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
-          {"<!DOCTYPE html>", "is not a safetensors file"},
-          {"PK\3\4\0\0\10\10"s, "such as torch.save writes"},
-          {safetensors("{"), "not a JSON object"},
-          {safetensors(std::string(1000, '[')), "nests more than"},
-          {with(R"("a": 1)"), "lacks a valid"},
-          {with(entry("a", "F32", "[-2]", "[0, 8]")), "lacks a valid"},
-          {with(entry("a", "U64", "[1]", "[0, 8]")), "\"U64\" of \"a\" is not supported"},
-          {with(entry("a", "F32", "[3]", "[0, 8]")), "takes 12 bytes"},
-          {with(entry("a", "F32", "[2]", "[8, 0]")), "from 8 to 0"},
-          {with(entry("a", "U8", "[4294967296, 4294967296]", "[0, 0]")), "overflows"},
-          {with(entry("a", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
-          {with(good + "," + entry("b", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
-          {with(entry("a", "F32", "[1]", "[0, 4]")), "4 bytes follow"},
-      });
+  expect_refused(load_all,
+                 {
+                     {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
+                     {"<!DOCTYPE html>", "is not a safetensors file"},
+                     {"PK\3\4\0\0\10\10"s, "such as torch.save writes"},
+                     {safetensors("{"), "not a JSON object"},
+                     {safetensors(std::string(1000, '[')), "nests more than"},
+                     {with(R"("a": 1)"), "lacks a valid"},
+                     {with(entry("a", "F32", "[-2]", "[0, 8]")), "lacks a valid"},
+                     {with(entry("a", "word", "[1]", "[0, 8]")), "unknown dtype \"word\""},
+                     {with(entry("a", "U16", "[1]", "[0, 8]")), "takes 2 bytes"},
+                     {with(entry("a", "F32", "[3]", "[0, 8]")), "takes 12 bytes"},
+                     {with(entry("a", "F32", "[2]", "[8, 0]")), "from 8 to 0"},
+                     {with(entry("a", "U8", "[4294967296, 4294967296]", "[0, 0]")), "overflows"},
+                     {with(entry("a", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+                     {with(good + "," + entry("b", "F32", "[1]", "[4, 8]")), "starts at offset 4"},
+                     {with(entry("a", "F32", "[1]", "[0, 4]")), "4 bytes follow"},
+                 });
   expect_refused(load_safetensors_metadata,
                  {{safetensors(R"({"__metadata__": {"a": 1}})"), "not an object of strings"}});
   holding(with(good));
-  expect_each_truncation_refused(load_safetensors);
+  expect_each_truncation_refused(load_all);
 }
 
 TEST_F(Files, SavingLeavesLoadedTensorsAndOnFailureTheOldFile) {
   save_safetensors(path, {{"x", tensor({1, 2})}});
-  const Tensor old = load_safetensors(path).at("x");
+  const Tensor old = load_safetensors(path, {.map = true}).at("x");
   save_safetensors(path, {{"x", old * 10}});
   EXPECT_THAT(old, HasValues({1, 2}));
 

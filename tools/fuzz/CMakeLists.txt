@@ -13,7 +13,7 @@ function(frit_add_fuzzer name)
   add_executable(fuzz_${name} ${name}.cpp ${ARGN})
   target_compile_options(fuzz_${name} PRIVATE ${sanitizers} -O1 -gline-tables-only
     -Wno-unknown-warning-option)
-  # A read past a view of a mapped file stays within its page, where the sanitizer sees nothing.
+  # A read past a view of a header may stay within its string, where the sanitizer sees nothing.
   target_compile_definitions(fuzz_${name} PRIVATE _GLIBCXX_ASSERTIONS)
   target_link_options(fuzz_${name} PRIVATE ${sanitizers})
   target_link_libraries(fuzz_${name} PRIVATE frit_uninstrumented frit_llvm)

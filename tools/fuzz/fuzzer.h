@@ -49,6 +49,7 @@ void read_or_refuse(const Read& read) {
 
 /// Reads each element, which cannot take more bytes than the file had.
 inline void read_elements(const Tensor& tensor, size_t file_size) {
+  eval(tensor);  // which throws for a dtype that frit lacks
   const size_t bytes = (tensor.numel() * size_of(tensor.dtype())).value();
   require(bytes <= file_size, "a tensor is larger than its file");
   std::vector<std::byte> elements(bytes);

@@ -10,11 +10,13 @@ void try_file(std::string_view name, std::string_view bytes, size_t most_data) {
   const std::string path = scratch_path(name);
   write_file(path, bytes);
   read_or_refuse([&] { load_safetensors_metadata(path); });
-  read_or_refuse([&] {
-    for (const auto& [key, tensor] : load_safetensors(path)) {
-      read_elements(tensor, most_data);
-    }
-  });
+  for (const bool map : {false, true}) {
+    read_or_refuse([&] {
+      for (const auto& [key, tensor] : load_safetensors(path, {.map = map})) {
+        read_elements(tensor, most_data);
+      }
+    });
+  }
 }
 
 }  // namespace

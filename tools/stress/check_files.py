@@ -95,7 +95,7 @@ def safetensors_cases(folder: Path) -> Iterator[Case]:
 
     for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.uint16, torch.complex64):
         save_file({"x": torch.zeros(3, dtype=dtype)}, path := folder / f"{dtype}.safetensors")
-        yield Case(path, "not supported")
+        yield Case(path, "lacks its dtype")
     torch.save(tensors, path := folder / "pytorch_model.bin")
     yield Case(path, "torch.save")
 

@@ -125,7 +125,7 @@ void check_files(const Tensor& x) {
   std::filesystem::remove(path);
   save_safetensors(path, {{"a", x}, {"b", narrow(x, 0, 0, 1000)}});
   check("safetensors", load_safetensors(path).at("a"), at);
-  check("safetensors, after 2 GiB", load_safetensors(path).at("b"), at);
+  check("safetensors, after 2 GiB", load_safetensors(path, {.map = true}).at("b"), at);
   std::filesystem::remove(path);
 }
 

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <cstring>
 #include <random>
 #include <system_error>
 #include <tuple>
@@ -35,54 +35,75 @@ void require_no_nul(std::string_view op, const std::string& path) {
   }
 }
 
-/// Closes a file descriptor at the end of a scope.
-struct Closer {
-  int descriptor;
-  ~Closer() { close(descriptor); }
-};
-
 }  // namespace
+
+InputFile::Descriptor::~Descriptor() { close(number); }
 
 InputFile::InputFile(std::string_view op, const std::string& path)
     : context_(fmt::format("{}: \"{}\"", op, path)) {
   require_no_nul(op, path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) {
+  descriptor_.number = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor_.number < 0) {
     reject("cannot open the file: {}", last_error());
   }
-  const Closer closer{descriptor};
-  struct stat status = {};
-  if (fstat(descriptor, &status) != 0) {
+  if (fstat(descriptor_.number, &status_) != 0) {
     reject("cannot read the file: {}", last_error());
   }
-  require_regular_file(context_, status);
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) {
+  require_regular_file(context_, status_);
+  if (size() == 0) {
     reject("the file is empty");
   }
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) {
-    reject("cannot map the file: {}", last_error());
-  }
-  mapping_ = {address, [size](void* mapped) { munmap(mapped, size); }};
-  bytes_ = {static_cast<const char*>(address), size};
-  if (bytes_.starts_with("version https://git-lfs")) {
+  start_ = section("its start", 0, std::min<uint64_t>(size(), 64));
+  if (start_.starts_with("version https://git-lfs")) {
     reject("is a Git LFS pointer, not the data: run `git lfs pull`, or download the file itself");
   }
 }
 
-std::string_view InputFile::section(std::string_view what, uint64_t offset, uint64_t size) const {
-  if (offset > bytes_.size() || size > bytes_.size() - offset) {
+void InputFile::require(std::string_view what, uint64_t offset, uint64_t size) const {
+  if (offset > this->size() || size > this->size() - offset) {
     reject("the file is truncated: {} takes {} bytes from byte {}, but the file has {}", what, size,
-           offset, bytes_.size());
+           offset, this->size());
   }
-  return bytes_.substr(offset, size);
+}
+
+std::string InputFile::section(std::string_view what, uint64_t offset, uint64_t size) const {
+  require(what, offset, size);
+  std::string bytes(size, '\0');
+  read(offset, size, bytes.data());
+  return bytes;
+}
+
+void InputFile::read(uint64_t offset, uint64_t size, void* destination) const {
+  uint64_t done = 0;
+  for (ssize_t count = 1; done < size && count != 0; done += std::max<ssize_t>(count, 0)) {
+    count = pread(descriptor_.number, static_cast<char*>(destination) + done, size - done,
+                  static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) {
+      reject("cannot read the file: {}", last_error());
+    }
+  }
+  const auto version = [](const struct stat& status) {
+    return std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  };
+  struct stat now = {};
+  if (done < size || fstat(descriptor_.number, &now) != 0 || version(now) != version(status_)) {
+    reject("the file changed while it was read: load it once it has been written");
+  }
+}
+
+std::shared_ptr<void> InputFile::map() const {
+  void* address = mmap(nullptr, size(), PROT_READ, MAP_PRIVATE, descriptor_.number, 0);
+  if (address == MAP_FAILED) {
+    reject("cannot map the file: {}", last_error());
+  }
+  return {address, [size = size()](void* mapped) { munmap(mapped, size); }};
 }
 
 uint64_t InputFile::integer_at(std::string_view what, uint64_t offset, uint64_t size) const {
+  require(what, offset, size);
   uint64_t value = 0;
-  std::memcpy(&value, section(what, offset, size).data(), size);
+  read(offset, size, &value);
   return value;
 }
 

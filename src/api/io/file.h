@@ -1,6 +1,8 @@
 /// Reading and writing files of tensors, whatever their format.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -12,18 +14,26 @@
 
 namespace frit::api {
 
-/// A file that is mapped for reading.
+/// A file that is open for reading. Another program's writes make a read throw.
 class InputFile {
  public:
   /// Throws for a path that is missing, a folder, an empty file or a Git LFS pointer.
   InputFile(std::string_view op, const std::string& path);
 
-  std::string_view bytes() const { return bytes_; }
-  /// Keeps the bytes mapped.
-  const std::shared_ptr<void>& mapping() const { return mapping_; }
+  uint64_t size() const { return status_.st_size; }
+  /// The first few dozen bytes.
+  std::string_view start() const { return start_; }
+  /// The op and the file, as errors begin.
+  const std::string& context() const { return context_; }
 
-  /// The bytes that hold `what`. Throws if the file ends before they do.
-  std::string_view section(std::string_view what, uint64_t offset, uint64_t size) const;
+  /// Throws if the file ends before the bytes that hold `what` do.
+  void require(std::string_view what, uint64_t offset, uint64_t size) const;
+  /// Those bytes.
+  std::string section(std::string_view what, uint64_t offset, uint64_t size) const;
+  /// Reads bytes that have been required.
+  void read(uint64_t offset, uint64_t size, void* destination) const;
+  /// All the bytes, which follow what is done to the file from then on.
+  std::shared_ptr<void> map() const;
   /// A little-endian unsigned integer of `size` bytes.
   uint64_t integer_at(std::string_view what, uint64_t offset, uint64_t size) const;
   /// The bytes that a tensor takes. Throws if no tensor can have this shape.
@@ -37,9 +47,19 @@ class InputFile {
   }
 
  private:
+  struct Descriptor {
+    Descriptor() = default;
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+
+    int number = -1;
+  };
+
   std::string context_;
-  std::shared_ptr<void> mapping_;
-  std::string_view bytes_;
+  Descriptor descriptor_;
+  struct stat status_ = {};
+  std::string start_;
 };
 
 /// A file that takes the place of `path` on `commit`, and otherwise leaves no trace.

@@ -164,11 +164,12 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-std::string_view header_text(const api::InputFile& file) {
-  if (file.bytes().starts_with("PK")) {
+/// Also gives the offset at which it ends.
+std::pair<std::string, uint64_t> header_text(const api::InputFile& file) {
+  if (file.start().starts_with("PK")) {
     file.reject("is a zip archive, such as .npz: unzip it to get its .npy files");
   }
-  if (!kMagic.starts_with(file.bytes().substr(0, kMagic.size()))) {
+  if (!kMagic.starts_with(file.start().substr(0, kMagic.size()))) {
     file.reject("is not a .npy file");
   }
   const uint64_t version = file.integer_at("the version", kMagic.size(), 1);
@@ -180,28 +181,29 @@ std::string_view header_text(const api::InputFile& file) {
   if (length > kMaxHeaderSize) {
     file.reject("the header would take {} bytes, above the limit of 1 MB", length);
   }
-  return file.section("the header", kLengthOffset + length_size, length);
+  const uint64_t start = kLengthOffset + length_size;
+  return {file.section("the header", start, length), start + length};
 }
 
 }  // namespace
 
 Tensor load_npy(const std::string& path) {
   const api::InputFile file("load_npy", path);
-  const std::string_view text = header_text(file);
+  const auto [text, data_start] = header_text(file);
   if (text.ends_with('\r')) {
     file.reject("its line endings were converted, which damages the data: copy it in binary mode");
   }
   Header header = HeaderParser(file, text).parse();
-  const std::string_view elements = file.section("the array", text.end() - file.bytes().begin(),
-                                                 file.size_of_tensor(header.shape, header.dtype));
+  const uint64_t size = file.size_of_tensor(header.shape, header.dtype);
+  file.require("the array", data_start, size);
   if (header.is_fortran_order) {
     std::ranges::reverse(header.shape);
   }
   const api::FreshTensor fresh = api::allocate_tensor(header.shape, header.dtype);
-  std::ranges::copy(elements, reinterpret_cast<char*>(fresh.data));
+  file.read(data_start, size, fresh.data);
   if (header.is_big_endian) {
     const int64_t width = size_of(header.dtype);
-    for (std::byte* at = fresh.data; at != fresh.data + elements.size(); at += width) {
+    for (std::byte* at = fresh.data; at != fresh.data + size; at += width) {
       std::reverse(at, at + width);
     }
   }

@@ -5,14 +5,17 @@
 // {"metadata": {"total_size": 24}, "weight_map": {"name": "model-00001-of-00002.safetensors", ...}}
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <climits>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "api/handle.h"
 #include "api/io/file.h"
 #include "frit/io.h"
 #include "graph/shape.h"
+#include "runtime/pool.h"
 
 namespace frit {
 namespace {
@@ -45,19 +48,21 @@ constexpr std::array<TypeName, 10> kTypeNames{{
     {DType::Float64, "F64"},
 }};
 
-/// Where one tensor lies, counting from the end of the header.
+/// Where one tensor lies in its file.
 struct Entry {
   std::string name;
   DType dtype = DType::Float32;
   Shape shape;
   uint64_t offset = 0;
   uint64_t size = 0;
+  /// The file's name for a dtype that frit lacks, for which `dtype` then stands in.
+  std::string lacking_type = {};
 };
 
-std::string_view header_text(const api::InputFile& file) {
+std::string header_text(const api::InputFile& file) {
   const uint64_t size = file.integer_at("the header's length", 0, kLengthSize);
   if (size > kMaxHeaderSize) {
-    if (file.bytes().starts_with("PK")) {
+    if (file.start().starts_with("PK")) {
       file.reject("is a zip archive, such as torch.save writes: save its tensors as safetensors");
     }
     file.reject(
@@ -83,7 +88,8 @@ int open_brackets(std::string_view text) {
   return depth;
 }
 
-json parse_object(const api::InputFile& file, std::string_view what, std::string_view text) {
+json parse_object(const api::InputFile& file, std::string_view what, std::string_view text,
+                  bool ends_file) {
   // Each level costs the parser about a hundred bytes, so a text of brackets could fill memory.
   const int open = open_brackets(text);
   if (open > kMaxNesting) {
@@ -91,15 +97,15 @@ json parse_object(const api::InputFile& file, std::string_view what, std::string
   }
   json object = json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!object.is_object()) {
-    const bool is_cut = open > 0 && text.starts_with('{') && text.end() == file.bytes().end();
+    const bool is_cut = open > 0 && text.starts_with('{') && ends_file;
     file.reject("the file is {}: {} is not a JSON object",
                 is_cut ? "truncated" : "damaged or of another kind", what);
   }
   return object;
 }
 
-json parse_header(const api::InputFile& file) {
-  return parse_object(file, "the header", header_text(file));
+json parse_header(const api::InputFile& file, std::string_view text) {
+  return parse_object(file, "the header", text, kLengthSize + text.size() == file.size());
 }
 
 /// The array of whole numbers from 0 to 2^63 - 1 under a key, if that is what it holds.
@@ -116,6 +122,15 @@ std::optional<std::vector<int64_t>> sizes_under(const json& fields, const char* 
   return found->get<std::vector<int64_t>>();
 }
 
+/// The format's dtypes are a letter or two and their bits, as are U16, F8_E4M3, F4 and C64. Any
+/// other name gives 0.
+uint64_t bits_of(std::string_view type_name) {
+  type_name.remove_prefix(std::min(type_name.find_first_not_of("BCFIU"), type_name.size()));
+  uint8_t bits = 0;
+  std::from_chars(type_name.data(), type_name.data() + type_name.size(), bits);
+  return bits;
+}
+
 Entry parse_entry(const api::InputFile& file, const std::string& name, const json& fields) {
   const auto shape = sizes_under(fields, "shape");
   const auto offsets = sizes_under(fields, "data_offsets");
@@ -126,25 +141,31 @@ Entry parse_entry(const api::InputFile& file, const std::string& name, const jso
   }
   const auto& type_name = dtype->get_ref<const std::string&>();
   const auto* type = std::ranges::find(kTypeNames, type_name, &TypeName::name);
-  if (type == kTypeNames.end()) {
-    file.reject(
-        "the dtype {} of {} is not supported: convert it to BOOL, U8, a signed "
-        "integer or a float of 16 to 64 bits",
-        api::excerpt(type_name), api::excerpt(name));
+  Entry entry{name, DType::Float32, *shape, static_cast<uint64_t>(offsets->front())};
+  if (type != kTypeNames.end()) {
+    entry.dtype = type->dtype;
+    entry.size = file.size_of_tensor(entry.shape, entry.dtype);
+  } else if (const uint64_t bits = bits_of(type_name); bits != 0) {
+    entry.dtype = type_name.starts_with('U') ? DType::Int64 : DType::Float32;
+    entry.size =
+        (file.size_of_tensor(entry.shape, entry.dtype) / size_of(entry.dtype) * bits + 7) / 8;
+    entry.lacking_type = type_name;
+  } else {
+    file.reject("the header is damaged: {} has the unknown dtype {}", api::excerpt(name),
+                api::excerpt(type_name));
   }
-  Entry entry{name, type->dtype, *shape, static_cast<uint64_t>(offsets->front())};
-  entry.size = file.size_of_tensor(entry.shape, entry.dtype);
   if (offsets->back() - offsets->front() != static_cast<int64_t>(entry.size)) {
     file.reject("the header is damaged: {} is {} {} and takes {} bytes, not those from {} to {}",
-                api::excerpt(name), entry.dtype, entry.shape, entry.size, offsets->front(),
-                offsets->back());
+                api::excerpt(name), api::excerpt(type_name), entry.shape, entry.size,
+                offsets->front(), offsets->back());
   }
   return entry;
 }
 
-/// The tensors in the order of their bytes.
+/// The tensors in the order of their bytes, which fill the rest of the file.
 std::vector<Entry> parse_entries(const api::InputFile& file) {
-  const json header = parse_header(file);
+  const std::string text = header_text(file);
+  const json header = parse_header(file, text);
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
     if (name != kMetadataKey) {
@@ -153,37 +174,61 @@ std::vector<Entry> parse_entries(const api::InputFile& file) {
   }
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return std::pair(entry.offset, entry.size); });
-  return entries;
-}
-
-Tensor mapped_tensor(const api::InputFile& file, const Entry& entry, uint64_t data_start) {
-  const std::string what = "the tensor " + api::excerpt(entry.name);
-  const std::string_view bytes = file.section(what, data_start + entry.offset, entry.size);
-  std::byte* data =
-      static_cast<std::byte*>(file.mapping().get()) + (bytes.data() - file.bytes().data());
-  graph::Buffer buffer{file.mapping(), data, graph::row_major_strides(entry.shape),
-                       /*owned=*/false};
-  return api::on_default_device(
-      api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer))));
-}
-
-Tensors load_one_file(const std::string& path) {
-  const api::InputFile file("load_safetensors", path);
-  const uint64_t data_start = kLengthSize + header_text(file).size();
-  Tensors tensors;
+  const uint64_t data_start = kLengthSize + text.size();
   uint64_t end = 0;
-  for (const Entry& entry : parse_entries(file)) {
+  for (Entry& entry : entries) {
     if (entry.offset != end) {
       file.reject(
           "the header is damaged: {} starts at offset {}, but the data before it ends at {}",
           api::excerpt(entry.name), entry.offset, end);
     }
-    tensors.emplace(entry.name, mapped_tensor(file, entry, data_start));
+    entry.offset += data_start;
+    file.require("the tensor " + api::excerpt(entry.name), entry.offset, entry.size);
     end += entry.size;
   }
-  if (data_start + end != file.bytes().size()) {
+  if (data_start + end != file.size()) {
     file.reject("the file is damaged: {} bytes follow its last tensor",
-                file.bytes().size() - data_start - end);
+                file.size() - data_start - end);
+  }
+  return entries;
+}
+
+Tensor unreadable_tensor(const api::InputFile& file, const Entry& entry) {
+  const Device device = entry.shape.empty() ? Device::cpu() : default_device();
+  graph::NodeRef node = graph::Node::make({graph::Op::Empty, entry.dtype, device, entry.shape}, {});
+  node->set_failure(std::make_exception_ptr(Error(fmt::format(
+      "{}: cannot read the tensor {}, as frit lacks its dtype {}: leave it out, or convert it to "
+      "BOOL, U8, a signed integer or a float of 16 to 64 bits",
+      file.context(), api::excerpt(entry.name), api::excerpt(entry.lacking_type)))));
+  return api::wrap(std::move(node));
+}
+
+/// It lies in the file's mapping, if there is one.
+Tensor load_tensor(const api::InputFile& file, const Entry& entry,
+                   const std::shared_ptr<void>& mapping) {
+  if (!entry.lacking_type.empty()) {
+    return unreadable_tensor(file, entry);
+  }
+  graph::Buffer buffer{.strides = graph::row_major_strides(entry.shape), .owned = !mapping};
+  buffer.storage = mapping ? mapping : runtime::allocate_unpooled(static_cast<int64_t>(entry.size));
+  buffer.data = static_cast<std::byte*>(buffer.storage.get()) + (mapping ? entry.offset : 0);
+  if (!mapping) {
+    file.read(entry.offset, entry.size, buffer.data);
+  }
+  return api::on_default_device(
+      api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer))));
+}
+
+/// All its tensors, or those of them that are `wanted`.
+Tensors load_one_file(const std::string& path, const LoadOptions& options,
+                      const std::set<std::string>* wanted = nullptr) {
+  const api::InputFile file("load_safetensors", path);
+  const std::shared_ptr<void> mapping = options.map ? file.map() : nullptr;
+  Tensors tensors;
+  for (const Entry& entry : parse_entries(file)) {
+    if (wanted == nullptr || wanted->contains(entry.name)) {
+      tensors.emplace(entry.name, load_tensor(file, entry, mapping));
+    }
   }
   return tensors;
 }
@@ -191,10 +236,10 @@ Tensors load_one_file(const std::string& path) {
 bool is_index(std::string_view path) { return path.ends_with(".json"); }
 
 json parse_index(const api::InputFile& file) {
-  if (file.bytes().size() > kMaxHeaderSize) {
-    file.reject("the index takes {} bytes, above the limit of 100 MB", file.bytes().size());
+  if (file.size() > kMaxHeaderSize) {
+    file.reject("the index takes {} bytes, above the limit of 100 MB", file.size());
   }
-  json index = parse_object(file, "the index", file.bytes());
+  json index = parse_object(file, "the index", file.section("the index", 0, file.size()), true);
   if (!index["weight_map"].is_object()) {
     file.reject(R"(is not an index of shards: it has no "weight_map")");
   }
@@ -209,23 +254,23 @@ bool is_file_name(const json& value) {
          name->find_first_of(kForbidden) == std::string::npos;
 }
 
-Tensors load_shards(const std::string& path) {
+Tensors load_shards(const std::string& path, const LoadOptions& options) {
   const api::InputFile file("load_safetensors", path);
   const json index = parse_index(file);
-  std::map<std::string, std::vector<std::string>> names_by_shard;
+  std::map<std::string, std::set<std::string>> names_by_shard;
   for (const auto& [name, shard] : index["weight_map"].get_ref<const json::object_t&>()) {
     if (!is_file_name(shard)) {
       file.reject("the shard of {} must be the name of a file beside the index, not {}",
                   api::excerpt(name),
                   shard.is_string() ? api::excerpt(shard.get<std::string>()) : shard.type_name());
     }
-    names_by_shard[shard].push_back(name);
+    names_by_shard[shard].insert(name);
   }
   // Links are not resolved: in Hugging Face's cache, only they lie side by side under these names.
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   Tensors tensors;
   for (const auto& [shard, names] : names_by_shard) {
-    Tensors in_shard = load_one_file(folder / shard);
+    Tensors in_shard = load_one_file(folder / shard, options, &names);
     for (const std::string& name : names) {
       if (!tensors.insert(in_shard.extract(name)).inserted) {
         file.reject("{} is not in its shard {}: the files are of different models or versions",
@@ -281,8 +326,8 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
 
 }  // namespace
 
-Tensors load_safetensors(const std::string& path) {
-  return is_index(path) ? load_shards(path) : load_one_file(path);
+Tensors load_safetensors(const std::string& path, const LoadOptions& options) {
+  return is_index(path) ? load_shards(path, options) : load_one_file(path, options);
 }
 
 Metadata load_safetensors_metadata(const std::string& path) {
@@ -290,7 +335,7 @@ Metadata load_safetensors_metadata(const std::string& path) {
   if (is_index(path)) {
     return metadata_of_index(file);
   }
-  const json found = parse_header(file).value(kMetadataKey, json());
+  const json found = parse_header(file, header_text(file)).value(kMetadataKey, json());
   const auto is_string = [](const json& value) { return value.is_string(); };
   if (found.is_null()) {
     return {};
