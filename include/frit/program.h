@@ -45,6 +45,8 @@ struct ProgramSpec {
   /// The constructor calls it, on its own thread, about twice a second while kernels compile. What
   /// it throws abandons the program. Kernels that are finished stay cached.
   std::function<void()> interrupt = {};
+  /// Overrides `set_deterministic`.
+  std::optional<bool> is_deterministic = std::nullopt;
 };
 
 /// Lends a program memory on its device, for the length of one run. A GPU's memory comes back while
@@ -92,6 +94,7 @@ class Program {
   ///
   /// On a GPU all are addresses of its memory, but for 0-d CPU inputs, which are read during the
   /// call. It returns once the kernels are queued, unless it has indices to check.
+  /// On a stream that is being captured it never waits, and a replay asserts on the GPU instead.
   void run(std::span<void* const> inputs, std::span<void* const> outputs,
            const RunOptions& options = {}) const;
 

@@ -42,6 +42,11 @@ int num_threads();
 void set_fusion(bool enabled);
 bool fusion_enabled();
 
+/// Makes a GPU's scatters add and multiply floats in a fixed order, as a CPU's always do. That is
+/// slower, and off at first. A `Program` keeps the value that it was built with.
+void set_deterministic(bool enabled);
+bool is_deterministic();
+
 /// Calls `body(0)` to `body(count - 1)` once each, on any threads and in any order, and returns
 /// when all have returned. `body` does not throw. If the function itself does, the calling thread
 /// does the work that is left.

@@ -158,6 +158,7 @@ class Call {
     recording_key_bytes_ = key_.bytes().size();
     key_.add(options_.threads);
     key_.add(options_.fuse);
+    key_.add(options_.is_deterministic);
     given_up_.reserve(arguments.tensors.size());
     for (const Tensor& argument : arguments.tensors) {
       const Node& node = api::peek(argument);

@@ -8,6 +8,7 @@
 #include "graph/fail.h"
 #include "graph/shape.h"
 #include "graph/tape.h"
+#include "runtime/backlog.h"
 #include "runtime/eval.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
@@ -69,10 +70,14 @@ std::vector<graph::NodeRef> nodes_of(std::span<const Tensor> tensors) {
 
 Tensor wrap(graph::NodeRef node) {
   // An op may have returned its operand.
-  if (node->references() == 1 + graph::count_tapes(*node) && !node->origin) {
+  if (node->references() == 1 + graph::count_tapes(*node) && !node->origin &&
+      !node->has_weak_ref()) {
     node->origin = current_origin();
     if (node->is_portable() && node->device == Device::cpu() && !node->shape.empty()) {
       node->device = runtime::default_device();
+    }
+    if (node->is_pending() && runtime::belongs_in_backlog(*node)) {
+      runtime::add_to_backlog(*node);
     }
   }
   if (node->depth() > kDeepestPending && !node->is_traced() && runtime::is_worth_storing(*node)) {
@@ -113,7 +118,7 @@ void copy_out(const Tensor& tensor, std::byte* destination) {
   const Tensor on_host = in_host_memory(tensor);
   const graph::Node& node = peek(on_host);
   const graph::Buffer& buffer = *node.buffer();
-  const int64_t bytes = node.shape.numel().value() * size_of(node.dtype);
+  const int64_t bytes = bytes_of(node);
   if (bytes == 0) {
     return;
   }

@@ -16,7 +16,8 @@ std::vector<graph::NodeRef> nodes_of(std::span<const Tensor> tensors);
 graph::Node& peek(const Tensor& tensor);
 
 /// A handle on a node just built. The node takes the current label, and the default device
-/// if it is portable. It is evaluated if the pending graph under it has grown too deep.
+/// if it is portable. It is evaluated if the pending graph under it has grown too deep, and
+/// earlier ones are if they keep too much memory alive.
 Tensor wrap(graph::NodeRef node);
 
 /// A tensor just created from constants or random bits, to be computed on `device`.

@@ -11,6 +11,7 @@
 #include "graph/fail.h"
 #include "graph/requirements.h"
 #include "graph/shape.h"
+#include "runtime/cuda/context.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/folding.h"
 #include "runtime/memory.h"
@@ -265,9 +266,14 @@ std::shared_ptr<void> share_with_streams(const runtime::Trace& trace) {
       std::ranges::all_of(trace.bound, &graph::Node::is_host_scalar)) {
     return nullptr;
   }
-  synchronize(trace.device);
-  return runtime::cuda::hold_while_queued(std::make_shared<std::vector<NodeRef>>(trace.bound),
-                                          trace.device.ordinal);
+  std::vector<std::shared_ptr<void>> held;
+  for (const NodeRef& node : trace.bound) {
+    // Borrowed memory waits for the GPU by itself, and its owner is told at once.
+    if (!node->is_host_scalar() && !node->buffer()->is_borrowed) {
+      held.push_back(node->buffer()->storage);
+    }
+  }
+  return runtime::cuda::share_with_streams(std::move(held), trace.device.ordinal);
 }
 
 }  // namespace
@@ -306,8 +312,9 @@ struct Program::State {
     }
     input_count = graph.inputs.size();
     extents = Extents(tensors, graph.symbols);
-    program = runtime::build_program(graph, runtime::current_options(trace.device), &explanation,
-                                     spec.interrupt);
+    runtime::Options options = runtime::current_options(trace.device);
+    options.is_deterministic = spec.is_deterministic.value_or(options.is_deterministic);
+    program = runtime::build_program(graph, options, &explanation, spec.interrupt);
     bound_on_gpu = share_with_streams(trace);
   }
 
@@ -370,6 +377,10 @@ void Program::run(std::span<void* const> inputs, std::span<void* const> outputs,
   runtime::StackMemory<1024> memory;
   std::pmr::vector<void*> addresses(state_->input_count, &memory);
   std::ranges::copy(bound, std::ranges::copy(inputs, addresses.begin()).out);
+  if (state_->bound_on_gpu &&
+      runtime::cuda::is_capturing(runtime::cuda::context_of(device().ordinal), options.stream)) {
+    runtime::cuda::keep_for_graphs(state_);
+  }
   const auto copies = state_->copy_aside(addresses, extents, options);
   runtime::throw_first(runtime::run(*program, addresses, outputs, checked));
 }

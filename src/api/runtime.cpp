@@ -52,6 +52,10 @@ void set_fusion(bool enabled) { runtime::set_fuse(enabled); }
 
 bool fusion_enabled() { return runtime::current_options().fuse; }
 
+void set_deterministic(bool enabled) { runtime::set_deterministic(enabled); }
+
+bool is_deterministic() { return runtime::current_options().is_deterministic; }
+
 void set_parallel_for(ParallelFor parallel_for) {
   runtime::replace_parallel_for(std::move(parallel_for));
 }

@@ -37,6 +37,7 @@ const void* Tensor::raw_data() const { return buffer_of(*this, "raw_data").data;
 const Strides& Tensor::strides() const { return buffer_of(*this, "strides").strides; }
 
 size_t Tensor::prepare_read(DType dtype, const char* reader) const {
+  api::peek(*this).rethrow_failure();
   if (dtype != this->dtype()) {
     fail("{}: cannot read a tensor of {} as {}: ask for its own type, or convert it with to(dtype)",
          reader, this->dtype(), dtype);

@@ -44,13 +44,16 @@ std::string name_of(const Schedule& schedule, const schedule::Cluster& cluster) 
 }
 
 CheckedRange range_of(const Schedule& schedule, const schedule::IndexCheck& check) {
-  const graph::OriginRef& origin = schedule.graph[check.instruction].origin;
-  return {check.extent, check.span, origin ? ", in " + graph::describe(origin) : ""};
+  const graph::Instruction& checking = schedule.graph[check.instruction];
+  return {check.extent, check.span,
+          checking.origin ? ", in " + graph::describe(checking.origin) : "",
+          checking.attributes.complaint};
 }
 
 CheckDescription describe_check(const Schedule& schedule, const schedule::IndexCheck& check) {
-  return {std::string(display_name(schedule.graph[check.instruction])),
-          range_of(schedule, check).complaint()};
+  const CheckedRange range = range_of(schedule, check);
+  return {std::string(range.message ? "" : display_name(schedule.graph[check.instruction])),
+          range.complaint()};
 }
 
 std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
@@ -127,6 +130,9 @@ Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes
 }  // namespace
 
 std::string CheckedRange::complaint() const {
+  if (message) {
+    return *message + origin;
+  }
   return span == 0 ? fmt::format("is out of range for an axis of size {}{}", extent, origin)
                    : fmt::format(
                          "is out of range as the start of a run over {} positions of an axis of "
@@ -140,6 +146,9 @@ void for_each_dim(Executable& executable, const std::function<void(Dim&)>& visit
   std::ranges::for_each(executable.sizes, visit);
   for (CheckedRange& range : executable.checked_ranges) {
     visit_all(range.extent, range.span);
+  }
+  for (auto& [offset, bytes] : executable.temporaries) {
+    visit_all(offset, bytes);
   }
   for (SlotBytes& slot : executable.slots) {
     visit_all(slot.begin, slot.end);
@@ -169,6 +178,10 @@ Executable generate(const Schedule& schedule) {
   for (const schedule::Slot& slot : schedule.plan.slots) {
     if (slot.output != kAbsent && slot.input != kAbsent) {
       executable.donors[slot.output] = slot.input;
+    }
+    if (!executable.arena_bytes.is_constant()) {
+      executable.temporaries.emplace_back(slot.arena_offset,
+                                          slot.is_temporary() ? slot.bytes : Dim(0));
     }
   }
   for (size_t place = 0; place < schedule.clusters.size(); ++place) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "codegen/ir.h"
@@ -66,7 +67,8 @@ struct Launch {
 };
 
 struct CheckDescription {
-  /// The error reads "<op>: index <value> <complaint>".
+  /// The error reads "<op>: index <value> <complaint>", or for a value that is no index, which has
+  /// no op, the complaint alone.
   std::string op;
   std::string complaint;
   /// The outputs whose values a failure spoils.
@@ -79,6 +81,8 @@ struct CheckedRange {
   Dim span;
   /// Such as ", in attention (model.cpp:12)".
   std::string origin;
+  /// For a value that is no index.
+  std::shared_ptr<const std::string> message = nullptr;
 
   std::string complaint() const;
 };
@@ -96,6 +100,8 @@ struct Executable {
   std::vector<int> donors;
   Dim arena_bytes = 0;
   Dim arena_lower_bound = 0;
+  /// If the arena is symbolic: for each slot, its offset there and its bytes.
+  std::vector<std::pair<Dim, Dim>> temporaries = {};
   /// Only a checked run needs them, so `generate` leaves them out.
   std::vector<SlotBytes> slots = {};
 };

@@ -159,10 +159,13 @@ Value Point::wrapped(const Expr& check) const {
   return check.wrap_negative ? select(wide < 0, wide + (check.valid.high + 1), wide) : wide;
 }
 
-void Point::report(const Expr& check, int buffer) const {
+Value Point::fails(const Expr& check) const {
   const Value index = wrapped(check);
-  const Value outside = (index < check.valid.low) | (index > check.valid.high);
-  const Value bad = outside & holds(check.guard) & in_use();
+  return ((index < check.valid.low) | (index > check.valid.high)) & holds(check.guard);
+}
+
+void Point::report(const Expr& check, int buffer) const {
+  const Value bad = fails(check) & in_use();
   builder_->when(builder_->any_lane(bad), [&] {
     const Value given = convert(steps_[check.operands[0]], DType::Int64);
     builder_->store(buffer, builder_->index(0), builder_->index(1));
@@ -184,7 +187,9 @@ void Point::evaluate(int step, const Location& location) {
       steps_[step] = holds(expr.guard);
       break;
     case Expr::Kind::Check:
-      steps_[step] = min(max(wrapped(expr), expr.valid.low), expr.valid.high);
+      steps_[step] = expr.dtype == DType::Bool
+                         ? fails(expr)
+                         : min(max(wrapped(expr), expr.valid.low), expr.valid.high);
       break;
     case Expr::Kind::Load: {
       const auto [offset, active, width] = access(location, holds(expr.guard));

@@ -65,6 +65,7 @@ class Point {
   Access access(const Location& location, Value mask) const;
   /// The operand of a Check, counted from the start of its axis.
   Value wrapped(const Expr& check) const;
+  Value fails(const Expr& check) const;
 
   Builder* builder_;
   const Stage* stage_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 #include "codegen/cuda/stages.h"
@@ -22,10 +21,27 @@ Interval whole_axis(Builder& builder, const Dim& extent) {
   return {builder.index(0), builder.index(extent), extent, graph::known_divisor(extent), true};
 }
 
+/// Whether some member's `test` is true.
+Value any_member(Frame& frame, const Cluster& cluster, int Stage::* test) {
+  Builder& builder = frame.builder();
+  Value any = builder.constant(false, DType::Bool);
+  for (const Member& member : cluster.members) {
+    if (const int value = frame.pipeline().stages[member.stage].*test; value != kAbsent) {
+      const Location at = frame.locate(value, {});
+      any = any | builder.load_invariant(at.buffer, {DType::Bool}, at.offset);
+    }
+  }
+  return any;
+}
+
 class Tiles {
  public:
   Tiles(Frame& frame, const Cluster& cluster)
-      : frame_(frame), builder_(frame.builder()), cluster_(cluster), tile_(cluster.axes.size()) {}
+      : frame_(frame),
+        builder_(frame.builder()),
+        cluster_(cluster),
+        is_careful_(any_member(frame, cluster, &Stage::careful_if)),
+        tile_(cluster.axes.size()) {}
 
   void emit_task(Value task) {
     for (auto n = std::ssize(cluster_.axes) - 1; n >= 0; --n) {
@@ -45,20 +61,31 @@ class Tiles {
       }
     }
     chunk_of_task_ = tile_;
-    start_carried();
+    start_carried(false);
     const std::span members(cluster_.members);
     const auto last = std::ranges::find(members, Turn::Last, &Member::turn);
     const auto emit_tile = [&] { emit_members(members, members.end() - last); };
-    walk_blocks(chunks, sizes, builder_, [&](LoopList tiles, Value /*is_first*/) {
-      for (const auto& [axis, interval] : tiles) {
-        tile_[axis] = interval;
-      }
-      if (cluster_.is_sequential) {
-        builder_.when(cluster_.is_streaming() ? adds_to_stream() : has_effect(), emit_tile);
-      } else {
-        emit_tile();
-      }
-    });
+    const auto walk = [&] {
+      walk_blocks(chunks, sizes, builder_, [&](LoopList tiles, Value /*is_first*/) {
+        for (const auto& [axis, interval] : tiles) {
+          tile_[axis] = interval;
+        }
+        if (cluster_.is_sequential) {
+          const Value adds = cluster_.is_streaming() ? adds_to_stream() : has_effect();
+          builder_.when(adds | is_careful_, emit_tile);
+        } else {
+          emit_tile();
+        }
+      });
+    };
+    if (cluster_.is_streaming() && !is_careful_.constant()) {
+      builder_.loop(builder_.index(0), select(is_careful_, builder_.index(2), 1), 1, [&](Value n) {
+        builder_.when(n > 0, [&] { start_carried(true); });
+        walk();
+      });
+    } else {
+      walk();
+    }
     emit_members({last, members.end()}, 0);
   }
 
@@ -153,18 +180,21 @@ class Tiles {
     return adds | equal(tile_[along - cluster_.axes.begin()].begin, builder_.index(0));
   }
 
-  void start_carried() {
+  void start_carried(bool again) {
     for (const Member& member : cluster_.members) {
-      if (member.turn != Turn::Carried) {
+      const std::optional<double> start = again ? member.restart : member.start;
+      if (member.turn != Turn::Carried || !start) {
         continue;
       }
       const Stage& stage = frame_.pipeline().stages[member.stage];
       const DType dtype = frame_.pipeline().values[stage.value].dtype;
       Value is_inhabited = builder_.constant(true, DType::Bool);
       const Region region = region_of(member, is_inhabited);
-      frame_.add_tile(stage.value, member, region);
+      if (!again) {
+        frame_.add_tile(stage.value, member, region);
+      }
       Stage fill{.extents = stage.extents};
-      fill.results = {fill.body.add({.dtype = dtype, .bits = graph::to_bits(-INFINITY, dtype)})};
+      fill.results = {fill.body.constant(*start, dtype)};
       emit_copy(frame_, std::move(fill), region, frame_.locate(stage.value, stage.destination()));
     }
   }
@@ -174,8 +204,8 @@ class Tiles {
     constexpr int64_t kGranule = schedule::Limit::kGranule;
     const Value last = greatest(limit.last, stage, region);
     if (Interval& interval = region[limit.axis]; !last.constant()) {
-      interval.length =
-          min((max(last - interval.begin, 0) + kGranule) & -kGranule, interval.length);
+      const Value needed = (max(last - interval.begin, 0) + kGranule) & -kGranule;
+      interval.length = select(is_careful_, interval.length, min(needed, interval.length));
       interval.granule = std::gcd(interval.granule, kGranule);
       interval.is_whole = false;
       interval.is_limited = true;
@@ -283,6 +313,7 @@ class Tiles {
   Frame& frame_;
   Builder& builder_;
   const Cluster& cluster_;
+  const Value is_careful_;
   /// For each of the cluster's axes.
   std::vector<Interval> tile_;
   std::vector<Interval> chunk_of_task_;
@@ -294,7 +325,14 @@ class Tiles {
 
 void emit_cluster(Frame& frame, const Cluster& cluster) {
   Builder& builder = frame.builder();
-  const auto emit_task = [&](Value task) { Tiles(frame, cluster).emit_task(task); };
+  const auto emit_task = [&](Value task) {
+    const Value is_cancelled = any_member(frame, cluster, &Stage::cancelled_if);
+    if (is_cancelled.constant()) {
+      Tiles(frame, cluster).emit_task(task);
+    } else {
+      builder.when(~is_cancelled, [&] { Tiles(frame, cluster).emit_task(task); });
+    }
+  };
   if (!frame.target().gpu) {
     builder.loop(builder.first_task(), builder.end_task(), 1, emit_task);
     return;

@@ -78,8 +78,8 @@ std::optional<Buffer> alias_of(const Primitive& view, const std::vector<NodeRef>
   if (!strides) {
     return std::nullopt;
   }
-  Buffer alias{source->storage, source->data, std::move(*strides), source->owned,
-               source->is_borrowed};
+  Buffer alias{source->storage, source->data,        std::move(*strides),
+               source->owned,   source->is_borrowed, source->storage_bytes};
   if (view.op == Op::Slice && view.shape.numel() != 0) {
     const auto start = static_cast<int64_t>(operands[1]->attributes.bits);
     alias.data += start * source->strides[view.attributes.axes[0]] * size_of(view.dtype);

@@ -336,6 +336,13 @@ NodeRef gather(const NodeRef& source, std::vector<NodeRef> indices, bool wrap_ne
               {.wrap_negative = wrap_negative});
 }
 
+NodeRef require(const NodeRef& condition, const std::string& complaint) {
+  return make(Op::Gather, DType::Bool, condition->shape,
+              {expand(constant(true, DType::Bool), {1}),
+               cast(elementwise(Op::Not, {condition}), DType::Int32)},
+              {.complaint = std::make_shared<const std::string>(complaint)});
+}
+
 NodeRef scatter(std::optional<Op> combiner, const NodeRef& base, const NodeRef& values,
                 std::vector<NodeRef> indices, bool wrap_negative) {
   require_combiner(combiner.value_or(Op::Add));
@@ -344,9 +351,12 @@ NodeRef scatter(std::optional<Op> combiner, const NodeRef& base, const NodeRef& 
   if (positions.numel() == 0) {
     return base;
   }
-  indices.insert(indices.begin(), {base, expand(values, positions)});
-  return make(Op::Scatter, base->dtype, base->shape, std::move(indices),
-              {.combiner = combiner.value_or(Op::Store), .wrap_negative = wrap_negative});
+  const bool rounds = combiner == Op::Add || combiner == Op::Mul;
+  const DType wide = rounds ? compute_type(base->dtype) : base->dtype;
+  indices.insert(indices.begin(), {cast(base, wide), expand(cast(values, wide), positions)});
+  return cast(make(Op::Scatter, wide, base->shape, std::move(indices),
+                   {.combiner = combiner.value_or(Op::Store), .wrap_negative = wrap_negative}),
+              base->dtype);
 }
 
 NodeRef update(const NodeRef& base, const NodeRef& value,

@@ -96,9 +96,14 @@ NodeRef sort(const NodeRef& x, int axis, bool descending, const Dim& count);
 /// An index outside its axis raises IndexError when it runs. Operands: source, indices.
 NodeRef gather(const NodeRef& source, std::vector<NodeRef> indices, bool wrap_negative);
 
+/// The bool `condition`, which raises an Error with the complaint where it is false, when it runs.
+/// It is a Gather from one element, whose index is then out of range.
+NodeRef require(const NodeRef& condition, const std::string& complaint);
+
 /// `base`, with values[p] combined into position [indices[0][p], ...] for each p in row-major
 /// order. The values and indices broadcast together. No combiner overwrites, which the node records
-/// as Op::Store. Operands: base, values, indices.
+/// as Op::Store. 16-bit floats are cast to float32 around Add and Mul. Operands: base, values,
+/// indices.
 NodeRef scatter(std::optional<Op> combiner, const NodeRef& base, const NodeRef& values,
                 std::vector<NodeRef> indices, bool wrap_negative);
 

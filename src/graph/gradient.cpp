@@ -9,9 +9,7 @@ namespace {
 
 NodeRef gather_gradient(const Step& step, const NodeRef& cotangent) {
   const Node& source = *step.operands[0];
-  // In 16 bits, the sum for a row that is read often would soon stop growing.
-  const DType wide = compute_type(source.dtype);
-  return scatter(Op::Add, filled(source.shape, wide, 0), cast(cotangent, wide),
+  return scatter(Op::Add, filled(source.shape, source.dtype, 0), cotangent,
                  {step.operands.begin() + 1, step.operands.end()},
                  step.result->attributes.wrap_negative);
 }

@@ -14,6 +14,8 @@ struct Instruction : Primitive {
   OriginRef origin = nullptr;
   /// The position, before any rewrite, of the instruction that this one stands for.
   int source = -1;
+  /// Of its node. It only guides the order of the work, so cache keys leave it out.
+  int64_t serial = 0;
 };
 
 /// A Buffer instruction's `bits` hold its place in the list of inputs.

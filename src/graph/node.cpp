@@ -54,6 +54,7 @@ class SpareNodes {
 };
 
 thread_local constinit SpareNodes spare_nodes;
+constinit std::atomic<int64_t> total_realized = 0;
 
 }  // namespace
 
@@ -68,11 +69,18 @@ std::optional<Dim> known_value(const Primitive& primitive) {
   return primitive.op == Op::Size ? std::optional(primitive.attributes.offsets[0]) : std::nullopt;
 }
 
+int64_t bytes_of(const Primitive& primitive) {
+  return primitive.shape.numel().value() * size_of(primitive.dtype);
+}
+
+int64_t bytes_realized() { return total_realized.load(std::memory_order_relaxed); }
+
 // Dead nodes are threaded into a list, since recursing down a long chain would overflow the stack.
 void NodeRef::drop(Node* node) noexcept {
   Node* dead = nullptr;
   const auto let_go = [&dead](Node* held) {
-    if (held->references() == 1 || held->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    const bool is_alone = held->references() == 1 && !held->has_weak_ref_;
+    if (is_alone || held->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
       held->next_dead_ = std::exchange(dead, held);
     }
   };
@@ -82,13 +90,42 @@ void NodeRef::drop(Node* node) noexcept {
     for (NodeRef& operand : last->operands_) {
       let_go(operand.release());
     }
-    last->~Node();
-    spare_nodes.give(last);
+    if (last->has_weak_ref_) {
+      last->buffer_ = {};
+    }
+    last->leave();
   }
+}
+
+void Node::leave() noexcept {
+  if (!has_weak_ref_ || is_left_.exchange(true, std::memory_order_acq_rel)) {
+    this->~Node();
+    spare_nodes.give(this);
+  }
+}
+
+WeakRef::WeakRef(Node& node) : node_(&node) {
+  expect(!std::exchange(node.has_weak_ref_, true), "a node has one WeakRef");
+  node.largest_input_bytes_ = bytes_of(node);
+}
+
+void WeakRef::Release::operator()(Node* node) const noexcept { node->leave(); }
+
+bool WeakRef::has_expired() const { return node_->references() == 0 || !node_->is_pending(); }
+
+NodeRef WeakRef::lock() const {
+  for (int count = node_->references(); count != 0 && node_->is_pending();) {
+    if (node_->references_.compare_exchange_weak(count, count + 1, std::memory_order_acquire)) {
+      return NodeRef::adopt(node_.get());
+    }
+  }
+  return {};
 }
 
 NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
   NodeRef node = NodeRef::adopt(new (spare_nodes.take()) Node(std::move(primitive)));
+  thread_local constinit int64_t made = 0;
+  node->serial_ = ++made;
   node->traced_ = node->op == Op::Buffer || is_symbolic(*node);
   node->portable_ = node->op != Op::Buffer && node->op != Op::Copy;
   bool has_recorded_operand = false;
@@ -97,6 +134,10 @@ NodeRef Node::make(Primitive primitive, std::vector<NodeRef> operands) {
     node->portable_ &= operand->is_portable() || operand->is_host_scalar();
     node->depth_ = std::max(node->depth_, operand->depth() + 1);
     node->traced_ |= operand->traced_;
+    const Buffer* buffer = operand->buffer();
+    node->largest_input_bytes_ =
+        std::max(node->largest_input_bytes_,
+                 buffer != nullptr ? buffer->storage_bytes : operand->largest_input_bytes_);
   }
   node->operands_ = std::move(operands);
   if (has_recorded_operand) {
@@ -121,6 +162,12 @@ void Node::rethrow_failure() const {
 void Node::realize(Buffer buffer) {
   expect(is_pending(), "a node's cell is set once");
   buffer_ = std::move(buffer);
+  if (buffer_.storage_bytes == 0) {
+    buffer_.storage_bytes = bytes_of(*this);
+    if (buffer_.storage_bytes >= kNotableBytes) {
+      total_realized.fetch_add(buffer_.storage_bytes, std::memory_order_relaxed);
+    }
+  }
   state_.store(State::Realized, std::memory_order_release);
   operands_.clear();
 }

@@ -66,6 +66,8 @@ struct Buffer {
   bool owned = false;
   /// Whether it is a user's memory, which may change between the runs of a program.
   bool is_borrowed = false;
+  /// What `storage` keeps alive, which is more than a view shows. A node fills it in if it is 0.
+  int64_t storage_bytes = 0;
 };
 
 class Node;
@@ -105,6 +107,24 @@ class NodeRef {
   Node* node_ = nullptr;
 };
 
+/// Finds a node for as long as it is pending and something else holds it. It keeps neither the
+/// node's operands nor its buffer alive. A node has at most one, which is made before it is shared.
+class WeakRef {
+ public:
+  explicit WeakRef(Node& node);
+
+  bool has_expired() const;
+  /// Null if it has expired.
+  NodeRef lock() const;
+
+ private:
+  struct Release {
+    void operator()(Node* node) const noexcept;
+  };
+
+  std::unique_ptr<Node, Release> node_;
+};
+
 /// A primitive, its operands, and a write-once cell for its value. Any thread may read the cell.
 /// Setting it releases the operands, so whoever sets cells or walks operands holds one lock, which
 /// also guards `visit`.
@@ -132,6 +152,12 @@ class Node : public Primitive {
   bool is_portable() const { return portable_ && is_pending(); }
   /// At most this many pending nodes lie on a path from here.
   int depth() const { return is_pending() ? depth_ : 0; }
+  /// It rises in the order in which a thread makes nodes.
+  int64_t serial() const { return serial_; }
+  /// The largest storage under it. A node with a WeakRef stands for all under it, with its own
+  /// size.
+  int64_t largest_input_bytes() const { return largest_input_bytes_; }
+  bool has_weak_ref() const { return has_weak_ref_; }
   int references() const { return references_.load(std::memory_order_acquire); }
 
   /// May be set until the node is shared.
@@ -146,25 +172,42 @@ class Node : public Primitive {
     bool claimed = false;
     /// Something else held it during an earlier evaluation that did not ask for it.
     bool was_held = false;
+    /// How many evaluations have computed it and left it pending, up to a few.
+    uint8_t times_computed = 0;
   } visit;
 
  private:
   friend class NodeRef;
+  friend class WeakRef;
   enum class State : uint8_t { Pending, Realized, Failed };
 
   explicit Node(Primitive primitive) : Primitive(std::move(primitive)) {}
   State state() const { return state_.load(std::memory_order_acquire); }
+  /// For the last counted reference and the WeakRef. The later of the two frees the node.
+  void leave() noexcept;
 
   std::vector<NodeRef> operands_;
   Buffer buffer_;
   std::exception_ptr failure_;
   Node* next_dead_ = nullptr;
+  int64_t serial_ = 0;
+  int64_t largest_input_bytes_ = 0;
   std::atomic<int> references_ = 1;
   int depth_ = 0;
   bool traced_ = false;
   bool portable_ = false;
+  bool has_weak_ref_ = false;
+  std::atomic<bool> is_left_ = false;
   std::atomic<State> state_ = State::Pending;
 };
+
+/// Of a dense tensor with that shape, which must be constant.
+int64_t bytes_of(const Primitive& primitive);
+
+/// Less memory than this costs about as much as the nodes that read it.
+inline constexpr int64_t kNotableBytes = 4096;
+/// The sum of all the notable storage that nodes have ever been given.
+int64_t bytes_realized();
 
 inline NodeRef NodeRef::share(Node* node) {
   if (node != nullptr) {

@@ -16,7 +16,7 @@ enum class Op : uint8_t {
   Constant,
   Iota,
   Size,
-  Empty,  ///< Memory with no value yet, which only a rewrite makes and only updates fill.
+  Empty,  ///< Memory with no value yet, which only a rewrite makes and only scatters fill.
 
   Neg,
   Abs,

@@ -1,7 +1,6 @@
 #include "graph/rewrite.h"
 
 #include <algorithm>
-#include <climits>
 #include <cmath>
 #include <optional>
 
@@ -41,24 +40,6 @@ bool is_neutral(Op op, const std::optional<Scalar>& operand, bool on_right) {
     return value == 1;
   }
   return (op == Op::Add || (op == Op::Sub && on_right)) && !operand->is_floating() && value == 0;
-}
-
-/// With only the instructions at these positions, in this order.
-Graph rearranged(Graph graph, const std::vector<int>& positions) {
-  std::vector<int> moved(graph.size());
-  std::vector<Instruction> kept;
-  for (const int position : positions) {
-    moved[position] = static_cast<int>(kept.size());
-    kept.push_back(std::move(graph.instructions[position]));
-    for (int& operand : kept.back().operands) {
-      operand = moved[operand];
-    }
-  }
-  for (Output& output : graph.outputs) {
-    output.instruction = moved[output.instruction];
-  }
-  graph.instructions = std::move(kept);
-  return graph;
 }
 
 Graph without_dead_code(Graph graph) {
@@ -149,7 +130,8 @@ int GraphWriter::add(Op op, DType dtype, Shape shape, std::vector<int> operands,
   return add({{op, dtype, current_->device, std::move(shape), std::move(attributes)},
               std::move(operands),
               current_->origin,
-              current_->source});
+              current_->source,
+              current_->serial});
 }
 
 int GraphWriter::constant(const Scalar& value, DType dtype) {
@@ -198,30 +180,21 @@ Graph simplify(const Graph& graph) {
   });
 }
 
-Graph shallow_results_first(Graph graph) {
-  std::vector<int> depths(graph.size());
-  for (int position = 0; position < graph.size(); ++position) {
-    for (const int operand : graph[position].operands) {
-      depths[position] = std::max(depths[position], depths[operand] + 1);
+Graph rearranged(Graph graph, const std::vector<int>& positions) {
+  std::vector<int> moved(graph.size());
+  std::vector<Instruction> kept;
+  for (const int position : positions) {
+    moved[position] = static_cast<int>(kept.size());
+    kept.push_back(std::move(graph.instructions[position]));
+    for (int& operand : kept.back().operands) {
+      operand = moved[operand];
     }
   }
-  // For each instruction, the depth and the position of the first result that needs it.
-  std::vector<std::pair<int, int>> turns(graph.size(), {INT_MAX, 0});
-  for (const Output& output : graph.outputs) {
-    turns[output.instruction] = {depths[output.instruction], output.instruction};
+  for (Output& output : graph.outputs) {
+    output.instruction = moved[output.instruction];
   }
-  for (int position = graph.size() - 1; position >= 0; --position) {
-    if (graph[position].op == Op::Store) {
-      const int stored = graph[position].operands[1];
-      turns[stored] = std::min(turns[stored], {depths[stored], stored});
-    }
-    for (const int operand : graph[position].operands) {
-      turns[operand] = std::min(turns[operand], turns[position]);
-    }
-  }
-  std::vector<int> order = first_axes(graph.size());
-  std::ranges::stable_sort(order, {}, [&](int position) { return turns[position]; });
-  return rearranged(std::move(graph), order);
+  graph.instructions = std::move(kept);
+  return graph;
 }
 
 }  // namespace frit::graph

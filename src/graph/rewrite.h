@@ -41,8 +41,7 @@ Graph rewrite(const Graph& graph, const std::function<int(GraphWriter&, Instruct
 ///   a = x * (2 - 1);  b = exp(a);  c = exp(x);  unused = -x;  b + c   ->   b = exp(x);  b + b
 Graph simplify(const Graph& graph);
 
-/// Finishes the results that take the fewest steps first. The gradient of a late layer then lets go
-/// of its operands before the earlier layers run.
-Graph shallow_results_first(Graph graph);
+/// With only the instructions at these positions, in this order.
+Graph rearranged(Graph graph, const std::vector<int>& positions);
 
 }  // namespace frit::graph

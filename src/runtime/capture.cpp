@@ -9,6 +9,7 @@
 #include "graph/shape.h"
 #include "graph/tape.h"
 #include "runtime/locks.h"
+#include "runtime/pool.h"
 #include "runtime/run.h"
 #include "runtime/skeleton.h"
 
@@ -24,6 +25,10 @@ constexpr int kUnvisited = -1;
 constexpr size_t kUsualNodes = 32;
 /// More than a model has, and few enough that a kernel for each is soon compiled.
 constexpr size_t kMostValuesCompiledIn = 64;
+/// A mean and then a deviation, or a loss and then its gradients, are no sign of a loop.
+constexpr int kMostTimesComputed = 2;
+/// Deeper than a mask, a random draw or the decoding of a weight, which are best left to fuse.
+constexpr int kDeepestRecomputed = 32;
 
 bool is_visited(const Node& node) { return node.visit.position >= 0; }
 
@@ -59,6 +64,12 @@ int64_t bytes_reached(const Node& node) {
   return (reach.end - reach.begin) * size_of(node.dtype);
 }
 
+/// Whether an element of its result may take more than a few of each operand.
+bool mixes_elements(const Node& node) {
+  return graph::info(node.op).kind == graph::OpKind::Other && node.op != Op::Gather &&
+         node.op != Op::Copy;
+}
+
 bool is_kept(const Node& node, Keep keep) {
   if (keep == Keep::Computed) {
     const graph::OpKind kind = graph::info(node.op).kind;
@@ -72,7 +83,11 @@ void add_attributes(const graph::Attributes& attributes, AnyKey& key) {
   const bool has_lists =
       !attributes.axes.empty() || !attributes.steps.empty() || !attributes.offsets.empty();
   key.add(static_cast<int64_t>(attributes.combiner) | attributes.descending << 8 |
-          attributes.wrap_negative << 9 | attributes.varying << 10 | has_lists << 11);
+          attributes.wrap_negative << 9 | attributes.varying << 10 | has_lists << 11 |
+          (attributes.complaint != nullptr) << 12);
+  if (attributes.complaint) {
+    key.add(static_cast<int64_t>(std::hash<std::string>()(*attributes.complaint)));
+  }
   if (has_lists) {
     key.add_list(attributes.axes);
     key.add_list(attributes.steps);
@@ -102,7 +117,7 @@ Capture::Capture(std::span<Node* const> roots, Device device, Purpose purpose, K
     return;
   }
   if (keep == Keep::Updates) {
-    find_carried();
+    find_repeated_work();
   }
   const size_t asked_for = outputs_.size();
   find_survivors(purpose, keep);
@@ -114,6 +129,9 @@ Capture::Capture(std::span<Node* const> roots, Device device, Purpose purpose, K
     for (const Entry& entry : entries_) {
       if (entry.role == Role::Operation && is_held(entry) && !is_update(*entry.node)) {
         entry.node->visit.was_held = true;
+      }
+      if (entry.survives && entry.node->visit.times_computed < kMostTimesComputed) {
+        ++entry.node->visit.times_computed;
       }
     }
     for (Node* output : std::span(outputs_).first(asked_for)) {
@@ -157,6 +175,13 @@ Capture::Role Capture::role_of(const Node& node) const {
 
 /// Whether a handle, or a node outside the capture, refers to it. One reference is the entry's own.
 bool Capture::is_held(const Entry& entry) { return entry.node->references() > entry.uses + 1; }
+
+/// What would take much of the memory stays lazy, and its operands may be stored instead.
+bool Capture::is_computed_often(const Entry& entry) {
+  const Node& node = *entry.node;
+  return node.visit.times_computed == kMostTimesComputed && entry.is_costly &&
+         bytes_of(node) <= memory_limit() / 4;
+}
 
 std::span<const int> Capture::operands_of(const Entry& entry) const {
   return std::span(operands_).subspan(entry.first_operand, entry.operand_count);
@@ -240,13 +265,17 @@ void Capture::add_output(int position) {
   outputs_.push_back(entries_[position].node.get());
 }
 
-void Capture::find_carried() {
-  const auto is_carried = [&](int operand) { return entries_[operand].is_carried; };
+void Capture::find_repeated_work() {
   for (Entry& entry : entries_) {
+    const Node& node = *entry.node;
     // A tape holds a loop's old state after the loop has let go of it.
-    const bool is_let_go =
-        entry.node->visit.was_held && (!is_held(entry) || graph::is_recorded(*entry.node));
-    entry.is_carried = is_let_go || std::ranges::any_of(operands_of(entry), is_carried);
+    entry.is_carried = node.visit.was_held && (!is_held(entry) || graph::is_recorded(node));
+    entry.is_costly = entry.role == Role::Operation &&
+                      (mixes_elements(node) || node.depth() > kDeepestRecomputed);
+    for (const int operand : operands_of(entry)) {
+      entry.is_carried |= entries_[operand].is_carried;
+      entry.is_costly |= entries_[operand].is_costly;
+    }
   }
 }
 
@@ -260,7 +289,9 @@ void Capture::find_survivors(Purpose purpose, Keep keep) {
                       can_donate(node);
     } else if (!entry.survives || entry.is_output) {
       continue;
-    } else if (node.device == device_ && is_kept(node, entry.is_carried ? Keep::Computed : keep)) {
+    } else if (node.device == device_ &&
+               is_kept(node,
+                       entry.is_carried || is_computed_often(entry) ? Keep::Computed : keep)) {
       add_output(position);
     } else if (!node.is_traced()) {
       for (const int operand : operands_of(entry)) {
@@ -343,7 +374,7 @@ graph::Graph Capture::to_graph(std::span<const int> arguments) const {
     const Node& node = *entry.node;
     const std::span<const int> operands = operands_of(entry);
     graph::Instruction instruction{
-        node, {operands.begin(), operands.end()}, node.origin, graph.size()};
+        node, {operands.begin(), operands.end()}, node.origin, graph.size(), node.serial()};
     instruction.device = device_;
     if (node.op == Op::Copy) {  // its operand is computed here
       instruction.op = Op::Detach;

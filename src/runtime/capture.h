@@ -15,6 +15,7 @@ enum class Keep : uint8_t {
   Nothing,
   /// Those that would otherwise grow a chain: updates and scatters, and the state of a loop such as
   /// `x = step(x); sum(x).item<float>();`, which each pass would compute anew from the first `x`.
+  /// Also those that are computed over and over, as `p` is by `p[i].item<float>()` for each `i`.
   Updates,
   /// All that take work to recompute, and that do not depend on a placeholder.
   Computed,
@@ -95,6 +96,8 @@ class Capture {
     bool is_output = false;
     /// It is, or is computed from, a node that was held and no longer is.
     bool is_carried = false;
+    /// Reading a part of it may cost as much as reading all, or a long chain of ops lies under it.
+    bool is_costly = false;
     /// Something can still reach it once the outputs have let go of their operands.
     bool survives = false;
     bool donated = false;
@@ -104,12 +107,13 @@ class Capture {
   bool passes_by_value(const graph::Node& node) const;
   Role role_of(const graph::Node& node) const;
   static bool is_held(const Entry& entry);
+  static bool is_computed_often(const Entry& entry);
   std::span<const int> operands_of(const Entry& entry) const;
   bool try_walk(std::span<graph::Node* const> roots, Purpose purpose);
   bool try_walk_from(graph::Node* root);
   void add_entry(graph::Node& node);
   void add_output(int position);
-  void find_carried();
+  void find_repeated_work();
   void find_survivors(Purpose purpose, Keep keep);
   void donate_past_views();
   void release_claims();

@@ -13,7 +13,7 @@
 namespace frit::runtime {
 namespace {
 
-constexpr int64_t kUnlimited = std::numeric_limits<int>::max();
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
 /// Version 2 writes "max" for no quota, which reads as zero, and version 1 writes -1.
 int64_t quota_in(const std::string& folder) {
@@ -28,32 +28,54 @@ int64_t quota_in(const std::string& folder) {
   return quota > 0 && period > 0 ? graph::ceil_div(quota, period) : kUnlimited;
 }
 
-/// A container sees its own group at the top of the mount, and may not see `group` at all.
-int64_t quota_along(const std::string& mount, std::string group) {
-  int64_t quota = quota_in(mount);
-  for (; group.starts_with('/'); group.resize(group.rfind('/'))) {
-    quota = std::min(quota, quota_in(mount + group));
+/// Version 2 writes "max" for no limit. Version 1 writes a huge number, and also tells the limit of
+/// ancestors that a container cannot see.
+int64_t memory_limit_in(const std::string& folder) {
+  int64_t limit = kUnlimited;
+  int64_t bytes = 0;
+  for (const char* name : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
+    limit = std::ifstream(folder + name) >> bytes ? std::min(limit, bytes) : limit;
   }
-  return quota;
+  std::ifstream statistics(folder + "/memory.stat");
+  for (std::string name; statistics >> name >> bytes;) {
+    limit = name == "hierarchical_memory_limit" ? std::min(limit, bytes) : limit;
+  }
+  return limit;
 }
 
-}  // namespace
-
-std::optional<int> cgroup_cpu_quota(const std::string& root) {
-  int64_t quota = kUnlimited;
+/// The least that `limit_in` finds in this process's groups of a controller, and their ancestors.
+std::optional<int64_t> tightest(const std::string& root, const std::string& controller,
+                                int64_t (*limit_in)(const std::string& folder)) {
+  int64_t limit = kUnlimited;
   std::ifstream groups(root + "/proc/self/cgroup");
   std::string hierarchy;
   std::string controllers;
   std::string group;
   while (std::getline(groups, hierarchy, ':') && std::getline(groups, controllers, ':') &&
          std::getline(groups, group)) {
-    if (controllers.empty()) {
-      quota = std::min(quota, quota_along(root + "/sys/fs/cgroup", group));
-    } else if ((',' + controllers + ',').find(",cpu,") != std::string::npos) {
-      quota = std::min(quota, quota_along(root + "/sys/fs/cgroup/cpu", group));
+    std::string mount = root + "/sys/fs/cgroup";
+    if ((',' + controllers + ',').find(',' + controller + ',') != std::string::npos) {
+      mount += '/' + controller;
+    } else if (!controllers.empty()) {
+      continue;
+    }
+    // A container sees its own group at the top of the mount, and may not see `group` at all.
+    limit = std::min(limit, limit_in(mount));
+    for (; group.starts_with('/'); group.resize(group.rfind('/'))) {
+      limit = std::min(limit, limit_in(mount + group));
     }
   }
-  return quota < kUnlimited ? std::optional(static_cast<int>(quota)) : std::nullopt;
+  return limit < kUnlimited ? std::optional(limit) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpu_quota(const std::string& root) {
+  return tightest(root, "cpu", quota_in);
+}
+
+std::optional<int64_t> cgroup_memory_limit(const std::string& root) {
+  return tightest(root, "memory", memory_limit_in);
 }
 
 int allowed_cpus() {

@@ -14,6 +14,9 @@ int allowed_cpus();
 /// versions of the interface, from the `proc` and `sys` folders under `root`.
 std::optional<int> cgroup_cpu_quota(const std::string& root = "");
 
+/// Likewise the tightest memory limit, be it one that kills or one that throttles.
+std::optional<int64_t> cgroup_memory_limit(const std::string& root = "");
+
 int64_t physical_memory_bytes();
 
 /// The size of the data cache at level 1 or 2, where the system tells it.

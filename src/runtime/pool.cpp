@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 
@@ -22,9 +23,11 @@ using schedule::kAlignment;
 /// Up to here malloc has a cache for each thread, and takes no lock.
 constexpr int64_t kMostSmall = 1024 - kAlignment;
 constexpr int64_t kHugePage = 2 << 20;
+/// The largest that Linux uses.
+constexpr int64_t kPage = 64 << 10;
 /// A block is at most a quarter larger than what was asked for.
 constexpr int kClassesPerDoubling = 4;
-/// The pool keeps at most this share of the machine's memory.
+/// The pool keeps at most this share of the memory limit, and half of what live blocks leave of it.
 constexpr int64_t kMemoryDivisor = 8;
 
 int class_of(int64_t bytes) {
@@ -72,23 +75,32 @@ void system_free(void* block, int64_t bytes) {
 /// Free blocks by size class. Each begins with a pointer to the next, so freeing never allocates.
 class Pool {
  public:
+  /// Null if it has none, and the caller must ask the system.
   void* take(int size_class) {
     const auto lock = acquire(Lock::Pool);
-    return pop(size_class);
+    void* block = pop(size_class);
+    live_bytes_ += block == nullptr ? 0 : bytes_of(size_class);
+    return block;
+  }
+
+  /// Counts memory that is about to come from the system, and makes room for it. A negative count
+  /// is for memory that has gone back.
+  void add_live(int64_t bytes) {
+    const auto lock = acquire(Lock::Pool);
+    live_bytes_ += bytes;
+    shrink_to(most_bytes());
   }
 
   void give(void* block, int size_class) {
     const int64_t bytes = bytes_of(size_class);
     auto lock = acquire(Lock::Pool);
-    if (most_bytes_ == 0) {
-      most_bytes_ = physical_memory_bytes() / kMemoryDivisor;
-    }
-    if (bytes > most_bytes_) {
+    live_bytes_ -= bytes;
+    if (bytes > most_bytes()) {
       lock.unlock();
       system_free(block, bytes);
       return;
     }
-    shrink_to(most_bytes_ - bytes);
+    shrink_to(most_bytes() - bytes);
     FreeList& list = lists_[size_class];
     *static_cast<void**>(block) = std::exchange(list.first, block);
     list.last_used = ++clock_;
@@ -124,6 +136,11 @@ class Pool {
     int64_t last_used = 0;
   };
 
+  int64_t most_bytes() const {
+    return std::clamp<int64_t>((memory_limit() - live_bytes_) / 2, 0,
+                               memory_limit() / kMemoryDivisor);
+  }
+
   void* pop(int size_class) {
     void* block = lists_[size_class].first;
     if (block != nullptr) {
@@ -146,12 +163,13 @@ class Pool {
 
   std::array<FreeList, 64 * kClassesPerDoubling> lists_;
   int64_t bytes_ = 0;
-  int64_t most_bytes_ = 0;
+  int64_t live_bytes_ = 0;
   int64_t clock_ = 0;
   int arena_class_ = 0;
 };
 
 constinit Pool pool;
+constinit std::atomic<int64_t> known_limit = 0;
 
 [[noreturn]] void out_of_memory(int64_t bytes) {
   fail("out of memory: cannot allocate {} bytes: use smaller tensors, or let go of others", bytes);
@@ -163,6 +181,21 @@ std::shared_ptr<void> allocate_small(int64_t bytes) {
     out_of_memory(bytes);
   }
   return {align_up(block, kAlignment), [block](void* /*unused*/) { std::free(block); }};
+}
+
+/// A new block of `bytes`, for a request of `wanted`.
+void* allocate_live(int64_t bytes, int64_t wanted) {
+  pool.add_live(bytes);
+  void* block = system_allocate(bytes);
+  if (block == nullptr) {
+    pool.clear();
+    block = system_allocate(bytes);
+  }
+  if (block == nullptr) {
+    pool.add_live(-bytes);
+    out_of_memory(wanted);
+  }
+  return block;
 }
 
 }  // namespace
@@ -177,14 +210,7 @@ std::shared_ptr<void> allocate(int64_t bytes) {
   const int size_class = class_of(bytes);
   void* block = pool.take(size_class);
   if (block == nullptr) {
-    block = system_allocate(bytes_of(size_class));
-  }
-  if (block == nullptr) {
-    pool.clear();
-    block = system_allocate(bytes_of(size_class));
-  }
-  if (block == nullptr) {
-    out_of_memory(bytes);
+    block = allocate_live(bytes_of(size_class), bytes);
   }
   return {block, [size_class](void* freed) { pool.give(freed, size_class); }};
 }
@@ -193,6 +219,26 @@ std::shared_ptr<void> allocate_arena(int64_t bytes) {
   const bool is_large = bytes >= kHugePage && bytes <= graph::kMaxBytes;
   return allocate(is_large ? bytes_of(pool.class_for_arena(class_of(bytes))) : bytes);
 }
+
+std::shared_ptr<void> allocate_unpooled(int64_t bytes) {
+  if (bytes <= kMostSmall || bytes > graph::kMaxBytes) {
+    return allocate(bytes);
+  }
+  const int64_t size = schedule::round_up(bytes, bytes <= kHugePage - kPage ? kAlignment : kPage);
+  return {allocate_live(size, bytes), [size](void* freed) {
+            system_free(freed, size);
+            pool.add_live(-size);
+          }};
+}
+
+int64_t memory_limit() {
+  if (known_limit == 0) {
+    known_limit = std::min(physical_memory_bytes(), cgroup_memory_limit().value_or(INT64_MAX));
+  }
+  return known_limit;
+}
+
+void set_memory_limit(int64_t bytes) { known_limit = bytes; }
 
 int64_t pooled_bytes() { return pool.bytes(); }
 

@@ -14,6 +14,15 @@ std::shared_ptr<void> allocate(int64_t bytes);
 /// and a backward pass do, then share one large block.
 std::shared_ptr<void> allocate_arena(int64_t bytes);
 
+/// The same, for memory that lives long, as a weight's does. It is not rounded up to a size that is
+/// kept, and goes straight back to the system.
+std::shared_ptr<void> allocate_unpooled(int64_t bytes);
+
+/// The machine's memory, or the cgroup's limit if that is less. It is read once.
+int64_t memory_limit();
+/// For tests. Zero has it read again.
+void set_memory_limit(int64_t bytes);
+
 /// The bytes that are kept for reuse now.
 int64_t pooled_bytes();
 void release_pool();

@@ -24,7 +24,7 @@ std::string describe(const schedule::Schedule& schedule) {
 /// Whether cuBLASLt is there for each product that was left to it.
 bool can_run(const codegen::Executable& executable, Device device) {
   return std::ranges::all_of(executable.launches, [&](const codegen::Launch& launch) {
-    return !launch.product || cuda::can_multiply(cuda::context_of(device.ordinal), *launch.product);
+    return !launch.product || cuda::has_library(cuda::context_of(device.ordinal));
   });
 }
 

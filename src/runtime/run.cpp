@@ -39,9 +39,11 @@ std::vector<BadIndex> read_reports(const Program& program, std::span<const Check
   for (size_t check = 0; check < reports.size(); ++check) {
     if (reports[check].failed != 0) {
       const auto& [op, complaint, outputs] = program.checks[check];
-      const std::string message =
-          fmt::format("{}: index {} {}", op, reports[check].index, complaint);
-      bad_indices.push_back({std::make_exception_ptr(IndexError(message)), outputs});
+      const IndexError bad_index(
+          fmt::format("{}: index {} {}", op, reports[check].index, complaint));
+      bad_indices.push_back({op.empty() ? std::make_exception_ptr(Error(complaint))
+                                        : std::make_exception_ptr(bad_index),
+                             outputs});
     }
   }
   return bad_indices;

@@ -154,6 +154,7 @@ struct Settings {
   std::atomic<Device> device = read_device();
   std::atomic<int> threads = read_threads();
   std::atomic<bool> fuse = read_switch("FRIT_FUSE", true);
+  std::atomic<bool> is_deterministic = false;
   bool checks = read_switch("FRIT_CHECK", false);
 };
 
@@ -198,7 +199,9 @@ Device default_device() { return settings().device; }
 
 void set_default_device(Device device) { settings().device = device; }
 
-Options current_options(Device device) { return {settings().threads, settings().fuse, device}; }
+Options current_options(Device device) {
+  return {settings().threads, settings().fuse, device, settings().is_deterministic};
+}
 
 void set_threads(int threads) {
   if (threads < 1 || threads > kMostThreads) {
@@ -210,9 +213,14 @@ void set_threads(int threads) {
 
 void set_fuse(bool fuse) { settings().fuse = fuse; }
 
+void set_deterministic(bool is_deterministic) { settings().is_deterministic = is_deterministic; }
+
 schedule::Target target_for(const Options& options) {
   if (options.device.kind == DeviceKind::Cuda) {
-    return {.gpu = cuda::context_of(options.device.ordinal).gpu, .threads = options.threads};
+    schedule::Gpu gpu = cuda::context_of(options.device.ordinal).gpu;
+    gpu.has_library = options.may_use_library;
+    gpu.is_deterministic = options.is_deterministic;
+    return {.gpu = gpu, .threads = options.threads};
   }
   static const auto* const machine = new schedule::Target(read_target());
   schedule::Target target = *machine;

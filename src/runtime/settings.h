@@ -50,11 +50,15 @@ struct Options {
   int threads = 1;
   bool fuse = true;
   Device device = {};
+  bool is_deterministic = false;
+  /// Only a product that the library has refused is built without it, and is in no cache.
+  bool may_use_library = true;
 };
 
 Options current_options(Device device = {});
 void set_threads(int threads);
 void set_fuse(bool fuse);
+void set_deterministic(bool is_deterministic);
 
 /// The options' GPU; or the host, or the CPU that FRIT_CPU names.
 schedule::Target target_for(const Options& options);

@@ -6,6 +6,7 @@
 #include "graph/requirements.h"
 #include "runtime/locks.h"
 #include "runtime/lru_cache.h"
+#include "runtime/tighten.h"
 
 namespace frit::runtime {
 namespace {
@@ -80,6 +81,7 @@ class SymbolicProgram {
     for (size_t check = 0; check < executable.checks.size(); ++check) {
       executable.checks[check].complaint = executable.checked_ranges[check].complaint();
     }
+    tighten_arena(executable);
     return assemble(std::move(parts));
   }
 

@@ -16,7 +16,8 @@ constexpr int kMostRows = 8;
 constexpr double kGainOfOddShape = 1.04;
 
 /// Cuts the outermost column axis that a tile has several of, to as few as fill register tiles.
-void block_columns(const Stage& stage, Shape& lengths) {
+/// Returns the lengths that a block has room for, which a symbolic tile may leave shorter still.
+Shape block_columns(const Stage& stage, Shape& lengths) {
   int outermost = kAbsent;
   Dim inner = 1;
   for (int axis = 0; axis < stage.rank(); ++axis) {
@@ -26,12 +27,15 @@ void block_columns(const Stage& stage, Shape& lengths) {
       outermost = axis;
     }
   }
+  Shape room = lengths;
   if (outermost != kAbsent) {
     const int64_t columns = stage.loops.tile.columns();
     const int64_t least = columns / std::gcd(columns, graph::known_divisor(inner));
     lengths[outermost] =
         provably_at_most(lengths[outermost], least) ? lengths[outermost] : Dim(least);
+    room[outermost] = inner == 1 ? lengths[outermost] : min(room[outermost], least);
   }
+  return room;
 }
 
 /// Each product needs a core's attention once, but no sooner than its sum is ready, and each load
@@ -147,7 +151,8 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
     blocks.left = loops.packs_rows_inner ? panel(stage.reduced, 1, stage.rows, spread_pitch)
                                          : panel(stage.rows, 1, stage.reduced, operand_pitch);
   }
-  block_columns(stage, blocks.lengths);
+  Shape steps = blocks.lengths;
+  blocks.lengths = block_columns(stage, steps);
   if (!loops.reads_in_place[1]) {
     blocks.right = panel(stage.reduced, 1, stage.columns, [&](const Dim& columns, DType) {
       return provably_at_most(columns, loops.tile.columns()) && columns.is_constant()
@@ -155,6 +160,7 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
                  : operand_pitch(columns, dtype);
     });
   }
+  blocks.lengths = std::move(steps);
   return blocks;
 }
 

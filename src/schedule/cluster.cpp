@@ -4,6 +4,18 @@
 
 namespace frit::schedule {
 
+Dim TileAxis::chunk_for(const Dim& chunks) const {
+  constexpr int64_t kMostPartialBytes = 8 << 20;
+  const Dim room = kMostPartialBytes / max(summed_bytes, 1);
+  return round_up(ceil_divide(extent, max(min(chunks, room), 2)), size);
+}
+
+std::vector<int> Cluster::stages() const {
+  std::vector<int> stages(members.size());
+  std::ranges::transform(members, stages.begin(), &Member::stage);
+  return stages;
+}
+
 Dim Cluster::tasks() const {
   Dim tasks = 1;
   for (const TileAxis& axis : axes) {

@@ -54,7 +54,11 @@ struct TileAxis {
   bool reduces = false;
   /// Those members are instead the peak and the sums of the cluster's stream.
   bool streams = false;
+  /// The results of those members take so many bytes, and so does each chunk's part of them.
+  Dim summed_bytes = 0;
 
+  /// The chunk that leaves about so many, but no more than their partial results have room for.
+  Dim chunk_for(const Dim& chunks) const;
   /// A symbolic axis that is cut may still have a single tile in some runs.
   bool is_cut() const { return size != extent; }
 };
@@ -95,6 +99,9 @@ struct Member {
   std::vector<Span> spans = {};
   std::optional<Limit> limit = std::nullopt;
   Turn turn = Turn::EachTile;
+  /// For a carried member: its value before the first tile, and before that of a second walk.
+  double start = 0;
+  std::optional<double> restart = std::nullopt;
   /// It adds nothing where one of these is negative. A tile that changes no result is skipped.
   std::vector<Index> adds_if = {};
   /// The value in scratch, from the tile's first position. A contraction always has one.
@@ -159,6 +166,7 @@ struct Cluster {
   Dim needs_arena = 1;
   Block block;
 
+  std::vector<int> stages() const;
   Dim tasks() const;
   /// At most this many threads run it at once.
   Dim workers() const;

@@ -1,6 +1,8 @@
 #include "schedule/cluster_graph.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <utility>
 
 #include "graph/fail.h"
@@ -85,40 +87,58 @@ std::vector<int> ClusterGraph::span_of(std::span<const int> groups) const {
   return all;
 }
 
-void ClusterGraph::merge(const std::vector<int>& span) {
-  for (const int group : std::span(span).subspan(1)) {
-    merge_pair(span[0], group);
-  }
-}
-
-// Of the groups between the two, those that the later one needs move before the merged group, and
-// those that need the earlier one move after it. They reuse each other's ranks (Pearce and Kelly).
-void ClusterGraph::merge_pair(int a, int b) {
-  const auto rank_of = [&](int group) { return groups_[group].rank; };
-  const auto [early, late] = rank_of(a) < rank_of(b) ? std::pair(a, b) : std::pair(b, a);
-  const std::vector<int> needed = explore(late, early, groups_.size());
-  const std::vector<int> needing = explore(early, late, groups_.size());
-  std::vector<int> moved = needed;
-  moved.insert(moved.end(), {a, b});
-  moved.insert(moved.end(), needing.begin(), needing.end());
-  std::vector<int> ranks(moved.size());
-  std::ranges::transform(moved, ranks.begin(), rank_of);
-  std::ranges::sort(ranks);
-  for (size_t place = 0; place < moved.size(); ++place) {
-    groups_[moved[place]].rank = ranks[place];
-  }
-
-  for (const auto& [side, opposite] :
-       {std::pair(&Group::before, &Group::after), std::pair(&Group::after, &Group::before)}) {
-    for (const int neighbour : std::exchange(groups_[b].*side, {})) {
-      (groups_[neighbour].*opposite).erase(b);
-      if (neighbour != a) {
-        (groups_[neighbour].*opposite).insert(a);
-        (groups_[a].*side).insert(neighbour);
+// Of the groups in between, those that the span needs move before it, and those that need it move
+// after it. They reuse each other's ranks (Pearce and Kelly).
+std::vector<ClusterGraph::Move> ClusterGraph::moves_for(const std::vector<int>& span) const {
+  std::map<int, int> needed;
+  std::map<int, int> needing;
+  for (const int group : span) {
+    for (const auto& [end, found] : {std::pair(span.front(), &needed), {span.back(), &needing}}) {
+      for (const int other :
+           end == group ? std::vector<int>() : explore(group, end, groups_.size())) {
+        if (std::ranges::count(span, other) == 0) {
+          found->emplace(groups_[other].rank, other);
+        }
       }
     }
   }
-  groups_[b].parent = a;
+  std::vector<Move> moves;
+  std::vector<int> ranks;
+  const auto add = [&](auto&& groups) {
+    for (const int group : groups) {
+      moves.emplace_back(group, kAbsent);
+      ranks.push_back(groups_[group].rank);
+    }
+  };
+  add(std::views::values(needed));
+  add(span);
+  add(std::views::values(needing));
+  std::ranges::sort(ranks);
+  for (size_t place = 0; place < moves.size(); ++place) {
+    const bool is_merged = place >= needed.size() && place < needed.size() + span.size();
+    moves[place].second = ranks[is_merged ? needed.size() : place];
+  }
+  return moves;
+}
+
+void ClusterGraph::merge(const std::vector<int>& span, std::span<const Move> moves) {
+  for (const auto& [group, rank] : moves) {
+    groups_[group].rank = rank;
+  }
+  const int kept = span[0];
+  for (const int joined : std::span(span).subspan(1)) {
+    for (const auto& [side, opposite] :
+         {std::pair(&Group::before, &Group::after), std::pair(&Group::after, &Group::before)}) {
+      for (const int neighbour : std::exchange(groups_[joined].*side, {})) {
+        (groups_[neighbour].*opposite).erase(joined);
+        if (neighbour != kept) {
+          (groups_[neighbour].*opposite).insert(kept);
+          (groups_[kept].*side).insert(neighbour);
+        }
+      }
+    }
+    groups_[joined].parent = kept;
+  }
 }
 
 std::vector<int> ClusterGraph::order() const {

@@ -2,6 +2,7 @@
 
 #include <set>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "schedule/cluster.h"
@@ -22,8 +23,12 @@ class ClusterGraph {
   std::vector<int> span_of(int a, int b) const;
   /// The same for several groups.
   std::vector<int> span_of(std::span<const int> groups) const;
-  /// Takes what `span_of` gave. The merged group keeps the name of the first.
-  void merge(const std::vector<int>& span);
+  /// A group, and its place in the order.
+  using Move = std::pair<int, int>;
+  /// Where merging what `span_of` gave would put those groups, and the others that it moves.
+  std::vector<Move> moves_for(const std::vector<int>& span) const;
+  /// The merged group keeps the name of the first.
+  void merge(const std::vector<int>& span, std::span<const Move> moves);
   /// The groups in an order in which they can run.
   std::vector<int> order() const;
 
@@ -37,8 +42,6 @@ class ClusterGraph {
 
   /// The groups ranked between `from` and `to` that `from` leads to, toward `to`, up to `limit`.
   std::vector<int> explore(int from, int to, size_t limit) const;
-  /// Nothing must run between the two.
-  void merge_pair(int a, int b);
 
   std::vector<Group> groups_;
 };

@@ -7,19 +7,30 @@
 namespace frit::schedule {
 namespace {
 
-bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<int>& cluster_of) {
+bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<int>& cluster_of,
+              const std::vector<bool>& is_placed) {
   const int own = cluster_of[cluster.members[0].stage];
   int64_t growth = 0;
   std::set<int> seen;
   for (const Member& member : cluster.members) {
     for (const Dependency& access : flow.dependencies[member.stage]) {
       const ValueInfo& value = flow.pipeline.values[access.value];
-      if (access.writes &&
-          (value.output != kAbsent || value.replaces != kAbsent || value.is_constant)) {
+      // Overwriting a value that is itself still waiting is as good as making one.
+      const int base =
+          value.replaces == kAbsent ? kAbsent : flow.pipeline.values[value.replaces].producer;
+      const bool is_new = value.replaces == kAbsent ||
+                          (base != kAbsent && !is_placed[cluster_of[base]] &&
+                           flow.pipeline.values[flow.storage[access.value]].input == kAbsent);
+      if (access.writes && (value.output != kAbsent || !is_new || value.is_constant)) {
         return false;
       }
-      const bool is_last_use = std::ranges::all_of(
-          flow.readers[access.value], [&](int reader) { return cluster_of[reader] <= own; });
+      if (access.kind == Dependency::Kind::Ordering) {
+        continue;
+      }
+      const bool is_last_use = !flow.is_replaced[access.value] &&
+                               std::ranges::all_of(flow.readers[access.value], [&](int reader) {
+                                 return cluster_of[reader] <= own;
+                               });
       if (value.input == kAbsent && !value.is_constant && seen.insert(access.value).second &&
           access.writes != is_last_use) {
         growth += (access.writes ? 1 : -1) * typical(value.bytes());
@@ -42,7 +53,7 @@ void delay_growth(const Dataflow& flow, std::vector<Cluster>& clusters) {
   std::vector<int> order;
   std::vector<bool> is_placed(count);
   for (int place = 0; place < count; ++place) {
-    if (can_wait(flow, clusters[place], cluster_of)) {
+    if (can_wait(flow, clusters[place], cluster_of, is_placed)) {
       continue;
     }
     const size_t first = order.size();

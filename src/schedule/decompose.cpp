@@ -4,6 +4,7 @@
 
 #include "graph/rewrite.h"
 #include "graph/symbolic.h"
+#include "schedule/narrow_scatter.h"
 
 namespace frit::schedule {
 namespace {
@@ -34,9 +35,9 @@ int position_of_extreme(GraphWriter& writer, const Instruction& instruction) {
   const DType counter = narrow ? DType::Int32 : DType::Int64;
   const int iota = writer.add(Op::Iota, DType::Int64, {extent}, {});
   const int positions = writer.cast(writer.add(Op::Reshape, DType::Int64, along, {iota}), counter);
-  const int never = writer.constant(graph::highest_value(counter), counter);
+  const int last = writer.cast(writer.size(extent - 1), counter);
   const int first = writer.add(Op::Reduce, counter, instruction.shape,
-                               {writer.elementwise(Op::Select, {hit, positions, never})},
+                               {writer.elementwise(Op::Select, {hit, positions, last})},
                                {.axes = {axis}, .combiner = Op::Minimum});
   return writer.cast(first, DType::Int64);
 }
@@ -91,7 +92,8 @@ graph::Graph decompose(const graph::Graph& graph) {
     if (instruction.op == Op::Concat && instruction.operands.size() > kMostPartsOfAView) {
       return concat_by_updates(writer, instruction);
     }
-    return writer.add(std::move(instruction));
+    const std::optional<int> narrow = scatter_without_widening(writer, instruction);
+    return narrow ? *narrow : writer.add(std::move(instruction));
   });
 }
 

@@ -159,6 +159,11 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
       }
     }
   }
+  for (const int tested : {stage.cancelled_if, stage.careful_if}) {
+    if (tested != kAbsent) {
+      all.push_back(access_at(pipeline, stage, tested, Index()));
+    }
+  }
   all.push_back(access_at(pipeline, stage, stage.value, pipeline.destination(stage)));
   all.back().writes = true;
   if (const int replaced = pipeline.values[stage.value].replaces; replaced != kAbsent) {

@@ -85,6 +85,12 @@ std::string describe_member(const Schedule& schedule, const Cluster& cluster, co
                   fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
   constexpr std::array kTurns{"", ", carried to the next", ", after the last"};
   text += kTurns[static_cast<int>(member.turn)];
+  if (stage.cancelled_if != kAbsent) {
+    text += fmt::format(", unless v{}", stage.cancelled_if);
+  }
+  if (stage.careful_if != kAbsent) {
+    text += fmt::format(", with no shortcuts if v{}", stage.careful_if);
+  }
   const int computed = schedule.pipeline.values[stage.value].instruction;
   if (const graph::OriginRef& origin = schedule.graph[computed].origin) {
     text += "  # " + graph::describe(origin);

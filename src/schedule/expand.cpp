@@ -13,26 +13,65 @@ using Kind = Expr::Kind;
 
 namespace {
 
-/// Whether an integer is the Minimum and the Maximum of something with two constants in the range.
-bool is_clamped_to(const graph::Graph& graph, int id, const Range& range) {
-  while (graph[id].op == Op::Reshape || graph[id].op == Op::Expand) {
-    id = graph[id].operands[0];
+/// Whether an integer is sure to be at most the bound, or else at least it, whatever the tensors
+/// hold. That is so for what is clamped, and for the positions from a sort or an argmax, or their
+/// digits.
+bool is_bounded(const graph::Graph& graph, int id, const Dim& bound, bool is_upper,
+                int depth = 12) {
+  const Instruction& each = graph[id];
+  const auto is_within = [&](const Dim& low, const Dim& high) {
+    return is_upper ? provably_at_most(high, bound) : provably_at_most(bound, low);
+  };
+  const auto operand = [&](int place) {
+    return depth > 0 && is_bounded(graph, each.operands[place], bound, is_upper, depth - 1);
+  };
+  if (const std::optional<Dim> known = graph::known_value(each)) {
+    return is_within(*known, *known);
   }
-  for (const Op op : {Op::Minimum, Op::Maximum}) {
-    const std::vector<int>& x = graph[id].operands;
-    if (graph[id].op != op) {
-      return false;
+  std::optional<Dim> divisor =
+      each.operands.size() == 2 ? graph::known_value(graph[each.operands[1]]) : std::nullopt;
+  divisor = divisor && provably_at_most(1, *divisor) ? divisor : std::nullopt;
+  switch (each.op) {
+    case Op::Iota:
+      return is_within(0, each.shape[0] - 1);
+    case Op::Sort:
+      return is_within(0, graph[each.operands[0]].shape[each.attributes.axes[0]] - 1);
+    case Op::Reshape:
+    case Op::Expand:
+    case Op::Permute:
+    case Op::Slice:
+    case Op::Gather:
+      return operand(0);
+    case Op::Reduce:
+      return each.attributes.combiner == Op::Minimum &&
+             graph[each.operands[0]].shape.numel() != 0 && operand(0);
+    case Op::Remainder:
+      return divisor && is_within(0, *divisor - 1);
+    case Op::Div:
+    case Op::FloorDiv:
+      return divisor && depth > 0 && provably_at_most(0, bound) &&
+             graph::upper_bound(bound) < INT32_MAX && graph::upper_bound(*divisor) < INT32_MAX &&
+             is_bounded(graph, each.operands[0],
+                        is_upper ? (bound + 1) * *divisor - 1 : bound * *divisor, is_upper,
+                        depth - 1);
+    case Op::Select:
+      return operand(1) && operand(2);
+    case Op::Minimum:
+    case Op::Maximum:
+      return (each.op == Op::Minimum) == is_upper ? operand(0) || operand(1)
+                                                  : operand(0) && operand(1);
+    case Op::Cast: {
+      const auto fits = [&](const Scalar& end, bool is_highest) {
+        return depth > 0 &&
+               is_bounded(graph, each.operands[0], end.to<int64_t>(), is_highest, depth - 1);
+      };
+      return is_integer(graph[each.operands[0]].dtype) && operand(0) &&
+             (each.dtype == DType::Int64 ||
+              (fits(0, false) && fits(graph::highest_value(each.dtype), true)));
     }
-    const int side = graph[x[0]].op == Op::Constant ? 0 : 1;
-    const Instruction& bound = graph[x[side]];
-    const auto value = graph::from_bits(bound.attributes.bits, bound.dtype).to<int64_t>();
-    if (bound.op != Op::Constant || !graph::provably_at_most(range.low, value) ||
-        !graph::provably_at_most(value, range.high)) {
+    default:
       return false;
-    }
-    id = x[1 - side];
   }
-  return true;
 }
 
 }  // namespace
@@ -182,7 +221,8 @@ Index Lowering::checked_index(int id, size_t operand, const Dim& extent, const D
              .guard = where.guard,
              .valid = valid,
              .wrap_negative = graph_[id].attributes.wrap_negative};
-  if (is_clamped_to(graph_, tensor, valid)) {
+  if (is_bounded(graph_, tensor, valid.low, false) &&
+      is_bounded(graph_, tensor, valid.high, true)) {
     return Index::variable(kFirstLoaded + step(std::move(check)), valid);
   }
   const auto [place, is_new] = check_of_[id].emplace(operand, pipeline_.checks.size());

@@ -1,22 +1,22 @@
 #pragma once
 
-#include "graph/graph.h"
+#include <vector>
+
+#include "schedule/cluster.h"
 
 namespace frit::schedule {
 
-/// Leaves room above the subnormal numbers, which begin at -87.3, for a division by the total.
-inline constexpr double kFaintExponent = -80;
+/// Float32 weights under 2e-35 of their row's largest are subnormal, or soon will be, and Intel's
+/// cores multiply those many times more slowly. They are less than a rounding error if they only go
+/// into sums and products with the largest, and the other factors are all of a moderate size.
+///
+/// Returns the tests of those factors, or none if the weights must stay or no product would gain.
+std::vector<Stage> tests_for_faint_weights(const Pipeline& pipeline, const Cluster& cluster,
+                                           const Stream& softmax);
 
-/// Where the float32 weights of a softmax only go into sums and a contraction, those under 2e-35 of
-/// their row's largest become zero. They or their products would be subnormal, and Intel's cores
-/// are many times as slow on those.
+/// `failed` is the value that says whether any of those tests was true.
 ///
-///   d = x - max(x);  w = exp(d)                  w = exp(d < -80 ? -inf : d)
-///   y = (w / sum(w)) @ v                  ->     y = (w / sum(w)) @ v
-///
-/// Such a sum is then off by at most that share of its other factors, or NaN if one is infinite.
-/// The weights stay if the graph goes on to tell it from zero, as log(y) or y / sum(y) would. A
-/// huge factor, and what a later graph does with a result, cannot be known.
-graph::Graph drop_faint_weights(const graph::Graph& graph);
+///   w = exp(d)   ->   w = exp(d < (failed ? -inf : -80) ? -inf : d)
+void drop_faint_weights(Pipeline& pipeline, const Stream& softmax, int failed);
 
 }  // namespace frit::schedule

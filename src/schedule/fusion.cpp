@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "graph/fail.h"
 #include "schedule/cluster_graph.h"
+#include "schedule/live_bytes.h"
+#include "schedule/outgrowing.h"
 #include "schedule/tile_axes.h"
 #include "schedule/tiling.h"
 
@@ -24,9 +27,15 @@ constexpr int kMostSteps = 1024;
 /// Each step may need a pointer, and a launch has room for 512.
 constexpr int kMostGpuSteps = 448;
 
+/// Stages whose values would outgrow their operands may take so many times as long together.
+constexpr double kPriceOfMemory = 3;
+
+constexpr const char* kTakesMemory = "it would keep large values in memory for longer";
+
 struct Limits {
   size_t most_clusters = kMostAtOnce;
   bool scratch_must_fit = true;
+  double most_slowdown = 1;
 };
 
 struct Candidate {
@@ -67,6 +76,7 @@ class Merger {
       : flow_(flow),
         target_(target),
         graph_(flow, clusters),
+        live_(flow, clusters),
         by_group_(flow.pipeline.stages.size()) {
     for (Cluster& cluster : clusters) {
       by_group_[cluster.members[0].stage] = std::move(cluster);
@@ -77,11 +87,15 @@ class Merger {
                            std::span<const std::vector<int>> first) {
     for (const std::vector<int>& stages : first) {
       // Apart, these stages store far more than a CPU's tiles could take.
-      merge_at_once(stages, {kMostMembers, target_.gpu.has_value()});
+      merge_at_once(
+          stages, target_.gpu ? Limits{kMostMembers} : Limits{kMostMembers, false, kPriceOfMemory});
     }
     std::vector<Candidate> candidates = candidates_of(flow_);
     for (int round = 0; round < kRounds; ++round) {
       std::erase_if(candidates, [&](const Candidate& candidate) { return try_merge(candidate); });
+      if (!std::exchange(knows_peak_, true)) {
+        std::erase_if(verdicts_, [](const auto& each) { return each.second == kTakesMemory; });
+      }
     }
     clusters.clear();
     for (const int group : graph_.order()) {
@@ -161,10 +175,23 @@ class Merger {
       return limit;
     }
     Cluster merged = find_tile_axes(flow_, stages, target_);
+    if (may_outgrow(flow_.pipeline, merged)) {
+      return "at some sizes a tile would compute far more than it needs";
+    }
     choose_tiles(flow_, merged, target_);
     const double slowdown = slowdown_of(merged, span);
-    if ((merged.estimate.fits || !limits.scratch_must_fit) && slowdown < 1) {
-      graph_.merge(span);
+    if ((merged.estimate.fits || !limits.scratch_must_fit) && slowdown < limits.most_slowdown) {
+      const std::vector<ClusterGraph::Move> moves = graph_.moves_for(span);
+      std::map<int, int> places;
+      for (const auto& [group, place] : moves) {
+        for (const Member& member : by_group_[group].members) {
+          places[member.stage] = place;
+        }
+      }
+      if (!live_.admit(merged, places, knows_peak_)) {
+        return kTakesMemory;
+      }
+      graph_.merge(span, moves);
       by_group_[span[0]] = std::move(merged);
       return "";
     }
@@ -209,7 +236,8 @@ class Merger {
       if (flow_.pipeline.values[stage.value].pinned && std::ranges::any_of(stages, [&](int other) {
             return flow_.pipeline.stages[other].loads(stage.value);
           })) {
-        return "contiguous() asks for a buffer";
+        return stage.instructions.empty() ? "a test must end before the kernel that heeds it"
+                                          : "contiguous() asks for a buffer";
       }
     }
     const int most_steps = target_.gpu ? kMostGpuSteps : kMostSteps;
@@ -220,6 +248,9 @@ class Merger {
   const Dataflow& flow_;
   const Target& target_;
   ClusterGraph graph_;
+  LiveBytes live_;
+  /// Merges that take more memory wait until the others have lowered the peak.
+  bool knows_peak_ = false;
   std::vector<Cluster> by_group_;
   std::map<std::tuple<int, int, size_t, size_t>, std::string> verdicts_;
   std::map<std::pair<int, int>, std::string> reasons_;
@@ -240,6 +271,26 @@ Cluster single_cluster(const Dataflow& flow, int stage, const Target& target) {
   Cluster cluster = find_tile_axes(flow, std::array{stage}, target);
   choose_tiles(flow, cluster, target);
   return cluster;
+}
+
+void insert_before(Pipeline& pipeline, std::vector<Cluster>& clusters,
+                   std::span<const std::vector<int>> stages, const Target& target) {
+  if (std::ranges::all_of(stages, &std::vector<int>::empty)) {
+    return;
+  }
+  pipeline.order.clear();
+  for (size_t place = 0; place < clusters.size(); ++place) {
+    std::ranges::copy(stages[place], std::back_inserter(pipeline.order));
+    std::ranges::copy(clusters[place].stages(), std::back_inserter(pipeline.order));
+  }
+  const Dataflow flow(pipeline);
+  std::vector<Cluster> old = std::exchange(clusters, {});
+  for (size_t place = 0; place < old.size(); ++place) {
+    for (const int stage : stages[place]) {
+      clusters.push_back(single_cluster(flow, stage, target));
+    }
+    clusters.push_back(std::move(old[place]));
+  }
 }
 
 std::vector<Refusal> merge_clusters(const Dataflow& flow, const Target& target,

@@ -14,6 +14,10 @@ Cluster single_cluster(const Dataflow& flow, int stage, const Target& target);
 /// One for each stage, in order.
 std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target);
 
+/// Puts some new stages before each cluster, as clusters of their own.
+void insert_before(Pipeline& pipeline, std::vector<Cluster>& clusters,
+                   std::span<const std::vector<int>> stages, const Target& target);
+
 /// Tries producers with their consumers, and stages that read the same data, most bytes first. The
 /// clusters are in an order in which they can run, before and after. Returns the merges that it
 /// refused.

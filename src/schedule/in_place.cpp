@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/shape.h"
+#include "schedule/early_checks.h"
 
 namespace frit::schedule {
 namespace {
@@ -91,6 +92,7 @@ class InPlace {
   }
 
   void run() {
+    failed_ = check_before_stores(pipeline_);
     rewrite_order([&](int stage) { return separate_store(stage); });
     delay_writers(pipeline_);
     readers_ = pipeline_.readers();
@@ -135,8 +137,7 @@ class InPlace {
     if (target == kAbsent || std::ranges::none_of(stage.body.exprs, is_hazard)) {
       return kAbsent;
     }
-    // A check that the value does not depend on may read a target too.
-    return pipeline_.extract(id, stage.results[0], /*with_every_check=*/true);
+    return pipeline_.extract(id, stage.results[0]);
   }
 
   void aim_store(int id) {
@@ -154,6 +155,7 @@ class InPlace {
       last = replaced_by_[last];
     }
     value.replaces = last;
+    pipeline_.stages[id].cancelled_if = failed_;
   }
 
   /// The layout in which `copy` finds each element of an input where it would write it.
@@ -210,13 +212,18 @@ class InPlace {
     const int copy = pipeline_.values[written_by(id).replaces].producer;
     // What the scatter reads of its base is read beforehand, which its indices cannot be.
     const bool reads_base = stage.loads(base);
-    if (replaced_by_.contains(base) || pipeline_.values[base].output != kAbsent ||
+    const int cancelled_if = store_targets_.contains(storage_of(base)) ? failed_ : kAbsent;
+    const bool precedes_a_check =
+        cancelled_if != kAbsent && position_[pipeline_.values[failed_].producer] > position_[id];
+    if (precedes_a_check || replaced_by_.contains(base) ||
+        pipeline_.values[base].output != kAbsent ||
         position_[readers_[base].back()] > position_[id] ||
         (reads_base && indices_read(stage, base)) ||
         !adopt_layout(written_by(id), pipeline_.stages[copy], *load)) {
       return kAbsent;
     }
     dropped_.insert(copy);
+    stage.cancelled_if = cancelled_if;
     written_by(id).replaces = base;
     replaced_by_[base] = stage.value;
     storage_[stage.value] = storage_of(base);
@@ -232,6 +239,7 @@ class InPlace {
 
   Pipeline& pipeline_;
   const graph::Graph& graph_;
+  int failed_ = kAbsent;
   std::set<int> store_targets_;
   std::set<int> dropped_;
   std::vector<std::vector<int>> readers_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
+#include <set>
 
 namespace frit::schedule {
 namespace {
@@ -16,6 +18,28 @@ constexpr double kLoadCost = 2;
 constexpr double kStoreCost = 4;
 /// Shared operands make the sum over a deep graph exponential; past this it is simply "costly".
 constexpr double kCostCeiling = 1000;
+/// An expression reads up to so many temporaries of more than so many elements.
+constexpr size_t kMostTemporaries = 4;
+constexpr int64_t kSmallTemporary = 16 << 10;
+
+void mark_pads_under_windows(const graph::Graph& graph, std::vector<bool>& found) {
+  for (const graph::Instruction& window : graph.instructions) {
+    if (window.op != Op::Window || typical(window.shape.back()) <= window.attributes.steps[0] ||
+        window.shape[window.attributes.axes[0]] == 1) {
+      continue;
+    }
+    int source = window.operands[0];
+    while (graph[source].op == Op::Window || graph[source].op == Op::Reshape) {
+      source = graph[source].operands[0];
+    }
+    // Padded windows would be many times the size of what they show.
+    int padded = source;
+    while (graph[padded].op == Op::Pad) {
+      padded = graph[padded].operands[0];
+    }
+    found[source] = found[source] || (padded != source && graph[padded].op != Op::Window);
+  }
+}
 
 }  // namespace
 
@@ -39,18 +63,52 @@ bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction
   return graph::info(instruction.op).kind != graph::OpKind::Other || instruction.op == Op::Gather;
 }
 
-std::vector<bool> pads_under_windows(const graph::Graph& graph) {
+std::vector<bool> always_stored(const graph::Graph& graph, bool copies_padding) {
+  const auto bytes_of = [&](int id) {
+    const Dim elements = graph[id].shape.numel();
+    return static_cast<double>(typical(elements)) * static_cast<double>(size_of(graph[id].dtype));
+  };
+  const auto is_large = [&](int id) {
+    return !provably_at_most(graph[id].shape.numel(), kSmallTemporary);
+  };
+  // For each instruction: its last reader through views, and how many large temporaries come before
+  // it.
+  std::vector<int> last_reader(graph.size());
+  std::vector<int> made_before{0};
+  for (int id = graph.size() - 1; id >= 0; --id) {
+    for (const int operand : graph[id].operands) {
+      const int reader = graph::is_view(graph[id].op) ? std::max(id, last_reader[id]) : id;
+      last_reader[operand] = std::max(last_reader[operand], reader);
+    }
+  }
+  for (int id = 0; id < graph.size(); ++id) {
+    made_before.push_back(made_before.back() +
+                          (!can_inline(graph, graph[id]) && is_large(id) ? 1 : 0));
+  }
   std::vector<bool> found(graph.size());
-  for (const graph::Instruction& window : graph.instructions) {
-    if (window.op != Op::Window || typical(window.shape.back()) <= window.attributes.steps[0] ||
-        window.shape[window.attributes.axes[0]] == 1) {
-      continue;
+  // The large temporaries that each instruction's expression reads.
+  std::vector<std::set<int>> read(graph.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    const graph::Instruction& instruction = graph[id];
+    if (can_inline(graph, instruction)) {
+      for (const int operand : instruction.operands) {
+        read[id].insert(read[operand].begin(), read[operand].end());
+      }
+      std::erase_if(read[id], [&](int other) { return 2 * bytes_of(other) < bytes_of(id); });
+      const bool lingers =
+          made_before[std::max(last_reader[id], id)] > made_before[id] &&
+          std::ranges::any_of(read[id], [&](int other) {
+            return bytes_of(other) > kMostTemporaries * bytes_of(id) && last_reader[other] <= id;
+          });
+      found[id] =
+          !graph::is_view(instruction.op) && (read[id].size() >= kMostTemporaries || lingers);
     }
-    int source = window.operands[0];
-    while (graph[source].op == Op::Window || graph[source].op == Op::Reshape) {
-      source = graph[source].operands[0];
+    if (found[id] || !can_inline(graph, instruction)) {
+      read[id] = is_large(id) ? std::set{id} : std::set<int>();
     }
-    found[source] = graph[source].op == Op::Pad;
+  }
+  if (copies_padding) {
+    mark_pads_under_windows(graph, found);
   }
   return found;
 }

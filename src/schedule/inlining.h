@@ -17,9 +17,11 @@ Shape reduced_extents(const graph::Graph& graph, const graph::Instruction& instr
 /// Whether an instruction can be written as an expression. A tiny reduction can: it is unrolled.
 bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction);
 
-/// For each instruction, whether it is a Pad that overlapping windows slide over. A copy of it
-/// costs a CPU less than testing the edges at each position of each window.
-std::vector<bool> pads_under_windows(const graph::Graph& graph);
+/// For each instruction, whether it is stored whatever its uses are. One kind would keep large
+/// temporaries alive if inlined: many at once, as in a long sum of products, or one of which it
+/// needs little, while others are made. The other is a Pad that overlapping windows slide over: a
+/// copy costs a CPU less than testing the edges in each window.
+std::vector<bool> always_stored(const graph::Graph& graph, bool copies_padding);
 
 /// For each instruction, the cost of one element if all that can be inlined into it is.
 std::vector<double> recomputation_costs(const graph::Graph& graph,

@@ -19,6 +19,10 @@ constexpr int kLargestIndex = 64;
 constexpr double kFewRows = 4;
 /// So few values, made of positions and constants, vary only in outer loops.
 constexpr double kTinyTable = 4;
+/// A contraction hides so much work on each element that it packs, which spares a copy of an input
+/// of more than so many elements.
+constexpr double kCheapPrologue = 10;
+constexpr int64_t kSmallCopy = 256 << 10;
 
 /// The axes that stages and values keep: those with several elements, and that of a scan or sort.
 std::vector<int> kept_axes(const Instruction& instruction) {
@@ -79,6 +83,11 @@ Pipeline Lowering::run() && {
                             std::ranges::any_of(instruction.operands, [&](int operand) -> bool {
                               return reads_memory_[operand];
                             }));
+    reads_temporary_.push_back(is_copied_[reads_temporary_.size()] ||
+                               !can_inline(graph_, instruction) ||
+                               std::ranges::any_of(instruction.operands, [&](int operand) -> bool {
+                                 return reads_temporary_[operand];
+                               }));
   }
   for (int output = 0; output < std::ssize(graph_.outputs); ++output) {
     request_output(output);
@@ -162,6 +171,7 @@ bool Lowering::should_inline(int id) const {
   }
   const bool renames = kind == graph::OpKind::View && instruction.op != Op::Concat;
   double total = 0;
+  bool is_only_multiplied = true;
   for (const auto& [where, reserved] : uses_[id]) {
     AxisSet axes = 0;
     int size = 0;
@@ -179,6 +189,7 @@ bool Lowering::should_inline(int id) const {
       return false;
     }
     const Stage& stage = pipeline_.stages[where.stage];
+    is_only_multiplied &= stage.kind == Stage::Kind::Contract;
     total += evaluations(stage, (axes & kAnyLoaded) != 0 && stage.kind != Stage::Kind::Contract
                                     ? bit(stage.rank()) - 1
                                     : axes & ~kAnyLoaded);
@@ -188,8 +199,11 @@ bool Lowering::should_inline(int id) const {
   const bool widens = instruction.op == Op::Cast && instruction.dtype == DType::Float32 &&
                       graph::is_half(graph_[instruction.operands[0]].dtype);
   const bool is_tiny_table = elements <= kTinyTable && !reads_memory_[id];
-  return renames ||
-         (fuse_ && (widens || is_tiny_table || inlining_pays(costs_[id], total, elements)));
+  const bool saves_a_copy = is_only_multiplied && !reads_temporary_[id] &&
+                            costs_[id] <= kCheapPrologue &&
+                            !provably_at_most(instruction.shape.numel(), kSmallCopy);
+  return renames || (fuse_ && (widens || is_tiny_table || saves_a_copy ||
+                               inlining_pays(costs_[id], total, elements)));
 }
 
 int Lowering::input_value(int id) {

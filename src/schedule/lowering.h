@@ -29,8 +29,7 @@ class Lowering {
       : graph_(graph),
         target_(target),
         fuse_(fuse),
-        is_copied_(fuse && !target.gpu ? pads_under_windows(graph)
-                                       : std::vector<bool>(graph.size())),
+        is_copied_(always_stored(graph, fuse && !target.gpu)),
         costs_(recomputation_costs(graph, is_copied_)),
         uses_(graph.size()),
         value_of_(graph.size(), kAbsent),
@@ -94,6 +93,7 @@ class Lowering {
   const std::vector<bool> is_copied_;
   const std::vector<double> costs_;
   std::vector<bool> reads_memory_;
+  std::vector<bool> reads_temporary_;
   Pipeline pipeline_;
   std::vector<Expr> pool_;
   /// For each instruction, its uses and the steps that they reserved.

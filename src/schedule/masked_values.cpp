@@ -11,6 +11,13 @@ using Masks = std::vector<Masked>;
 
 /// A sliding window has two conditions, and each may be known either way.
 constexpr size_t kMostMasks = 4;
+/// Each costs a kernel.
+constexpr size_t kMostAssumptions = 8;
+
+void merge(std::vector<Assumption>& all, const std::vector<Assumption>& more) {
+  std::ranges::copy_if(more, std::back_inserter(all),
+                       [&](const Assumption& each) { return std::ranges::count(all, each) == 0; });
+}
 
 /// Whether it moves by a known number along each axis.
 bool is_direct(const Index& index) {
@@ -40,7 +47,8 @@ std::optional<Index> as_index(const Body& body, int step, int depth = 4) {
 
 class Follower {
  public:
-  Follower(const Body& body, const std::vector<Masks>& of_values) : body_(body) {
+  Follower(int stage, const Body& body, const std::vector<Masks>& of_values)
+      : stage_(stage), body_(body) {
     for (const Expr& expr : body.exprs) {
       masks_.push_back(expr.kind == Expr::Kind::Load    ? of_load(expr, of_values[expr.value])
                        : expr.kind == Expr::Kind::Apply ? of_apply(expr)
@@ -56,14 +64,10 @@ class Follower {
     if (of_value.empty() || !load.guard.empty() || !std::ranges::all_of(load.index, is_direct)) {
       return masks;
     }
-    for (const auto& [condition, fill, along] : of_value) {
-      AxisSet across = 0;
-      for (int axis = 0; axis < std::ssize(load.index); ++axis) {
-        across |= has(along, axis) ? 0 : load.index[axis].axes();
-      }
-      masks.push_back(
-          {condition.substitute([&](const Atom& axis) { return load.index[axis.variable]; }), fill,
-           ~across});
+    for (Masked masked : of_value) {
+      masked.condition =
+          masked.condition.substitute([&](const Atom& axis) { return load.index[axis.variable]; });
+      masks.push_back(std::move(masked));
     }
     return masks;
   }
@@ -82,7 +86,8 @@ class Follower {
       for (const Masked& masked : masks_[operand]) {
         const bool is_new = std::ranges::count(masks, masked.condition, &Masked::condition) == 0;
         if (const std::optional<Masked> result = follow(expr, masked.condition);
-            result && is_new && masks.size() < kMostMasks) {
+            result && is_new && masks.size() < kMostMasks &&
+            result->assumptions.size() <= kMostAssumptions) {
           masks.push_back(*result);
         }
       }
@@ -100,9 +105,9 @@ class Follower {
 
   std::optional<Masked> follow_select(const Expr& select, const std::optional<Masked>& choice,
                                       const Index& condition) const {
-    const std::optional<Masked> if_true = known(select.operands[1], condition);
+    std::optional<Masked> if_true = known(select.operands[1], condition);
     const std::optional<Masked> if_false = known(select.operands[2], condition);
-    if (choice && choice->along == ~AxisSet{0}) {
+    if (choice && choice->assumptions.empty()) {
       return choice->fill.to<bool>() ? if_true : if_false;
     }
     const auto bits = [&](const Masked& masked) {
@@ -111,16 +116,17 @@ class Follower {
     if (!if_true || !if_false || bits(*if_true) != bits(*if_false)) {
       return std::nullopt;
     }
-    return Masked{condition, if_true->fill, if_true->along & if_false->along};
+    merge(if_true->assumptions, if_false->assumptions);
+    return if_true;
   }
 
   std::optional<Masked> follow(const Expr& expr, const Index& condition) const {
     std::vector<Scalar> fills;
-    AxisSet along = ~AxisSet{0};
+    std::vector<Assumption> assumptions;
     for (const int operand : expr.operands) {
       if (const std::optional<Masked> masked = known(operand, condition)) {
         fills.push_back(masked->fill);
-        along &= masked->along;
+        merge(assumptions, masked->assumptions);
       }
     }
     const std::optional<Masked> first = known(expr.operands[0], condition);
@@ -129,7 +135,7 @@ class Follower {
     }
     const auto result = [&](const Scalar& fill) {
       return Masked{condition, graph::from_bits(graph::to_bits(fill, expr.dtype), expr.dtype),
-                    along};
+                    assumptions};
     };
     if (fills.size() == expr.operands.size() && graph::info(expr.op).fold != nullptr) {
       return result(graph::info(expr.op).fold(fills));
@@ -137,9 +143,7 @@ class Follower {
     const auto fill = fills[0].to<double>();
     if (expr.dtype == DType::Bool) {
       const bool decides = expr.op == Op::Not || expr.op == (fill == 0 ? Op::And : Op::Or);
-      return decides && along == ~AxisSet{0}
-                 ? std::optional(result((fill != 0) != (expr.op == Op::Not)))
-                 : std::nullopt;
+      return decides ? std::optional(result((fill != 0) != (expr.op == Op::Not))) : std::nullopt;
     }
     if (expr.op == Op::Exp && fill == -INFINITY) {
       return result(0);
@@ -150,22 +154,26 @@ class Follower {
     if (!survives || fills.size() != 1) {
       return std::nullopt;
     }
-    along &= ~body_[expr.operands[first ? 1 : 0]].axes;
+    if (const int other = expr.operands[first ? 1 : 0]; is_floating(expr.dtype)) {
+      assumptions.push_back(expr.op == Op::Sub ? Assumption{stage_, other}
+                                               : moderate(stage_, other, expr.op == Op::Div));
+    }
     return result(fills[0]);
   }
 
+  const int stage_;
   const Body& body_;
   std::vector<Masks> masks_;
 };
 
 }  // namespace
 
-std::vector<std::vector<Masks>> masked_results(const Pipeline& pipeline) {
-  std::vector<std::vector<Masks>> of_stages(pipeline.stages.size());
+MaskedResults masked_results(const Pipeline& pipeline) {
+  MaskedResults of_stages(pipeline.stages.size());
   std::vector<Masks> of_values(pipeline.values.size());
   for (const int id : pipeline.order) {
     const Stage& stage = pipeline.stages[id];
-    const Follower follower(stage.body, of_values);
+    const Follower follower(id, stage.body, of_values);
     for (const int result : stage.results) {
       of_stages[id].push_back(follower[result]);
     }

@@ -3,22 +3,25 @@
 
 #include <vector>
 
+#include "schedule/assumptions.h"
 #include "schedule/stage.h"
 
 namespace frit::schedule {
 
-/// A step has the value `fill` wherever `condition` is negative, unless it is NaN there.
+/// A step has the value `fill` wherever `condition` is negative, given what is assumed of the
+/// operands that it has met since the mask.
 struct Masked {
   Index condition;
   Scalar fill;
-  /// It holds only at the positions of one line along these axes, as the step has met an operand
-  /// that is the same along them alone. Where that is not finite, neither is the rest of the line.
-  AxisSet along = ~AxisSet{0};
+  std::vector<Assumption> assumptions = {};
 };
 
-/// For each stage, and each of its results. Masks are followed from one stage to the next.
+/// For each stage, and each of its results.
+using MaskedResults = std::vector<std::vector<std::vector<Masked>>>;
+
+/// Masks are followed from one stage to the next.
 ///
-///   v0[i, j] = exp(where(j <= i, x[i, j], -inf) - m[i])    ->    0 where i - j < 0, along j
-std::vector<std::vector<std::vector<Masked>>> masked_results(const Pipeline& pipeline);
+///   v0[i, j] = exp(where(j <= i, x[i, j], -inf) - m[i])    ->    0 where i - j < 0, if m is finite
+MaskedResults masked_results(const Pipeline& pipeline);
 
 }  // namespace frit::schedule

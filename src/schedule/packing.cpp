@@ -116,7 +116,6 @@ bool pays_to_pack_ahead(const Stage& stage, double rows_in_a_tile) {
 
 void pack_ahead(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target) {
   std::vector<std::vector<int>> packings(clusters.size());
-  pipeline.order.clear();
   for (size_t place = 0; place < clusters.size(); ++place) {
     const Cluster& cluster = clusters[place];
     for (const Member& member : cluster.members) {
@@ -127,20 +126,8 @@ void pack_ahead(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target
         packings[place].push_back(extract_packing(pipeline, member.stage, target));
       }
     }
-    std::ranges::copy(packings[place], std::back_inserter(pipeline.order));
-    std::ranges::transform(cluster.members, std::back_inserter(pipeline.order), &Member::stage);
   }
-  if (std::ranges::all_of(packings, &std::vector<int>::empty)) {
-    return;
-  }
-  const Dataflow flow(pipeline);
-  std::vector<Cluster> old = std::exchange(clusters, {});
-  for (size_t place = 0; place < old.size(); ++place) {
-    for (const int stage : packings[place]) {
-      clusters.push_back(single_cluster(flow, stage, target));
-    }
-    clusters.push_back(std::move(old[place]));
-  }
+  insert_before(pipeline, clusters, packings, target);
 }
 
 }  // namespace frit::schedule

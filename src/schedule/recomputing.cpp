@@ -14,20 +14,36 @@ namespace {
 
 /// Adding this many products again takes a few times as long as a trip through memory.
 constexpr int64_t kMostTerms = 256;
-/// Attention's gradients then take up to half as long again, which is worth it for so many bytes,
-/// if they are so many times those of either operand.
-constexpr int64_t kLeastBytes = 128 << 20;
-constexpr int64_t kLeastGrowth = 16;
+/// A huge value has at least so many bytes, and so many times those of either operand.
+constexpr double kLeastBytes = 8 << 20;
+constexpr double kLeastGrowth = 8;
+/// Attention's gradients take up to half as long again if it is computed twice, which is worth it
+/// for so many bytes.
+constexpr double kLeastToRecompute = 128 << 20;
 /// A forward pass, and two for the gradients.
 constexpr int kMostRounds = 3;
 
-bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
-  if (stage.kind != Stage::Kind::Contract || !graph::is_constant(stage.extents)) {
-    return false;
+/// Symbolic rows and columns count as long.
+double long_points(const Stage& stage, AxisSet axes) {
+  double points = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    const Dim& extent = stage.extents[axis];
+    points *= has(axes, axis) ? static_cast<double>(value_at(extent, graph::Scale::Huge)) : 1;
   }
+  return points;
+}
+
+double long_bytes(const Pipeline& pipeline, const Stage& stage) {
+  return long_points(stage, ~stage.reduced) *
+         static_cast<double>(size_of(pipeline.values[stage.value].dtype));
+}
+
+bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
   const double terms = stage.points(stage.reduced);
-  return terms <= kMostTerms && pipeline.values[stage.value].bytes() >= kLeastBytes &&
-         std::min(stage.points(stage.rows), stage.points(stage.columns)) >= kLeastGrowth * terms;
+  return stage.kind == Stage::Kind::Contract && terms <= kMostTerms &&
+         long_bytes(pipeline, stage) >= kLeastBytes &&
+         std::min(long_points(stage, stage.rows), long_points(stage, stage.columns)) >=
+             kLeastGrowth * terms;
 }
 
 /// Huge values that are computed from one another.
@@ -40,9 +56,9 @@ struct Region {
 /// It is empty if one of the values must be in memory anyway.
 Region region_around(const Pipeline& pipeline, int first,
                      const std::vector<std::vector<int>>& readers) {
-  const int64_t size = pipeline.values[pipeline.stages[first].value].shape.numel();
+  const Dim size = pipeline.values[pipeline.stages[first].value].shape.numel();
   const auto is_huge = [&](int value) {
-    return typical(pipeline.values[value].shape.numel()) >= size;
+    return provably_at_most(size, pipeline.values[value].shape.numel());
   };
   Region region;
   for (std::vector<int> open{first}; !open.empty();) {
@@ -74,8 +90,8 @@ Region region_around(const Pipeline& pipeline, int first,
   return region;
 }
 
-/// For each reader. The sums of a stream do not wait for its peak, and without a stream it is
-/// empty.
+/// For each reader. The sums of a stream do not wait for its peak. It is empty unless there is a
+/// stream, or the values are exponentials whose shift is known, as in attention's gradients.
 std::map<int, int> rounds_of(const Pipeline& pipeline, const Region& region) {
   std::map<int, int> rounds;
   std::vector<int> first_round_for(pipeline.values.size());
@@ -96,7 +112,13 @@ std::map<int, int> rounds_of(const Pipeline& pipeline, const Region& region) {
     }
     first_round_for[stage.value] = round;
   }
-  return stream && !stream->sums.empty() ? rounds : std::map<int, int>();
+  const bool is_given_a_shift = std::ranges::any_of(region.makers, [&](int id) {
+    const Body& body = pipeline.stages[id].body;
+    return std::ranges::any_of(body.exprs, [&](const Expr& expr) {
+      return expr.op == graph::Op::Exp && body[expr.operands[0]].op == graph::Op::Sub;
+    });
+  });
+  return (stream ? !stream->sums.empty() : is_given_a_shift) ? rounds : std::map<int, int>();
 }
 
 /// Whether all that the makers read is still there when their copies run.
@@ -160,7 +182,14 @@ std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline) {
     for (const auto& [reader, round] : round_of) {
       count = std::max(count, round + 1);
     }
-    if (count < 2 || count > kMostRounds || !has_lasting_operands(pipeline, region)) {
+    if (count == 1) {
+      std::ranges::copy_if(pipeline.order, std::back_inserter(groups.emplace_back()), [&](int id) {
+        return region.makers.contains(id) || region.readers.contains(id);
+      });
+    }
+    if (count < 2 || count > kMostRounds ||
+        long_bytes(pipeline, pipeline.stages[first]) < kLeastToRecompute ||
+        !has_lasting_operands(pipeline, region)) {
       continue;
     }
     std::vector<Round> rounds(count, Round(pipeline, region));

@@ -26,15 +26,9 @@ class Formula {
     return stage_.body.add(std::move(expr));
   }
   int load(int value) { return load(value, graph::first_axes(stage_.rank())); }
-  int number(double value) {
-    return stage_.body.add({.dtype = dtype_, .bits = graph::to_bits(value, dtype_)});
-  }
-  int apply(Op op, std::vector<int> operands) {
-    return stage_.body.add({.kind = Expr::Kind::Apply,
-                            .dtype = op == Op::Equal ? DType::Bool : dtype_,
-                            .op = op,
-                            .operands = std::move(operands)});
-  }
+  int number(double value) { return stage_.body.constant(value, dtype_); }
+  int apply(Op op, std::vector<int> operands) { return stage_.body.apply(op, std::move(operands)); }
+  int equals(int step, double value) { return apply(Op::Equal, {step, number(value)}); }
 
   Stage giving(int value, int step) && {
     stage_.value = value;
@@ -65,9 +59,10 @@ class Rescaler {
       }
     }
     for (const Running& running : running_) {
-      Formula copy(pipeline_.values[running.now]);
-      const int step = copy.load(running.now);
-      add(std::move(copy).giving(running.before, step), running.spans).turn = Turn::Carried;
+      Member& carried = add_copy(running.now, running.before, running.spans);
+      carried.turn = Turn::Carried;
+      carried.start = running.start;
+      carried.restart = running.restart;
     }
     std::ranges::copy_if(members, std::back_inserter(cluster_.members),
                          [](const Member& member) { return member.turn == Turn::Last; });
@@ -80,7 +75,13 @@ class Rescaler {
     int before = kAbsent;
     int now = kAbsent;
     std::vector<Span> spans;
+    double start = 0;
+    std::optional<double> restart = std::nullopt;
   };
+  /// Places in `running_`.
+  static constexpr int kPeak = 0;
+  static constexpr int kSecondWalk = 1;
+  static constexpr int kFirstSum = 2;
 
   int value_like(int model) {
     const ValueInfo& info = pipeline_.values[model];
@@ -94,6 +95,12 @@ class Rescaler {
     const int id = pipeline_.add_stage(std::move(stage));
     choose_loops(pipeline_, id, target_);
     return cluster_.members.emplace_back(Member{id, home, std::move(spans)});
+  }
+
+  Member& add_copy(int from, int to, std::vector<Span> spans) {
+    Formula copy(pipeline_.values[from]);
+    const int step = copy.load(from);
+    return add(std::move(copy).giving(to, step), std::move(spans));
   }
 
   /// The member goes on as it was, but over one tile at a time, and into a value of its own.
@@ -113,18 +120,22 @@ class Rescaler {
     Formula f(pipeline_.values[peak.now]);
     const int step = f.apply(Op::Maximum, {f.load(peak.before), f.load(peak.own)});
     add(std::move(f).giving(peak.now, step), peak.spans, member.home);
+    running_[kPeak].start = -INFINITY;
+    // It is 1 throughout a second walk.
+    running_.push_back({kAbsent, value_like(peak.now), value_like(peak.now), peak.spans, 0, 1});
+    add_copy(running_[kSecondWalk].before, running_[kSecondWalk].now, peak.spans);
   }
 
   /// Returns the value, for each row, by which the sum's earlier terms are now too large.
   int add_factor(const Stream::Sum& sum) {
-    const Running& peak = running_[0];
+    const Running& peak = running_[kPeak];
     Formula f(pipeline_.values[peak.now]);
     const int before = f.load(peak.before);
     const int now = f.load(peak.now);
     int factor = f.apply(Op::Select, {f.apply(Op::Equal, {before, now}), f.number(1),
                                       f.apply(Op::Exp, {f.apply(Op::Sub, {before, now})})});
     if (sum.total != kAbsent) {
-      const Running& total = running_[1 + sum.total];
+      const Running& total = running_[kFirstSum + sum.total];
       const std::vector<int>& rows = stream_.sums[sum.total].rows;
       std::vector<int> axes(rows.size());
       for (int axis = 0; axis < std::ssize(rows); ++axis) {
@@ -133,6 +144,9 @@ class Rescaler {
       factor = f.apply(Op::Div, {f.apply(Op::Mul, {factor, f.load(total.before, axes)}),
                                  f.load(total.now, axes)});
     }
+    const int is_settled =
+        f.apply(Op::Or, {f.equals(now, -INFINITY), f.equals(f.load(running_[kSecondWalk].now), 1)});
+    factor = f.apply(Op::Select, {is_settled, f.number(1), factor});
     const int value = value_like(peak.now);
     add(std::move(f).giving(value, factor), peak.spans);
     return value;
@@ -142,12 +156,20 @@ class Rescaler {
     const Running running = split(member);
     const int factor = add_factor(sum);
     Formula f(pipeline_.values[running.now]);
+    const auto lacks = [&](int peak) { return f.equals(f.load(peak, sum.rows), -INFINITY); };
     // Until the row has a peak, its terms are 0 at best, and NaN at worst.
-    const int is_new =
-        f.apply(Op::Equal, {f.load(running_[0].before, sum.rows), f.number(-INFINITY)});
-    const int rescaled = f.apply(Op::Mul, {f.load(running.before), f.load(factor, sum.rows)});
-    const int step = f.apply(
-        Op::Add, {f.apply(Op::Select, {is_new, f.number(0), rescaled}), f.load(running.own)});
+    const int is_new = f.apply(
+        Op::And, {lacks(running_[kPeak].before), f.apply(Op::Not, {lacks(running_[kPeak].now)})});
+    const int before = f.load(running.before);
+    const int rescaled = f.apply(Op::Mul, {before, f.load(factor, sum.rows)});
+    int step = f.apply(Op::Add,
+                       {f.apply(Op::Select, {is_new, f.number(0), rescaled}), f.load(running.own)});
+    if (sum.is_total) {
+      const int is_known = f.equals(f.load(running_[kSecondWalk].now, sum.rows), 1);
+      step = f.apply(Op::Select, {is_known, before, step});
+    } else {
+      running_.back().restart = 0;
+    }
     add(std::move(f).giving(running.now, step), running.spans, member.home);
   }
 
@@ -155,7 +177,6 @@ class Rescaler {
   Cluster& cluster_;
   const Stream& stream_;
   const Target& target_;
-  /// The peak, and then each sum.
   std::vector<Running> running_;
 };
 

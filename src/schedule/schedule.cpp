@@ -8,7 +8,6 @@
 #include "schedule/cluster_order.h"
 #include "schedule/constants.h"
 #include "schedule/decompose.h"
-#include "schedule/faint_weights.h"
 #include "schedule/fusion.h"
 #include "schedule/gpu/library.h"
 #include "schedule/gpu/long_axes.h"
@@ -16,6 +15,7 @@
 #include "schedule/gpu/scatters.h"
 #include "schedule/gpu/staging.h"
 #include "schedule/gpu/tiles.h"
+#include "schedule/graph_order.h"
 #include "schedule/in_place.h"
 #include "schedule/layout_choice.h"
 #include "schedule/loops.h"
@@ -23,10 +23,9 @@
 #include "schedule/packing.h"
 #include "schedule/recomputing.h"
 #include "schedule/rescaling.h"
-#include "schedule/skipping.h"
+#include "schedule/shortcuts.h"
 #include "schedule/stream.h"
 #include "schedule/tiling.h"
-#include "schedule/winograd.h"
 
 namespace frit::schedule {
 namespace {
@@ -47,7 +46,7 @@ Groups make_stages(Schedule& schedule, bool fuse) {
   choose_layouts(pipeline, target);
   if (target.gpu) {
     gpu::choose_library_calls(pipeline, target, fuse);
-    gpu::relax_scatters(pipeline);
+    gpu::relax_scatters(pipeline, *target.gpu);
   }
   for (const int stage : pipeline.order) {
     choose_loops(pipeline, stage, target);
@@ -78,6 +77,8 @@ void make_clusters(Schedule& schedule, Groups groups, bool fuse) {
     }
   }
   if (fuse) {
+    take_shortcuts(schedule.pipeline, schedule.clusters, nominal);
+    split_accumulators(schedule.pipeline, schedule.clusters, nominal);
     pack_ahead(schedule.pipeline, schedule.clusters, nominal);
   }
   const Dataflow flow(schedule.pipeline);
@@ -96,10 +97,8 @@ Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fus
   Schedule schedule{.target = target, .graph = decompose(graph::simplify(graph))};
   if (target.gpu) {
     schedule.graph = gpu::split_long_axes(schedule.graph);
-  } else if (fuse) {
-    schedule.graph = use_winograd(drop_faint_weights(schedule.graph));
   }
-  schedule.graph = graph::shallow_results_first(std::move(schedule.graph));
+  schedule.graph = choose_order(std::move(schedule.graph));
   make_clusters(schedule, make_stages(schedule, fuse), fuse);
   gpu::stage_rereads(schedule.pipeline, schedule.clusters);
   const Dataflow flow(schedule.pipeline);
@@ -109,9 +108,6 @@ Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fus
     } else {
       place_scratch(flow, cluster);
     }
-  }
-  if (fuse) {
-    skip_masked(schedule.pipeline, schedule.clusters, target);
   }
   schedule.plan = plan_buffers(flow, schedule.clusters, schedule.graph);
   return schedule;

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <ranges>
 
-#include "schedule/masked_values.h"
-
 namespace frit::schedule {
 namespace {
 
@@ -17,28 +15,6 @@ bool can_end_early(const Cluster& cluster, const Member& member, int axis) {
   const int tile_axis = member.spans[axis].tile_axis;
   return tile_axis == kAbsent || !cluster.axes[tile_axis].is_cut() ||
          cluster.axes[tile_axis].streams;
-}
-
-void limit_reduction(const Pipeline& pipeline, const Cluster& cluster, Member& member,
-                     std::span<const std::vector<Masked>> of_results) {
-  const Stage& stage = pipeline.stages[member.stage];
-  const DType dtype = pipeline.values[stage.value].dtype;
-  // Packed terms leave no gaps only if the outermost reduced axis is the one to end early.
-  const int axis = std::countr_zero(stage.reduced);
-  if (stage.reduced == 0 || !can_end_early(cluster, member, axis) ||
-      provably_at_most(stage.extents[axis], kShortestAxis)) {
-    return;
-  }
-  const auto identity =
-      of_results.size() == 2
-          ? 0.0
-          : graph::from_bits(graph::identity_of(stage.combiner, dtype), dtype).to<double>();
-  for (const auto& [condition, fill, along] : std::views::join(of_results)) {
-    if (is_floating(dtype) && fill.to<double>() == identity && has(along, axis) &&
-        (condition.axes() & stage.reduced) == bit(axis) && condition.stride(axis) == Dim(-1)) {
-      member.limit = {axis, condition + stage.position(axis)};
-    }
-  }
 }
 
 /// A reader's limit, in the axes of the member whose tile it loads.
@@ -86,45 +62,118 @@ void limit_tile(const Pipeline& pipeline, const Cluster& cluster, Member& member
   member.limit = shared;
 }
 
-void find_empty_tiles(const Pipeline& pipeline, Cluster& cluster,
-                      const std::vector<std::vector<std::vector<Masked>>>& masked) {
-  for (Member& member : cluster.members) {
-    const Stage& stage = pipeline.stages[member.stage];
-    if (!stage.checks.empty()) {
-      std::ranges::for_each(cluster.members, [](Member& each) { each.adds_if.clear(); });
+class Skipper {
+ public:
+  Skipper(const Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
+          std::span<const Stream> softmaxes, std::vector<Stage>& tests)
+      : pipeline_(pipeline),
+        cluster_(cluster),
+        masked_(masked),
+        softmaxes_(softmaxes),
+        tests_(tests) {}
+
+  void limit_reduction(Member& member) {
+    const Stage& stage = pipeline_.stages[member.stage];
+    // Packed terms leave no gaps only if the outermost reduced axis is the one to end early.
+    const int axis = std::countr_zero(stage.reduced);
+    if (stage.reduced == 0 || !can_end_early(cluster_, member, axis) ||
+        provably_at_most(stage.extents[axis], kShortestAxis)) {
       return;
     }
-    for (const Masked& operand : std::views::join(masked[member.stage])) {
-      const auto fill = operand.fill.to<double>();
-      if (cluster.stream && cluster.is_streaming()
-              ? member.stage == cluster.stream->peak && fill == -INFINITY &&
-                    has(operand.along, stage.rank() - 1)
-              : stage.kind == Stage::Kind::Contract && fill == 0) {
-        member.adds_if.push_back(operand.condition);
+    for (const Masked& each : identities_of(member.stage)) {
+      if ((each.condition.axes() & stage.reduced) == bit(axis) &&
+          each.condition.stride(axis) == Dim(-1) && can_assume(each)) {
+        member.limit = {axis, each.condition + stage.position(axis)};
       }
     }
   }
-}
+
+  /// In a stream, the terms of each sum vanish with those of the peak.
+  void find_empty_tiles() {
+    if (std::ranges::any_of(cluster_.members, [&](const Member& member) {
+          return !pipeline_.stages[member.stage].checks.empty();
+        })) {
+      return;
+    }
+    for (Member& member : cluster_.members) {
+      if (cluster_.stream && cluster_.is_streaming()
+              ? member.stage != cluster_.stream->peak
+              : pipeline_.stages[member.stage].kind != Stage::Kind::Contract) {
+        continue;
+      }
+      for (const Masked& each : identities_of(member.stage)) {
+        if (can_assume(each)) {
+          member.adds_if.push_back(each.condition);
+        }
+      }
+    }
+  }
+
+ private:
+  bool can_assume(const Masked& masked) {
+    return add_tests(pipeline_, cluster_, masked.assumptions, tests_);
+  }
+
+  /// The masks under which a reduction's terms change nothing.
+  std::vector<Masked> identities_of(int id) const {
+    const Stage& stage = pipeline_.stages[id];
+    const DType dtype = pipeline_.values[stage.value].dtype;
+    const bool multiplies = stage.results.size() == 2;
+    const auto identity =
+        multiplies
+            ? 0.0
+            : graph::from_bits(graph::identity_of(stage.combiner, dtype), dtype).to<double>();
+    std::vector<Masked> found;
+    for (size_t side = 0; side < stage.results.size() && is_floating(dtype); ++side) {
+      for (Masked each : masked_[id][side]) {
+        std::erase_if(each.assumptions, [&](auto& of) { return spoils_its_row(id, of); });
+        if (multiplies) {
+          each.assumptions.push_back(moderate(id, stage.results[1 - side], false));
+        }
+        if (each.fill.to<double>() == identity) {
+          found.push_back(std::move(each));
+        }
+      }
+    }
+    return found;
+  }
+
+  /// Where a softmax's peak or total would make a masked weight NaN, it makes all of the row's NaN.
+  bool spoils_its_row(int sum, const Assumption& of) const {
+    const std::vector<int> read = pipeline_.stages[of.stage].alone(of.step).operands();
+    return !read.empty() && std::ranges::any_of(softmaxes_, [&](const Stream& softmax) {
+      return std::ranges::count(softmax.sums, sum, &Stream::Sum::stage) != 0 &&
+             std::ranges::all_of(
+                 read, [&](int value) { return std::ranges::count(softmax.of_rows, value) != 0; });
+    });
+  }
+
+  const Pipeline& pipeline_;
+  Cluster& cluster_;
+  const MaskedResults& masked_;
+  std::span<const Stream> softmaxes_;
+  std::vector<Stage>& tests_;
+};
 
 }  // namespace
 
-void skip_masked(const Pipeline& pipeline, std::span<Cluster> clusters, const Target& target) {
-  const auto masked = masked_results(pipeline);
-  for (Cluster& cluster : clusters) {
-    if (cluster.is_sequential) {
-      find_empty_tiles(pipeline, cluster, masked);
+void skip_masked(const Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
+                 std::span<const Stream> softmaxes, const Target& target,
+                 std::vector<Stage>& tests) {
+  Skipper skipper(pipeline, cluster, masked, softmaxes, tests);
+  if (cluster.is_sequential) {
+    skipper.find_empty_tiles();
+  }
+  if (target.gpu) {
+    return;
+  }
+  bool has_limits = false;
+  for (Member& member : std::views::reverse(cluster.members)) {
+    skipper.limit_reduction(member);
+    if (has_limits && !member.limit && member.home == Home::Tile) {
+      limit_tile(pipeline, cluster, member);
     }
-    if (target.gpu) {
-      continue;
-    }
-    bool has_limits = false;
-    for (Member& member : std::views::reverse(cluster.members)) {
-      limit_reduction(pipeline, cluster, member, masked[member.stage]);
-      if (has_limits && !member.limit && member.home == Home::Tile) {
-        limit_tile(pipeline, cluster, member);
-      }
-      has_limits |= member.limit.has_value();
-    }
+    has_limits |= member.limit.has_value();
   }
 }
 

@@ -8,6 +8,14 @@
 
 namespace frit::schedule {
 
+bool is_same_step(const Expr& a, const Expr& b) {
+  const auto fields = [](const Expr& each) {
+    return std::tie(each.kind, each.dtype, each.op, each.operands, each.bits, each.index,
+                    each.guard, each.valid.low, each.valid.high, each.wrap_negative);
+  };
+  return fields(a) == fields(b) && (a.value == b.value || a.kind == Expr::Kind::Check);
+}
+
 int Body::add(Expr expr) {
   expr.axes = 0;
   for (const int operand : expr.operands) {
@@ -20,6 +28,16 @@ int Body::add(Expr expr) {
   }
   exprs.push_back(std::move(expr));
   return size() - 1;
+}
+
+int Body::constant(const Scalar& value, DType dtype) {
+  return add({.dtype = dtype, .bits = graph::to_bits(value, dtype)});
+}
+
+int Body::apply(graph::Op op, std::vector<int> operands) {
+  const DType dtype = graph::info(op).gives_bool ? DType::Bool : exprs[operands.back()].dtype;
+  return add(
+      {.kind = Expr::Kind::Apply, .dtype = dtype, .op = op, .operands = std::move(operands)});
 }
 
 AxisSet Body::axes_of(const Index& index) const {
@@ -146,10 +164,22 @@ AxisSet Stage::independent_axes() const {
   return independent;
 }
 
+std::vector<int> Stage::operands() const {
+  std::vector<int> values{cancelled_if, careful_if};
+  std::erase(values, kAbsent);
+  for (const Expr& expr : body.exprs) {
+    if (expr.kind == Expr::Kind::Load) {
+      values.push_back(expr.value);
+    }
+  }
+  return values;
+}
+
 bool Stage::loads(int loaded_value) const {
-  return std::ranges::any_of(body.exprs, [&](const Expr& expr) {
-    return expr.kind == Expr::Kind::Load && expr.value == loaded_value;
-  });
+  return loaded_value == cancelled_if || loaded_value == careful_if ||
+         std::ranges::any_of(body.exprs, [&](const Expr& expr) {
+           return expr.kind == Expr::Kind::Load && expr.value == loaded_value;
+         });
 }
 
 void Stage::gather_body(const std::vector<Expr>& from, const BodyCopier::Adjust& adjust) {
@@ -173,6 +203,32 @@ Stage Stage::part(int expr, AxisSet axes) const {
   return map;
 }
 
+Stage Stage::alone(int expr) const {
+  Stage map{.instructions = instructions};
+  std::vector<Index> renamed(rank());
+  for (int each = 0; each < rank(); ++each) {
+    if (has(body[expr].axes, each)) {
+      renamed[each] = Index::axis(map.rank(), extents[each]);
+      map.extents.push_back(extents[each]);
+    }
+  }
+  BodyCopier copier(body.exprs, map.body, [&](Expr& copy) {
+    substitute_axes(copy, [&](const Atom& atom) { return renamed[atom.variable]; });
+    return kAbsent;
+  });
+  map.results = {copier.copy(expr)};
+  for (const int check : checks) {
+    if (copier.has_copied(check)) {
+      map.checks.push_back(copier.copy(check));
+    }
+  }
+  return map;
+}
+
+bool is_same_map(const Stage& a, const Stage& b) {
+  return a.extents == b.extents && std::ranges::equal(a.body.exprs, b.body.exprs, is_same_step);
+}
+
 int Pipeline::add_value(ValueInfo value) {
   values.push_back(std::move(value));
   return static_cast<int>(values.size()) - 1;
@@ -188,10 +244,9 @@ int Pipeline::add_stage(Stage stage) {
 std::vector<std::vector<int>> Pipeline::readers() const {
   std::vector<std::vector<int>> readers(values.size());
   for (const int stage : order) {
-    for (const Expr& expr : stages[stage].body.exprs) {
-      if (expr.kind == Expr::Kind::Load &&
-          (readers[expr.value].empty() || readers[expr.value].back() != stage)) {
-        readers[expr.value].push_back(stage);
+    for (const int value : stages[stage].operands()) {
+      if (readers[value].empty() || readers[value].back() != stage) {
+        readers[value].push_back(stage);
       }
     }
   }
@@ -214,39 +269,39 @@ Index Pipeline::address(int value, std::span<const Index> coordinates) const {
   return layout->address(coordinates);
 }
 
-int Pipeline::extract(int stage, int expr, bool with_every_check) {
+int Pipeline::extract(int stage, int expr) {
   Stage& from = stages[stage];
-  Stage part{.instructions = from.instructions};
+  Stage part = from.alone(expr);
   Expr load{.kind = Expr::Kind::Load, .dtype = from.body[expr].dtype};
-  AxisSet axes = from.body[expr].axes;
-  for (const int check : from.checks) {
-    axes |= with_every_check ? from.body[check].axes : 0;
-  }
-  std::vector<Index> renamed(from.rank());
   for (int axis = 0; axis < from.rank(); ++axis) {
-    if (has(axes, axis)) {
-      renamed[axis] = Index::axis(part.rank(), from.extents[axis]);
-      part.extents.push_back(from.extents[axis]);
+    if (has(from.body[expr].axes, axis)) {
       load.index.push_back(from.position(axis));
     }
   }
-  BodyCopier copier(from.body.exprs, part.body, [&](Expr& copy) {
-    substitute_axes(copy, [&](const Atom& atom) { return renamed[atom.variable]; });
-    return kAbsent;
-  });
-  part.results = {copier.copy(expr)};
   part.value = load.value = add_value(
       {.dtype = load.dtype, .shape = part.extents, .instruction = values[from.value].instruction});
   // The checks on which the step depends go with it.
-  std::erase_if(from.checks, [&](int check) {
-    if (with_every_check || copier.has_copied(check)) {
-      part.checks.push_back(copier.copy(check));
-    }
-    return copier.has_copied(check);
-  });
+  Body moved;
+  BodyCopier copier(from.body.exprs, moved);
+  copier.copy(expr);
+  std::erase_if(from.checks, [&](int check) { return copier.has_copied(check); });
   from.body.exprs[expr] = std::move(load);
   from.gather_body(std::exchange(from.body.exprs, {}));
   return add_stage(std::move(part));
+}
+
+int Pipeline::add_any(Stage map, int instruction, int earlier) {
+  if (earlier != kAbsent) {
+    const int load =
+        map.body.add({.kind = Expr::Kind::Load, .dtype = DType::Bool, .value = earlier});
+    map.results = {map.body.apply(graph::Op::Or, {map.results[0], load})};
+  }
+  map.kind = map.rank() == 0 ? Stage::Kind::Map : Stage::Kind::Reduce;
+  map.combiner = graph::Op::Maximum;
+  map.reduced = bit(map.rank()) - 1;
+  map.instructions = {};
+  map.value = add_value({.dtype = DType::Bool, .layout = Layout(), .instruction = instruction});
+  return add_stage(std::move(map));
 }
 
 }  // namespace frit::schedule

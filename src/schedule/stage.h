@@ -25,6 +25,7 @@ struct Expr {
     Apply,     ///< The elementwise `op`.
     Holds,     ///< Whether the guard holds.
     Check,     ///< Its operand clamped to `valid`. One outside is reported, if the guard holds.
+               ///< As a bool it is instead whether that happens.
   };
 
   Kind kind = Kind::Constant;
@@ -43,6 +44,9 @@ struct Expr {
   AxisSet axes = 0;
 };
 
+/// Whether two steps give the same value, if their operands do.
+bool is_same_step(const Expr& a, const Expr& b);
+
 /// Steps in an order in which each follows those that it needs.
 struct Body {
   std::vector<Expr> exprs;
@@ -50,6 +54,8 @@ struct Body {
   const Expr& operator[](int id) const { return exprs[id]; }
   int size() const { return static_cast<int>(exprs.size()); }
   int add(Expr expr);
+  int constant(const Scalar& value, DType dtype);
+  int apply(graph::Op op, std::vector<int> operands);
   /// The axes that an index varies with, through loaded values too.
   AxisSet axes_of(const Index& index) const;
   /// As Index::stride, but a loaded value that varies with the axis has no stride either.
@@ -146,6 +152,10 @@ struct Stage {
   std::vector<Index> write = {};
   /// Check steps that must run although nothing uses their value.
   std::vector<int> checks = {};
+  /// Values of one bool, which an earlier kernel computes. If the first is true, the stage's kernel
+  /// does not run. If the second is, the kernel takes no shortcuts (shortcuts.h).
+  int cancelled_if = kAbsent;
+  int careful_if = kAbsent;
   /// A reduction may leave a partial result for each `chunk` positions of `axis`, on a last axis of
   /// its value.
   Dim chunk = 0;
@@ -169,12 +179,19 @@ struct Stage {
   double points(AxisSet axes = ~AxisSet{0}) const;
   /// The axes along which points write different elements, whatever the other axes do.
   AxisSet independent_axes() const;
+  /// The values that it loads or tests, some perhaps more than once.
+  std::vector<int> operands() const;
   bool loads(int loaded_value) const;
   /// Takes a new body from the steps that its results, writes and checks name in `from`.
   void gather_body(const std::vector<Expr>& from, const BodyCopier::Adjust& adjust = nullptr);
   /// A Map of one step, with the same axes. Those outside `axes` have one element.
   Stage part(int expr, AxisSet axes) const;
+  /// The same with only the axes that the step varies with, and the checks that it needs.
+  Stage alone(int expr) const;
 };
+
+/// Whether two Maps from `Stage::alone` compute the same.
+bool is_same_map(const Stage& a, const Stage& b);
 
 /// Stages name values by their place in a table, so giving one another layout is one edit.
 struct ValueInfo {
@@ -187,7 +204,7 @@ struct ValueInfo {
   int instruction = kAbsent;
   int input = kAbsent;
   int output = kAbsent;
-  /// The user asked for a buffer here.
+  /// The user asked for a buffer here, or a later kernel tests it.
   bool pinned = false;
   /// The value that this one overwrites, in the same memory, once all else has read it.
   int replaces = kAbsent;
@@ -229,8 +246,11 @@ struct Pipeline {
 
   /// Moves a step of a stage, and all that it needs, to a new Map over the axes that it varies
   /// with, and loads that instead. Returns the new stage, which is not yet in `order` and has no
-  /// layout. `with_every_check` also moves the checks that the step does not need, and their axes.
-  int extract(int stage, int expr, bool with_every_check = false);
+  /// layout.
+  int extract(int stage, int expr);
+  /// Adds a stage that gives one bool: whether the result of a Map is true at any point, or else
+  /// the value `earlier`, if there is one. It is not yet in `order`.
+  int add_any(Stage map, int instruction, int earlier);
 };
 
 }  // namespace frit::schedule

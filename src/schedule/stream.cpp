@@ -7,7 +7,6 @@
 #include <set>
 
 #include "graph/shape.h"
-#include "schedule/faint_weights.h"
 #include "schedule/tile_axes.h"
 
 namespace frit::schedule {
@@ -29,7 +28,6 @@ struct Fact {
     Peak,     ///< It is the peak, wherever that is not -inf.
     NoPeak,   ///< True only where the peak is -inf.
     Shifted,  ///< x - peak
-    Faint,    ///< x - peak < c, where c is at most kFaintExponent.
     Weight,   ///< exp(x - peak)
     Term,     ///< A weight times what is free, and perhaps over a total.
     Total,    ///< The sum of the weights, which is at least 1.
@@ -42,6 +40,7 @@ struct Fact {
   std::vector<int> rows = {};
   int along = kAbsent;
   int total = kAbsent;
+  std::vector<Stream::Factor> factors = {};
 
   bool is_term() const { return form == Form::Weight || form == Form::Term; }
 };
@@ -52,28 +51,24 @@ Fact as(Form form, Fact fact) {
   return fact;
 }
 
-Fact product_of(const Fact& a, const Fact& b) {
-  const auto& [term, factor] = a.is_term() ? std::tie(a, b) : std::tie(b, a);
-  const bool divides = factor.form == Form::Inverse && term.total == kAbsent;
-  if (!term.is_term() || !(factor.form == Form::Free || (divides && factor.rows == term.rows))) {
-    return {Form::Other};
-  }
-  return {Form::Term, term.rows, term.along, divides ? factor.total : term.total};
+Fact scaled(Fact term, const Stream::Factor& factor) {
+  term.factors.push_back(factor);
+  return as(Form::Term, std::move(term));
 }
 
-bool is_same_step(const Expr& a, const Expr& b) {
-  const auto fields = [](const Expr& each) {
-    return std::tie(each.kind, each.dtype, each.op, each.operands, each.bits, each.index,
-                    each.guard, each.valid.low, each.valid.high, each.wrap_negative);
-  };
-  return fields(a) == fields(b) && (a.value == b.value || a.kind == Expr::Kind::Check);
+Fact over_total(Fact term, const Fact& total) {
+  if (!term.is_term() || term.total != kAbsent || total.rows != term.rows) {
+    return {Form::Other};
+  }
+  term.total = total.total;
+  return as(Form::Term, std::move(term));
 }
 
 /// The facts of one stage's steps.
 class Follower {
  public:
-  Follower(const Stage& stage, const Stage& peak, const std::map<int, Fact>& of_values)
-      : stage_(stage), peak_(peak) {
+  Follower(int id, const Stage& stage, const Stage& peak, const std::map<int, Fact>& of_values)
+      : id_(id), stage_(stage), peak_(peak) {
     for (const Expr& expr : stage.body.exprs) {
       const auto is_free = [&](int step) { return facts_[step].form == Form::Free; };
       const auto known = of_values.find(expr.value);
@@ -94,11 +89,24 @@ class Follower {
     if (std::ranges::count(facts_, Form::Free, &Fact::form) == std::ssize(facts_)) {
       return {};
     }
-    const Fact& first = facts_[stage_.results[0]];
-    return stage_.results.size() == 1 ? first : product_of(first, facts_[stage_.results[1]]);
+    return stage_.results.size() == 1 ? facts_[stage_.results[0]] : product_of(stage_.results);
+  }
+
+  bool is_weight(int step) const {
+    return facts_[step].form == Form::Weight && stage_.body[step].op == Op::Exp;
   }
 
  private:
+  Fact product_of(std::span<const int> steps) const {
+    const int side = facts_[steps[0]].is_term() ? 0 : 1;
+    const Fact& term = facts_[steps[side]];
+    const Fact& factor = facts_[steps[1 - side]];
+    if (term.is_term() && factor.form == Form::Free) {
+      return scaled(term, {id_, steps[1 - side]});
+    }
+    return factor.form == Form::Inverse ? over_total(term, factor) : Fact{Form::Other};
+  }
+
   Fact of_load(const Expr& load, Fact fact) const {
     bool is_plain = load.guard.empty() && fact.form != Form::Other;
     AxisSet taken = 0;
@@ -124,17 +132,20 @@ class Follower {
     if (expr.op == Op::Sub && a.form == Form::Free && b.form == Form::Peak) {
       return shifted(expr.operands[0], b.rows);
     }
-    if (expr.op == Op::Less && a.form == Form::Shifted && other <= kFaintExponent) {
-      return as(Form::Faint, a);
-    }
     if (expr.op == Op::Exp && a.form == Form::Shifted) {
       return as(Form::Weight, a);
     }
-    if (expr.op == Op::Mul || (expr.op == Op::Div && a.is_term() && b.form == Form::Free)) {
-      return product_of(a, b);
+    if (expr.op == Op::Cast && a.is_term() && is_floating(expr.dtype)) {
+      return scaled(a, {id_, expr.operands[0], Op::Cast});
+    }
+    if (expr.op == Op::Mul) {
+      return product_of(expr.operands);
+    }
+    if (expr.op == Op::Div && a.is_term() && b.form == Form::Free) {
+      return scaled(a, {id_, expr.operands[1], Op::Div});
     }
     if (expr.op == Op::Div && b.form == Form::Total) {
-      return other == 1 ? as(Form::Inverse, b) : product_of(a, as(Form::Inverse, b));
+      return other == 1 ? as(Form::Inverse, b) : over_total(a, b);
     }
     if (expr.op == Op::Maximum && bound.form == Form::Total && other <= 1) {
       return bound;
@@ -152,11 +163,7 @@ class Follower {
     const Fact& kept = facts_[operands[keeps_first ? 1 : 2]];
     const double fill = number(operands[keeps_first ? 2 : 1]);
     if (condition.form == Form::Free && kept.is_term() && fill == 0) {
-      return as(Form::Term, kept);
-    }
-    if (condition.form == Form::Faint) {
-      const bool drops = stage_.body[operands[0]].operands[0] == operands[2] && fill == -INFINITY;
-      return drops ? kept : Fact{Form::Other};
+      return scaled(kept, {id_, operands[0], Op::Select});
     }
     const bool is_harmless = kept.is_term() ? fill == 0
                                             : std::isfinite(fill) && (kept.form == Form::Peak ||
@@ -200,6 +207,7 @@ class Follower {
     return copier.copy(peak_.results[0]);
   }
 
+  const int id_;
   const Stage& stage_;
   const Stage& peak_;
   std::vector<Fact> facts_;
@@ -207,7 +215,7 @@ class Follower {
 
 bool is_peak_of_long_rows(const Pipeline& pipeline, const Stage& stage, const Target& target) {
   const DType dtype = pipeline.values[stage.value].dtype;
-  if (!is_peak(pipeline, stage)) {
+  if (!is_peak(pipeline, stage) || !graph::is_constant(stage.extents)) {
     return false;
   }
   return target.gpu
@@ -268,16 +276,21 @@ std::vector<int> stages_around(const Pipeline& pipeline, int peak,
 bool is_peak(const Pipeline& pipeline, const Stage& stage) {
   return stage.kind == Stage::Kind::Reduce && stage.combiner == Op::Maximum &&
          is_floating(pipeline.values[stage.value].dtype) && std::has_single_bit(stage.reduced) &&
-         graph::is_constant(stage.extents);
+         stage.chunk == 0;
 }
 
-Stream follow_peak(const Pipeline& pipeline, int id, std::span<const int> later) {
+Stream follow_peak(const Pipeline& pipeline, int id, std::span<const int> later,
+                   bool through_casts) {
   const Stage& peak = pipeline.stages[id];
-  Stream stream{.peak = id, .walking = {{id, peak.rank() - 1}}};
+  Stream stream{.peak = id, .walking = {{id, peak.rank() - 1}}, .of_rows = {peak.value}};
   std::map<int, Fact> of_values{{peak.value, {Form::Peak, graph::first_axes(peak.rank() - 1)}}};
   for (const int each : later) {
     const Stage& stage = pipeline.stages[each];
-    Fact fact = Follower(stage, peak, of_values).result();
+    const Follower follower(each, stage, peak, of_values);
+    Fact fact = follower.result();
+    if (!through_casts && std::ranges::count(fact.factors, Op::Cast, &Stream::Factor::op) != 0) {
+      fact = {Form::Other};
+    }
     const bool is_sum = sums_along_rows(stage, fact);
     if (fact.form == Form::Other ||
         (fact.form != Form::Free && !is_sum && stage.kind != Stage::Kind::Map)) {
@@ -285,18 +298,38 @@ Stream follow_peak(const Pipeline& pipeline, int id, std::span<const int> later)
       fact = {Form::Other};
     } else if (fact.along != kAbsent) {
       stream.walking.emplace_back(each, fact.along);
+      for (int step = 0; step < stage.body.size(); ++step) {
+        if (follower.is_weight(step)) {
+          stream.weights.emplace_back(each, step);
+        }
+      }
     }
     if (is_sum) {
-      stream.sums.push_back({each, fact.rows, fact.total});
-      fact = fact.form == Form::Weight && stage.rank() == peak.rank()
+      const bool is_total =
+          fact.form == Form::Weight && stage.rank() == peak.rank() && stage.chunk == 0;
+      stream.sums.push_back({each, fact.rows, fact.total, fact.factors, is_total});
+      fact = is_total
                  ? Fact{Form::Total, fact.rows, kAbsent, static_cast<int>(stream.sums.size()) - 1}
                  : Fact{Form::Other};
     }
     if (fact.form != Form::Free) {
       of_values[stage.value] = fact;
     }
+    if (fact.form != Form::Free && fact.form != Form::Other && fact.along == kAbsent) {
+      stream.of_rows.push_back(stage.value);
+    }
   }
   return stream;
+}
+
+std::vector<Stream> follow_peaks(const Pipeline& pipeline, std::span<const int> stages) {
+  std::vector<Stream> found;
+  for (size_t place = 0; place < stages.size(); ++place) {
+    if (is_peak(pipeline, pipeline.stages[stages[place]])) {
+      found.push_back(follow_peak(pipeline, stages[place], stages.subspan(place + 1), true));
+    }
+  }
+  return found;
 }
 
 std::optional<Stream> find_stream(const Pipeline& pipeline, std::span<const int> stages,

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "graph/shape.h"
+#include "schedule/outgrowing.h"
 #include "schedule/rung_search.h"
 
 namespace frit::schedule {
@@ -16,6 +18,8 @@ constexpr std::array<int64_t, 3> kTasksPerThread{1, 2, 4};
 constexpr int64_t kMostShrinking = 8;
 /// Keeps the expressions clear of overflow. No cache holds so many elements.
 constexpr double kMostRoom = 0x1p40;
+/// What suits the largest sample may be far more elements than any cache holds.
+constexpr double kMostInATile = 0x1p20;
 /// A sum that is split takes a second kernel at every size, which a small sample does not show.
 constexpr double kSplitPenalty = 1.1;
 /// Scratch that outgrows the cache at the largest sample counts for this power of its excess. The
@@ -57,13 +61,17 @@ class RuleSearch {
       twins_[n] = {&sample.pipeline, cluster};
       for (TileAxis& axis : twins_[n].cluster.axes) {
         axis.extent = sample.extent(axis.extent);
+        axis.size = sample.extent(axis.size);
+        axis.summed_bytes = sample.extent(axis.summed_bytes);
       }
       twins_[n].estimate = choices.model_of(sample.flow, twins_[n].cluster);
     }
     for (int axis = 0; axis < std::ssize(cluster.axes); ++axis) {
       const TileAxis& largest = twins_.back().cluster.axes[axis];
       std::vector<int64_t>& ladder = ladders_.emplace_back(choices.sizes_of(largest));
-      if (!is_elastic(axis)) {
+      must_walk_.push_back(must_walk(axis));
+      const bool is_walked = cluster.is_sequential && cluster.axes[axis].is_cut();
+      if (!is_elastic(axis) && !is_walked && !must_walk_[axis]) {
         ladder[0] = 0;
       } else if (ladder.size() > 1 && graph::upper_bound(cluster.axes[axis].extent) > ladder[0]) {
         // A longer axis is cut, so a sample must show what that costs.
@@ -88,13 +96,38 @@ class RuleSearch {
       cluster_.estimate.sampled_cycles[n] = cycles_of(n);
     }
     cluster_.estimate.workers = choices_.threads;
-    cluster_.worthwhile_workers = worthwhile_workers();
+    cluster_.worthwhile_workers = min(worthwhile_workers(), cluster_.tasks());
   }
 
  private:
   /// Whether the size of its tiles is an expression.
   bool is_elastic(int axis) const {
     return !cluster_.axes[axis].extent.is_constant() && !cluster_.axes[axis].reduces;
+  }
+
+  /// Whether a tile would otherwise grow with the product of a summed axis and another symbol.
+  bool must_walk(int axis) const {
+    const auto is_long_sum = [&](const Span& span) {
+      return span.tile_axis != kAbsent && cluster_.axes[span.tile_axis].reduces &&
+             !cluster_.axes[span.tile_axis].extent.is_constant();
+    };
+    return is_long_sum({axis}) && std::ranges::any_of(cluster_.members, [&](const Member& member) {
+             const Stage& stage = flow_.pipeline.stages[member.stage];
+             const auto kept =
+                 std::span(member.spans).first(stage.rank() - std::popcount(stage.reduced));
+             const int whole = std::popcount(whole_symbolic_axes(stage, member) & ~stage.reduced);
+             return (member.home == Home::Tile || stage.kind == Stage::Kind::Contract) &&
+                    std::ranges::count_if(kept, is_long_sum) + whole > 1 &&
+                    std::ranges::count(kept, axis, &Span::tile_axis) != 0;
+           });
+  }
+
+  int splits_of(const Rule& rule) const {
+    int splits = 0;
+    for (size_t axis = 0; axis < rule.limits.size(); ++axis) {
+      splits += cluster_.axes[axis].reduces && rule.limits[axis] != 0 ? 1 : 0;
+    }
+    return splits;
   }
 
   Rule rule_at(const Rungs& rungs) const {
@@ -125,18 +158,21 @@ class RuleSearch {
   /// Sets the tiles of the cluster itself, or of a twin. The largest twin must have had its turn.
   void apply(const Rule& rule, const Pipeline& pipeline, Cluster& tiled) const {
     Dim tasks = 1;
+    tiled.is_sequential = splits_of(rule) > 1;
     for (int n = 0; n < std::ssize(tiled.axes); ++n) {
       TileAxis& axis = tiled.axes[n];
       const Dim limit = rule.limits[n];
-      axis.chunk = axis.size =
+      axis.size =
           is_elastic(n) || limit == 0 || provably_at_most(axis.extent, limit) ? axis.extent : limit;
+      // A tile with whole rows cannot afford room for rows that do not exist.
+      axis.size = must_walk_[n] && !tiled.is_sequential ? min(axis.size, axis.extent) : axis.size;
+      axis.chunk = axis.reduces && tiled.is_sequential ? axis.extent : axis.size;
       tasks = axis.reduces ? tasks : capped_product(tasks, ceil_divide(axis.extent, axis.size));
     }
     cut_elastic_axes(rule, pipeline, tiled, tasks);
     if (const int accumulated = tiled.accumulated_axis(); accumulated != kAbsent) {
       TileAxis& axis = tiled.axes[accumulated];
-      const Dim chunks = max(choices_.most_chunks / tasks, 2);
-      axis.chunk = round_up(ceil_divide(axis.extent, chunks), axis.size);
+      axis.chunk = axis.chunk_for(choices_.most_chunks / tasks);
     }
   }
 
@@ -154,9 +190,14 @@ class RuleSearch {
       const int64_t granule = axis.granule;
       const int64_t granules = ceil_divide(rule.limits[n], granule);
       room = std::min(room * static_cast<double>(granules * granule), kMostRoom);
-      const Dim most =
-          max(static_cast<int64_t>(room) / granule / used, ceil_divide(granules, kMostShrinking)) *
-          granule;
+      // No tile is shorter than its granule along the axes outside this one.
+      double own_room = kMostInATile;
+      for (int outer = 0; outer < n; ++outer) {
+        own_room /= is_elastic(outer) ? static_cast<double>(tiled.axes[outer].granule) : 1;
+      }
+      const Dim most = max(static_cast<int64_t>(std::min(room, own_room)) / granule / used,
+                           ceil_divide(granules, kMostShrinking)) *
+                       granule;
       // The axes outside this one give tasks more cheaply.
       Dim possible = tasks;
       for (int outer = 0; outer < n; ++outer) {
@@ -178,11 +219,8 @@ class RuleSearch {
 
   /// The geometric mean over the samples, so that a tenth of the time counts alike at each.
   double cost_of(const Rule& rule) {
-    int splits = 0;
-    for (size_t axis = 0; axis < rule.limits.size(); ++axis) {
-      splits += cluster_.axes[axis].reduces && rule.limits[axis] != 0 ? 1 : 0;
-    }
-    if (splits > 1) {
+    const int splits = splits_of(rule);
+    if (splits > 1 && std::ranges::count(must_walk_, true) == 0) {
       return INFINITY;
     }
     double product = 1;
@@ -191,7 +229,7 @@ class RuleSearch {
       estimates_[n] = twins_[n].estimate();
       product *= cycles_of(n);
     }
-    return std::cbrt(product) * (splits == 0 ? 1 : kSplitPenalty);
+    return std::cbrt(product) * (splits == 1 ? kSplitPenalty : 1);
   }
 
   /// Takes the time to be in proportion to the points of the largest member. Its rate is that of
@@ -213,14 +251,19 @@ class RuleSearch {
     };
     const Member& largest = *std::ranges::max_element(cluster_.members, {}, growth);
     const double per_thread = points(largest) * kCyclesPerThread / estimates_[sample].serial_cycles;
-    return flow_.pipeline.stages[largest.stage].extents.numel() /
-               static_cast<int64_t>(std::clamp(per_thread, 1.0, kMostRoom)) +
-           1;
+    // So many points are worth any machine's threads, and the product cannot overflow.
+    constexpr int64_t kPlenty = INT32_MAX;
+    Dim all = 1;
+    for (const Dim& extent : flow_.pipeline.stages[largest.stage].extents) {
+      all = min(all * min(extent, kPlenty), kPlenty);
+    }
+    return all / static_cast<int64_t>(std::clamp(per_thread, 1.0, kMostRoom)) + 1;
   }
 
   const Dataflow& flow_;
   Cluster& cluster_;
   const SymbolicChoices& choices_;
+  std::vector<bool> must_walk_;
   std::array<Twin, kSamples> twins_;
   /// Of the rule that was judged last.
   std::array<Estimate, kSamples> estimates_;

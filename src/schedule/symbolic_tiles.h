@@ -8,6 +8,8 @@
 /// - takes the room that the axes inside it leave, so that rows [B, S] with limits [1, 256] are in
 ///   tiles of [16, 16] where S is 16, and a softmax takes fewer rows the longer they are;
 /// - is cut further where there would be too few tasks for the threads.
+///
+/// Whatever the samples say, a summed axis is cut if a tile spans it and another symbolic axis.
 #pragma once
 
 #include <functional>

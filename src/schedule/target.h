@@ -21,6 +21,8 @@ struct Gpu {
   int64_t l2_bytes = 50 << 20;
   /// Whether large matrix products may go to cuBLASLt.
   bool has_library = true;
+  /// Whether scatters must combine floats in a fixed order, and so without atomics.
+  bool is_deterministic = false;
 };
 
 /// All that scheduling and code generation know about a machine.

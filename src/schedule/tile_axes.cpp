@@ -333,6 +333,10 @@ class AxisClasses {
         Span span = axes_[first_axis_[member] + axis].halo.value_or(Span{});
         span.tile_axis = root(first_axis_[member] + axis).tile_axis;
         cluster_.members[member].spans.push_back(span.tile_axis == kAbsent ? Span{} : span);
+        if (span.tile_axis != kAbsent && has(stage(member).reduced, axis)) {
+          cluster_.axes[span.tile_axis].summed_bytes +=
+              flow_.pipeline.values[stage(member).value].bytes();
+        }
       }
     }
   }

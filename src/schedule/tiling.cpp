@@ -80,8 +80,7 @@ bool set_sizes(Cluster& cluster, const std::vector<std::vector<int64_t>>& ladder
   if (accumulated == 1 && !is_streaming) {
     TileAxis& axis = cluster.axes[cluster.accumulated_axis()];
     const int64_t others = cluster.tasks() / ceil_divide(axis.extent, axis.size);
-    const int64_t chunks = std::max<int64_t>(choices.most_chunks / others, 2);
-    axis.chunk = round_up(ceil_divide(axis.extent, chunks), axis.size);
+    axis.chunk = axis.chunk_for(choices.most_chunks / others);
   }
   return accumulated <= 1 || (choices.may_be_sequential && !is_streaming);
 }

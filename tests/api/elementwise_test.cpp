@@ -178,11 +178,9 @@ TEST(Elementwise, IntegersWrapAndRoundAsInPyTorch) {
   });
 }
 
-TEST(Elementwise, ZeroDivisorsDoNotTrapAndComparedNumbersDoNotWrap) {
+TEST(Elementwise, ComparedNumbersDoNotWrap) {
   const Tensor u = input_of({0, 1, 255}, {3}, UInt8);
   expect_known({
-      {floor_divide(7, u), UInt8, {3}, {0, 7, 0}},
-      {u % 0, UInt8, {3}, {0, 0, 0}},
       {u == -1, Bool, {3}, {0, 0, 0}},
       {u < 256, Bool, {3}, {1, 1, 1}},
       {u << 256, UInt8, {3}, {0, 0, 0}},
@@ -197,6 +195,8 @@ TEST(Elementwise, SixteenBitFloatsWorkInFloat32Inside) {
       {h / 1e5, Float16, {3}, {0, 2.980232e-06, 0.006000519}},
       {h * tensor(1e5), Float16, {3}, {100.0625, 30000, kInf}},
       {b * 0.7, BFloat16, {3}, {0.0006980896, 0.2109375, 420}},
+      {b - 0.3, BFloat16, {3}, {-0.2988281, 0, 600}},
+      {trunc_divide(b, 2.3447), BFloat16, {3}, {0, 0, 255}},
       {hypot(h, h), Float16, {3}, {0.001415253, 0.4243164, 848.5}},
       {logaddexp(b, b), BFloat16, {3}, {0.6953125, 0.9921875, 600}},
       {rsqrt(h), Float16, {3}, {31.60938, 1.825195, 0.04083252}},

@@ -41,6 +41,11 @@ Tensor binary(In in) {
   return Function(in.a, in.b);
 }
 
+template <Tensor (*Function)(const Operand&, const Operand&)>
+Tensor division(In in) {
+  return Function(in.a, is_floating(in.b.dtype()) ? in.b : where(in.b == 0, 1, in.b));
+}
+
 template <Tensor (*Function)(const Tensor&, const Axes&, bool), int Axis = -1>
 Tensor reduction(In in) {
   return Function(in.a, Axis, false);
@@ -119,10 +124,10 @@ constexpr auto kOps = std::to_array<Row>({
     {"sub", Numbers, binary<sub>},
     {"mul", Any, binary<mul>},
     {"div", Any, binary<div>},
-    {"floor_divide", Numbers, binary<floor_divide>},
-    {"trunc_divide", Numbers, binary<trunc_divide>},
-    {"remainder", Numbers, binary<remainder>},
-    {"fmod", Numbers, binary<fmod>},
+    {"floor_divide", Numbers, division<floor_divide>},
+    {"trunc_divide", Numbers, division<trunc_divide>},
+    {"remainder", Numbers, division<remainder>},
+    {"fmod", Numbers, division<fmod>},
     {"pow", Numbers, binary<pow>},
     {"atan2", Floats, binary<atan2>},
     {"hypot", Floats, binary<hypot>},

@@ -324,6 +324,17 @@ TEST_F(LibraryProducts, GiveWayToAStreamOfLongAttention) {
   const Tensor y = attend(on_gpu);
   EXPECT_THAT(explain(y), testing::HasSubstr("carried"));
   EXPECT_THAT(y, IsCloseTo(attend(x), 1e-5));
+
+  // The first value is hidden from most queries, but zero times NaN still shows.
+  const auto windowed = [](const Tensor& all) {
+    const Tensor is_near = arange(1501) > unsqueeze(arange(1501), 1) - 300;
+    const Tensor values = slice_update(all[2], NAN, {0, 0, 1}, {1, 1, 2});
+    return scaled_dot_product_attention(all[0], all[1], values, is_near);
+  };
+  const Tensor careful = windowed(on_gpu);
+  EXPECT_THAT(explain(careful), testing::HasSubstr("no shortcuts"));
+  EXPECT_THAT(careful, IsCloseTo(windowed(x), 1e-5));
+  EXPECT_THAT(sum(isnan(careful)), HasValues({1501}));
 }
 
 TEST_F(LibraryProducts, KeepNanThroughARelu) {

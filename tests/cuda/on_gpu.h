@@ -20,6 +20,7 @@ class OnGpu : public testing::Test {
     if (simulator != nullptr) {
       simulator->edit_source = nullptr;
       simulator->forgives_faults = false;
+      simulator->refusal = simulator::Controls::Refusal::None;
     }
   }
 

@@ -89,7 +89,7 @@ class Driver : public Simulator {
         body + "}";
     abi::Handle module = nullptr;
     abi::Handle function = nullptr;
-    cuda::check(driver().load_module(&module, cuda::compile_to_cubin(source, 90).data()), "load");
+    cuda::check(driver().load_module(&module, cuda::compile_to_image(source, 90).data()), "load");
     cuda::check(driver().find_function(&function, module, "kernel"), "load");
     return function;
   }

@@ -172,6 +172,25 @@ TEST(Environment, PerfIsToldTheNamesOfKernels) {
   expect_printed({{"PERF_BUILDID_DIR", "any"}}, print_map, one_entry);
 }
 
+TEST(Environment, TheTightestCgroupMemoryLimitCounts) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "0::/outer/inner\n");
+  root.write("sys/fs/cgroup/outer/inner/memory.max", "max\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit(root.path), std::nullopt);
+  root.write("sys/fs/cgroup/memory.max", "9000000000\n");
+  root.write("sys/fs/cgroup/outer/memory.max", "8000000000\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit(root.path), 8'000'000'000);
+  root.write("sys/fs/cgroup/outer/inner/memory.high", "7000\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit(root.path), 7000);
+
+  root.write("proc/self/cgroup", "5:cpu:/\n4:memory:/outer/hidden\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  root.write("sys/fs/cgroup/memory/outer/memory.limit_in_bytes", "9000\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit(root.path), 9000);
+  root.write("sys/fs/cgroup/memory/memory.stat", "rss 1\nhierarchical_memory_limit 8000\n");
+  EXPECT_EQ(runtime::cgroup_memory_limit(root.path), 8000);
+}
+
 TEST(Environment, TheTightestCgroupQuotaCounts) {
   const TemporaryFolder root;
   root.write("proc/self/cgroup", "0::/outer/inner\n");

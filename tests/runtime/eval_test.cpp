@@ -15,6 +15,104 @@ using testing::HasSubstr;
 /// Unlike the seeded inputs, it lies in memory that frit owns.
 Tensor owned_zeros(const Shape& shape) { return tensor(std::vector<float>(shape.numel()), shape); }
 
+/// Makes batches of 1 MiB, and counts those that are alive.
+class Batches {
+ public:
+  static constexpr int kRows = 256;
+  static constexpr int kColumns = 1024;
+
+  /// All ones.
+  Tensor next() {
+    most_alive = std::max(most_alive, ++alive_);
+    const auto values = std::make_shared<std::vector<float>>(kRows * kColumns, 1);
+    return from_blob(values->data(), {kRows, kColumns}, DType::Float32,
+                     [this, values](void* /*unused*/) { --alive_; });
+  }
+
+  int most_alive = 0;
+
+ private:
+  int alive_ = 0;
+};
+
+TEST(Backlog, AnUnreadTotalKeepsFewOfItsTermsAlive) {
+  const Tensor labels = tensor(std::vector<int64_t>(Batches::kRows));
+  const std::vector<std::pair<std::function<Tensor(const Tensor&)>, double>> terms{
+      {[&](const Tensor& x) { return sum(argmax(x, 1) == labels); }, Batches::kRows},
+      {[](const Tensor& x) { return x; }, 1},
+      {[](const Tensor& x) { return x[3][5]; }, 1},
+      {[](const Tensor& x) { return max(x) + mean(x) + min(transpose(x)); }, 3},
+  };
+  for (const auto& [term, value] : terms) {
+    Batches batches;
+    Tensor total = tensor(0);
+    for (int batch = 0; batch < 200; ++batch) {
+      total = total + term(batches.next());
+    }
+    EXPECT_LT(batches.most_alive, 64) << value;
+    EXPECT_THAT(max(total), HasValues({200 * value}));
+  }
+}
+
+TEST(Backlog, SmallUnreadResultsKeepFewOfTheirInputsAlive) {
+  Batches batches;
+  std::vector<Tensor> results;
+  const Tensor bad = take(batches.next(), tensor({-9999}), 0);
+  const int64_t compiled = kernels_compiled_by([&] {
+    for (int batch = 0; batch < 200; ++batch) {
+      results.push_back(mean(batches.next() * 2));
+    }
+  });
+  EXPECT_LT(batches.most_alive, 64);
+  EXPECT_LT(compiled, 6);
+  EXPECT_THAT(results, testing::Each(HasValues({2})));
+  EXPECT_THAT([&] { eval(bad); }, ThrowsIndexError("index -9999"));
+}
+
+TEST(Backlog, WeightsThatAreHeldAnywayCutNoGraph) {
+  Batches batches;
+  std::vector<Tensor> weights;
+  Tensor x = owned_zeros({2, Batches::kColumns});
+  const auto add_layers = [&] {
+    for (int layer = 0; layer < 100; ++layer) {
+      x = x + mean(linear(x, weights.emplace_back(batches.next())));
+    }
+  };
+  EXPECT_EQ(kernels_launched_by(add_layers), 0);
+}
+
+TEST(Eval, AHeldValueThatIsReadInPartsIsComputedOnlyAFewTimes) {
+  const std::vector<std::function<Tensor(const Tensor&)>> makers{
+      [](const Tensor& x) { return softmax(x, 0); },
+      [](const Tensor& x) { return transpose(softmax(x, 1)); },
+      [](const Tensor& x) { return softmax(zeros_like(x), 0) * 1.5 / 1.5; },
+  };
+  for (const auto& make : makers) {
+    const Tensor p = make(owned_zeros({16, 16}));
+    for (int row = 0; row < 3; ++row) {
+      EXPECT_THAT(sum(p[row]), HasValues({1}));
+    }
+    const auto read_the_rest = [&] {
+      for (int row = 3; row < 16; ++row) {
+        EXPECT_EQ(p[row][0].item<float>(), 1.0F / 16);
+      }
+    };
+    EXPECT_EQ(kernels_launched_by(read_the_rest), 0);
+  }
+}
+
+TEST(Eval, AHeldValueThatIsCheapOrHugeStaysLazy) {
+  const Tensor cheap = owned_zeros({16}) + 1;
+  const Tensor total = sum(cheap);
+  const Tensor huge = expand(total, {int64_t{1} << 44}) + 1;
+  for (int place = 0; place < 5; ++place) {
+    EXPECT_THAT(huge[place], HasValues({17}));
+    EXPECT_THAT(cheap[place], HasValues({1}));
+  }
+  EXPECT_TRUE(total.is_evaluated());
+  EXPECT_FALSE(cheap.is_evaluated() || huge.is_evaluated());
+}
+
 TEST(Eval, LeavesOtherHandlesLazy) {
   const Tensor doubled = tensor({1.0F, 2.0F}) * 2;
   const Tensor y = doubled + 1;

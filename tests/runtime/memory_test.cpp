@@ -4,7 +4,6 @@
 
 #include <frit/frit.h>
 
-#include "runtime/host.h"
 #include "runtime/lru_cache.h"
 #include "runtime/pool.h"
 #include "support/support.h"
@@ -35,7 +34,7 @@ TEST(Pool, ReusesABlockUntilItIsReleased) {
 }
 
 TEST(Pool, KeepsABoundedShareOfMemory) {
-  const int64_t memory = runtime::physical_memory_bytes();
+  const int64_t memory = runtime::memory_limit();
   std::vector<std::shared_ptr<void>> blocks(12);
   for (auto& block : blocks) {
     block = allocate(memory / 64);
@@ -43,6 +42,17 @@ TEST(Pool, KeepsABoundedShareOfMemory) {
   blocks.clear();
   EXPECT_THAT(pooled_bytes(), testing::AllOf(testing::Gt(0), testing::Le(memory / 8)));
   release_cached_memory();
+}
+
+TEST(Pool, MakesRoomAsLiveMemoryNearsTheLimit) {
+  release_cached_memory();
+  runtime::set_memory_limit(256 << 20);
+  allocate(64 << 20);
+  allocate(16 << 20);
+  EXPECT_EQ(pooled_bytes(), 16 << 20);
+  const std::shared_ptr<void> weights = runtime::allocate_unpooled(250 << 20);
+  EXPECT_EQ(pooled_bytes(), 0);
+  runtime::set_memory_limit(0);
 }
 
 TEST(Release, ForgetsTheKernelsThatNothingHolds) {

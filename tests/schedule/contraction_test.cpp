@@ -110,18 +110,10 @@ TEST(Convolution, DepthwiseWindowsSlideAtAnyStrideAndDilation) {
   }
 }
 
-TEST(Winograd, TakesFewerProductsAndIsExactOnWholeNumbers) {
-  for (const Shape& image : {Shape{1, 48, 24, 22}, Shape{48, 23, 25}}) {
-    const Tensor y = conv2d(whole(image), whole({50, 48, 3, 3}), {}, 1, 1);
-    EXPECT_LT(contractions_of(schedule_of({y}))[0].points(), 0.5 * 9 * 48 * y.numel().value());
-    EXPECT_THAT(y, MatchesReference());
-  }
-}
-
-TEST(Winograd, ANaNReachesOnlyItsOwnWindows) {
-  const Tensor x = slice_update(whole({1, 48, 26, 26}), full({1, 48, 1, 26}, NAN), 2, 10);
-  const Tensor y = conv2d(x, whole({48, 48, 3, 3}));
-  EXPECT_THAT(sum(isnan(y)), HasValues({48 * 3 * 24}));
+TEST(Convolution, AnOutlierReachesOnlyItsOwnWindows) {
+  const Tensor identity = pad(reshape(eye(48), {48, 48, 1, 1}), {1, 1, 1, 1});
+  const Tensor x = slice_update(full({1, 48, 24, 24}, 0.1F), 1e6F, {0, 0, 0, 1}, {1, 1, 1, 2});
+  EXPECT_THAT(conv2d(x, identity, {}, 1, 1), IsIdenticalTo(x));
 }
 
 std::vector<Tensor> attention_backward(const std::function<Tensor(const Shape&)>& input,
@@ -133,7 +125,8 @@ std::vector<Tensor> attention_backward(const std::function<Tensor(const Shape&)>
   const Tensor scores = matmul(q, transpose(k, 1, 2));
   const Tensor is_earlier = arange(length) <= unsqueeze(arange(length), 1);
   const Tensor p = exp(where(is_earlier, scores, -INFINITY) - input({heads, length, 1}));
-  const Tensor ds = p * (matmul(g, transpose(input(shape), 1, 2)) - input({heads, length, 1}));
+  const Tensor dp = matmul(g, transpose(input(shape), 1, 2));
+  const Tensor ds = where(is_earlier, p * (dp - input({heads, length, 1})), 0);
   return {matmul(ds, k), matmul(transpose(ds, 1, 2), q), matmul(transpose(p, 1, 2), g)};
 }
 

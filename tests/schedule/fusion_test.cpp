@@ -136,7 +136,8 @@ TEST(Fusion, StencilsFuseThroughHalos) {
 TEST(Fusion, AttentionScoresStayInTiles) {
   const Tensor scores = tanh(matmul(unfilled({12, 1024, 64}), unfilled({12, 64, 1024}))) * 30;
   const Tensor y = matmul(softmax(scores, -1), unfilled({12, 1024, 64}));
-  EXPECT_THAT(schedule_of({y}).clusters, SizeIs(1));
+  // All else in memory is the test of the values.
+  EXPECT_LT(temporary_bytes(schedule_of({y})), 1024);
 }
 
 TEST(Fusion, SiblingsThatReadTheSameDataShareAKernel) {

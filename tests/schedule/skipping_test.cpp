@@ -29,6 +29,12 @@ TEST(Skipping, CausalAttentionEndsEveryStageOverTheScores) {
   EXPECT_EQ(limited_members(scaled_dot_product_attention(x(), x(), x())), 0);
 }
 
+TEST(Skipping, WeightsMayBeRoundedTo16Bits) {
+  const auto x = [] { return placeholder({12, 512, 64}, DType::BFloat16); };
+  const Tensor scores = where(visible(512, 512), matmul(x(), transpose(x(), 1, 2)), -INFINITY);
+  EXPECT_GE(limited_members(matmul(softmax(scores), x())), 5);
+}
+
 TEST(Skipping, AnySpellingOfTheMaskGivesTheSameValues) {
   constexpr int64_t kRows = 290;
   constexpr int64_t kColumns = 333;
@@ -40,6 +46,41 @@ TEST(Skipping, AnySpellingOfTheMaskGivesTheSameValues) {
         matmul(softmax(masked_fill(scores, hidden, -INFINITY), -1), random_input({2, kColumns, 8}));
     EXPECT_GT(limited_members(y), 0);
     EXPECT_THAT(y, MatchesReference());
+  }
+}
+
+/// Random, but for one element of the given row.
+Tensor with_one(const Shape& shape, int64_t row, double value) {
+  Tensor x = slice_update(random_input(shape), value, {row, 1}, {row + 1, 2});
+  eval(x);
+  return x;
+}
+
+TEST(Skipping, ZeroTimesWhatIsNotFiniteIsStillNaN) {
+  constexpr int64_t kSize = 512;
+  int64_t limited = 0;
+  for (const double special : {NAN, INFINITY}) {
+    const Tensor v = with_one({kSize, 8}, kSize - 1, special);
+    const Tensor scores = matmul(random_input({kSize, 8}), random_input({8, kSize}));
+    for (const Tensor& y : {matmul(softmax(where(visible(kSize, kSize), scores, -INFINITY)), v),
+                            matmul(tril(random_input({8, kSize, kSize})), v),
+                            matmul(tril(scores) * slice(v, 1, 1, 2), random_input({kSize, 8}))}) {
+      limited += limited_members(y);
+      EXPECT_THAT(y, MatchesReference());
+      EXPECT_GT(sum(isnan(y)).item<int64_t>(), 0);
+    }
+  }
+  EXPECT_GT(limited, 0);
+}
+
+TEST(Skipping, ACausalQueryNeverSeesALaterValue) {
+  for (const int64_t size : {20, 512}) {
+    const Tensor v = with_one({size, 8}, 5, INFINITY) + with_one({size, 8}, 9, -INFINITY) +
+                     flip(with_one({size, 8}, size - 1, NAN), 1);
+    const Tensor y = scaled_dot_product_attention(random_input({size, 8}), random_input({size, 8}),
+                                                  v, {}, 0, true);
+    EXPECT_THAT(stack({sum(isinf(y)), sum(isnan(y))}), HasValues({4, size - 9.0 + 1}));
+    EXPECT_TRUE(all(isfinite(slice(y, 0, 0, 5))).item<bool>());
   }
 }
 

@@ -48,6 +48,21 @@ void* create_stream() {
   return stream;
 }
 
+std::function<void()> capture_graph(void* stream, const std::function<void()>& work) {
+  constexpr int kGlobalMode = 0;
+  auto* const begin = driver_function<int(void*, int)>("cuStreamBeginCapture_v2");
+  auto* const end = driver_function<int(void*, void**)>("cuStreamEndCapture");
+  auto* const instantiate =
+      driver_function<int(void**, void*, unsigned long long)>("cuGraphInstantiateWithFlags");
+  auto* const launch = driver_function<int(void*, void*)>("cuGraphLaunch");
+  expect(begin(stream, kGlobalMode) == 0, "the driver starts a capture");
+  work();
+  void* graph = nullptr;
+  void* ready = nullptr;
+  expect(end(stream, &graph) == 0 && instantiate(&ready, graph, 0) == 0, "a capture stays valid");
+  return [=] { expect(launch(ready, stream) == 0, "the driver replays a graph"); };
+}
+
 Device last_gpu() { return Device::cuda(std::max(cuda_device_count() - 1, 0)); }
 
 graph::NodeRef copy_to(Device device, const Node& memory, bool owned) {

@@ -1,6 +1,8 @@
 /// Tests' memory on a GPU, be it real or simulated.
 #pragma once
 
+#include <functional>
+
 #include "cuda/simulator/controls.h"
 #include "graph/node.h"
 
@@ -11,6 +13,9 @@ simulator::Controls* simulator_controls();
 
 /// A stream of the current context that does not wait for the default one, like PyTorch's.
 void* create_stream();
+
+/// Captures what `work` queues on the stream, as `torch.cuda.graph` does. The result replays it.
+std::function<void()> capture_graph(void* stream, const std::function<void()>& work);
 
 /// The simulator's second GPU is tiny.
 Device last_gpu();

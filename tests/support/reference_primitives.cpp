@@ -316,10 +316,14 @@ Estimates scatter(const Node& node, Operands x) {
     }
     return result;
   }
+  const DType carried = graph::is_half(node.dtype) ? DType::Float32 : node.dtype;
   for (size_t i = 0; i < offsets.size(); ++i) {
     Estimate& target = result[offsets[i]];
     const Estimate& value = x[1].values[i];
-    target = combiner == Op::Store ? value : estimate_op(combiner, node.dtype, target, value);
+    target = combiner == Op::Store ? value : estimate_op(combiner, carried, target, value);
+  }
+  for (size_t i = 0; carried != node.dtype && i < result.size(); ++i) {
+    result[i] = estimate_cast(carried, node.dtype, result[i]);
   }
   return result;
 }

@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <optional>
+#include <string>
 
 #include "frit/operand.h"
 
@@ -108,6 +109,9 @@ inline Tensor clip(const Tensor& x, const std::optional<Operand>& low,
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 /// x, with `value` where the mask is true. It keeps the dtype and shape of x.
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value);
+/// x, provided that the condition holds, which is bool and broadcasts to x. Computing an element
+/// where it does not throws an Error with the message, on evaluation.
+Tensor checked(const Tensor& x, const Tensor& condition, const std::string& message);
 
 Tensor bitwise_not(const Tensor& x);
 Tensor bitwise_and(const Operand& a, const Operand& b);

@@ -6,6 +6,7 @@
 
 #include "api/gradient.h"
 #include "api/ops/layer.h"
+#include "api/ops/primitive.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/linalg.h"
@@ -91,6 +92,18 @@ Tensor weighted_values(const Tensor& scores, const Tensor& value, double dropout
   return matmul(dropout(weights, dropout_probability), value) * reciprocal(total);
 }
 
+/// What the infinities and NaNs among the values add to each of some queries, which see only the
+/// values up to their own position. In the product they would meet the zero weights of the others.
+Tensor visible_non_finite(const Tensor& value, const Dim& queries) {
+  const Tensor at = api::positions(value.size(-2), 1);
+  const auto from_first = [&](const Tensor& is_not, double infinity) {
+    const Tensor first = api::wrap(graph::reduce(
+        graph::Op::Minimum, api::node_of(where(is_not, queries, at).to(DType::Int32)), {-2}));
+    return where(unsqueeze(first, -2) <= api::positions(queries, 1).to(DType::Int32), infinity, 0);
+  };
+  return from_first(value < -kMasked, -kMasked) + from_first(value > kMasked, kMasked);
+}
+
 }  // namespace
 
 Tensor embedding(const Tensor& indices, const Tensor& weight) {
@@ -124,7 +137,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   Tensor scores = matmul(prepared(query), transpose(prepared(key), -1, -2));
   scores = scale ? scores * *scale : scaled_by_width(scores, query.size(-1));
   scores = apply_masks(scores, mask ? std::optional(grouped(*mask)) : std::nullopt, is_causal);
-  const Tensor result = weighted_values(scores, prepared(value), dropout_probability).to(dtype);
+  Tensor values = prepared(value);
+  const Tensor finite =
+      api::differentiated_as(where(isfinite(values), values, 0), [&] { return values; });
+  Tensor result = weighted_values(scores, is_causal ? finite : values, dropout_probability);
+  result = (is_causal ? result + visible_non_finite(values, query.size(-2)) : result).to(dtype);
   return groups ? flatten(result, kHeadAxis - 1, kHeadAxis) : result;
 }
 

@@ -27,17 +27,16 @@ bool is_foreign_number(const Operand& operand, DType dtype) {
          (operand.tensor().ndim() == 0 && operand.tensor().dtype() != dtype);
 }
 
-/// 16-bit floats meet a single number in float32, so that `x * 1e5` overflows only if it must.
-Tensor arithmetic(std::string_view op, Op primitive, const Operand& a, const Operand& b,
-                  DType dtype) {
-  if (graph::is_half(dtype) && (is_foreign_number(a, dtype) || is_foreign_number(b, dtype))) {
-    return apply_as(op, primitive, a, b, DType::Float32).to(dtype);
-  }
-  return apply_as(op, primitive, a, b, dtype);
+/// A single factor or divisor meets 16-bit floats in float32, so that `x * 1e5` overflows only if
+/// it must. As in PyTorch, other ops round it first.
+DType scaling_type(const Operand& a, const Operand& b, DType dtype) {
+  return !a.is_tensor() || is_foreign_number(b, dtype) ? graph::compute_type(dtype) : dtype;
 }
 
-Tensor arithmetic(std::string_view op, Op primitive, const Operand& a, const Operand& b) {
-  return arithmetic(op, primitive, a, b, api::result_type(op, {a, b}));
+Tensor scaled(std::string_view op, Op primitive, const Operand& a, const Operand& b, DType dtype) {
+  const DType wide = scaling_type(a, b, dtype);
+  return wide == dtype ? apply_as(op, primitive, a, b, dtype)
+                       : apply_as(op, primitive, a, b, wide).to(dtype);
 }
 
 DType floating_result(std::string_view op, std::initializer_list<Operand> operands) {
@@ -95,6 +94,27 @@ Tensor simple_power(const Tensor& x, double exponent) {
   return {};
 }
 
+/// The primitives give 0 for an integer divided by zero, which PyTorch refuses.
+Tensor divided(std::string_view op, Op primitive, const Operand& a, const Operand& b) {
+  const DType dtype = api::result_type(op, {a, b});
+  if (is_floating(dtype)) {
+    if (primitive == Op::Div) {
+      return trunc(apply_as(op, primitive, a, b, scaling_type(a, b, dtype))).to(dtype);
+    }
+    return primitive == Op::FloorDiv ? scaled(op, primitive, a, b, dtype)
+                                     : promoted(op, primitive, a, b);
+  }
+  constexpr std::string_view kZero = "{}: integer division by zero";
+  Tensor divisor = api::wrap(api::node_as(b, dtype));
+  const std::optional<Dim> known = graph::known_value(api::peek(divisor));
+  if (known && !known->is_constant()) {
+    divisor = api::provided_at_most(divisor, 1, max(*known, -*known), kZero, op);
+  } else if (!known || known == 0) {
+    divisor = checked(divisor, divisor.to(DType::Bool), fmt::format(kZero, op));
+  }
+  return apply_as(op, primitive, a, divisor, dtype);
+}
+
 void require_mask(std::string_view op, std::string_view role, const Tensor& mask) {
   if (mask.dtype() != DType::Bool) {
     fail("{}: the {} is bool, not {}: compare it with zero", op, role, mask.dtype());
@@ -109,32 +129,34 @@ Tensor choose(std::string_view op, const Tensor& condition, const Operand& if_tr
 
 }  // namespace
 
-Tensor add(const Operand& a, const Operand& b) { return arithmetic("add", Op::Add, a, b); }
-Tensor sub(const Operand& a, const Operand& b) { return arithmetic("sub", Op::Sub, a, b); }
-Tensor mul(const Operand& a, const Operand& b) { return arithmetic("mul", Op::Mul, a, b); }
+Tensor add(const Operand& a, const Operand& b) { return promoted("add", Op::Add, a, b); }
+Tensor sub(const Operand& a, const Operand& b) { return promoted("sub", Op::Sub, a, b); }
+Tensor mul(const Operand& a, const Operand& b) {
+  return scaled("mul", Op::Mul, a, b, api::result_type("mul", {a, b}));
+}
 
 Tensor div(const Operand& a, const Operand& b) {
-  return arithmetic("div", Op::Div, a, b, floating_result("div", {a, b}));
+  return scaled("div", Op::Div, a, b, floating_result("div", {a, b}));
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return arithmetic("floor_divide", Op::FloorDiv, a, b);
+  return divided("floor_divide", Op::FloorDiv, a, b);
 }
 
 Tensor trunc_divide(const Operand& a, const Operand& b) {
-  return trunc(arithmetic("trunc_divide", Op::Div, a, b));
+  return divided("trunc_divide", Op::Div, a, b);
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {
-  return promoted("remainder", Op::Remainder, a, b);
+  return divided("remainder", Op::Remainder, a, b);
 }
 
-Tensor fmod(const Operand& a, const Operand& b) { return promoted("fmod", Op::Fmod, a, b); }
+Tensor fmod(const Operand& a, const Operand& b) { return divided("fmod", Op::Fmod, a, b); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
   const DType dtype = api::result_type("pow", {base, exponent});
   if (exponent.is_tensor()) {
-    return arithmetic("pow", Op::Pow, base, exponent, dtype);
+    return apply_as("pow", Op::Pow, base, exponent, dtype);
   }
   constexpr std::string_view kNegative =
       "pow: cannot raise {} to the negative power {}: make either one floating";
@@ -151,9 +173,8 @@ Tensor pow(const Operand& base, const Operand& exponent) {
       return simple.to(dtype);
     }
   }
-  return api::apply("pow", Op::Pow, api::node_of(wide),
-                    api::fill_value("pow", exponent, wide.dtype()))
-      .to(dtype);
+  const Tensor rounded = api::wrap(api::fill_value("pow", exponent, dtype));
+  return apply_as("pow", Op::Pow, wide, rounded, wide.dtype()).to(dtype);
 }
 
 Tensor atan2(const Operand& a, const Operand& b) {
@@ -242,6 +263,12 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
     api::require_broadcast(op, "value", value.tensor(), x.shape());
   }
   return choose(op, mask, value, x, x.dtype());
+}
+
+Tensor checked(const Tensor& x, const Tensor& condition, const std::string& message) {
+  require_mask("checked", "condition", condition);
+  api::require_broadcast("checked", "condition", condition, x.shape());
+  return where(api::wrap(graph::require(api::node_of(condition), message)), x, false);
 }
 
 Tensor bitwise_and(const Operand& a, const Operand& b) {

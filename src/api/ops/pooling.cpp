@@ -69,11 +69,16 @@ Tensor max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, con
                 const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
   const auto slides = pooling_slides(op, x, kernel, stride, padding, dilation, ceil_mode);
   const Tensor windows = api::windows_of(op, x, slides, graph::lowest_value(x.dtype()));
-  // The first of a window's largest elements takes all of the gradient.
-  return api::differentiated_as(max(windows, window_axes(op)), [&] {
+  const Tensor peak = max(windows, window_axes(op));
+  // The first of a window's largest elements takes all of the gradient. Padding may tie with it.
+  return api::differentiated_as(peak, [&] {
     const Shape taps(windows.shape().end() - op.rank, windows.shape().end());
+    const Tensor is_largest =
+        ((windows == api::with_trailing_axes(peak, op.rank)) | isnan(windows)) &
+        api::windows_of(op, ones_like(x, DType::Bool), slides, false);
+    const Tensor order = reshape(arange(taps.numel(), DType::Int32), taps);
     const Tensor is_first =
-        reshape(arange(taps.numel()), taps) == argmax(windows, window_axes(op), true);
+        order == min(where(is_largest, order, taps.numel()), window_axes(op), true);
     return sum(where(is_first, windows, 0), window_axes(op));
   });
 }

@@ -141,7 +141,9 @@ Tensor bernoulli(const Tensor& probabilities) {
   api::require_floating("bernoulli", "probabilities", probabilities);
   const DType dtype = probabilities.dtype();
   const Tensor draws = open_interval(draw_bits(probabilities.shape()), dtype);
-  return (draws < api::widen(probabilities, dtype)).to(dtype);
+  const Tensor p = api::widen(probabilities, dtype);
+  return checked(draws < p, (p >= 0) & (p <= 1), "bernoulli: a probability must be from 0 to 1")
+      .to(dtype);
 }
 
 Tensor bernoulli(double probability, const Shape& shape) {

@@ -6,6 +6,7 @@
 #include "graph/gradient/rules.h"
 #include "graph/shape.h"
 #include "graph/symbolic.h"
+#include "graph/tape.h"
 
 namespace frit::graph {
 namespace {
@@ -105,20 +106,27 @@ NodeRef overwritten_gradient(const Destinations& places, const Shape& positions,
                 0);
 }
 
-/// The product of the other values with the same destination. A lone zero among them stays in it
-/// as a sum, so that its own gradient is right too.
-Formula product_of_others(const Destinations& places, const NodeRef& values) {
-  const auto sum_of_others = [&](const Formula& x) {
-    return places.read(places.combine(Op::Add, x)) - x;
-  };
+/// The product of the other values with the same destination. The first `zeros` there are taken out
+/// one by one, as for a running product.
+Formula product_of_others(const Destinations& places, const Formula& values, int zeros) {
+  const auto combined = [&](Op op, const NodeRef& x) { return places.read(places.combine(op, x)); };
   const Formula is_zero = is_equal(values, 0);
-  const Formula nonzero = select(is_zero, 1, values);
-  const Formula zeros = sum_of_others(cast(is_zero, DType::Int64));
-  const Formula lone_zero =
-      select(is_equal(zeros, 1), sum_of_others(select(is_zero, values, 0)), 0);
-  return places.read(places.combine(Op::Mul, nonzero)) / nonzero *
-         select(is_equal(zeros, 0), 1, lone_zero);
+  if (zeros == 0) {
+    return combined(Op::Mul, values) / select(is_zero, 1, values);
+  }
+  const Formula order = reshape(iota(values->shape.numel()), values->shape);
+  const Formula first = combined(Op::Maximum, select(is_zero, order, -1));
+  const Formula is_first = is_equal(first, order);
+  const Formula rest = select(is_first, 1, values);
+  const Formula taken =
+      select(is_equal(first, -1), 1, combined(Op::Add, select(is_first, values, 0)));
+  return select(is_first, combined(Op::Mul, rest),
+                taken * product_of_others(places, rest, zeros - 1));
 }
+
+/// Each zero that is taken out of a product makes one more derivative exact, and each open tape may
+/// ask for one.
+int zeros_to_take_out(const NodeRef& factors) { return 1 + count_tapes(*factors); }
 
 }  // namespace
 
@@ -148,9 +156,9 @@ NodeRef scan_gradient(const Step& step, const NodeRef& cotangent) {
     case Op::Add:
       return scan_backward(Op::Add, cotangent, axis);
     case Op::Mul: {
-      // Each zero that is taken out makes one more derivative exact.
       const DType wide = compute_type(cotangent->dtype);
-      return running_product_gradient(cast(step.operands[0], wide), cast(cotangent, wide), axis, 2);
+      return running_product_gradient(cast(step.operands[0], wide), cast(cotangent, wide), axis,
+                                      zeros_to_take_out(step.operands[0]));
     }
     default:
       return running_extreme_gradient(step.operands[0], step.result, cotangent, axis);
@@ -188,7 +196,8 @@ NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotang
                      : overwritten_gradient(places, values->shape, g);
     case Op::Mul:
       return of_base ? g * places.combine(Op::Mul, values)
-                     : places.read(g * base) * product_of_others(places, values);
+                     : places.read(g * base) *
+                           product_of_others(places, values, zeros_to_take_out(values));
     default:
       break;
   }

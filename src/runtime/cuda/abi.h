@@ -48,11 +48,15 @@ struct HeuristicResult {
   X(set_current_context, cuCtxSetCurrent, Status, Handle)                                     \
   X(synchronize_context, cuCtxSynchronize, Status, void)                                      \
   X(synchronize_stream, cuStreamSynchronize, Status, Handle)                                  \
+  X(capture_status, cuStreamIsCapturing, Status, Handle, int*)                                \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, Status, int*)                   \
   X(create_pool, cuMemPoolCreate, Status, Handle*, const PoolProperties*)                     \
   X(set_pool_attribute, cuMemPoolSetAttribute, Status, Handle, int, void*)                    \
   X(trim_pool, cuMemPoolTrimTo, Status, Handle, size_t)                                       \
   X(allocate, cuMemAllocFromPoolAsync, Status, Address*, size_t, Handle, Handle)              \
   X(free, cuMemFreeAsync, Status, Address, Handle)                                            \
+  X(allocate_unpooled, cuMemAlloc_v2, Status, Address*, size_t)                               \
+  X(free_unpooled, cuMemFree_v2, Status, Address)                                             \
   X(fill, cuMemsetD8Async, Status, Address, unsigned char, size_t, Handle)                    \
   X(upload, cuMemcpyHtoD_v2, Status, Address, const void*, size_t)                            \
   X(download, cuMemcpyDtoHAsync_v2, Status, void*, Address, size_t, Handle)                   \
@@ -71,6 +75,8 @@ struct HeuristicResult {
 
 #define FRIT_NVRTC_FUNCTIONS(X)                                                         \
   X(version, nvrtcVersion, Status, int*, int*)                                          \
+  X(architecture_count, nvrtcGetNumSupportedArchs, Status, int*)                        \
+  X(architectures, nvrtcGetSupportedArchs, Status, int*)                                \
   X(error_name, nvrtcGetErrorString, const char*, Status)                               \
   X(create_program, nvrtcCreateProgram, Status, Handle*, const char*, const char*, int, \
     const char* const*, const char* const*)                                             \
@@ -112,6 +118,9 @@ struct HeuristicResult {
   X(kMajorCapability, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
   X(kMinorCapability, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
   X(kMostSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(kHasPools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                  \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                             \
+  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                          \
   X(kDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)     \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                         \
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                             \

@@ -25,6 +25,16 @@ bool has_own_cache() {
   return version >= std::pair(12, 9);
 }
 
+/// The newest that NVRTC knows, up to this one. If there is none, NVRTC is left to complain.
+int known_architecture(int architecture) {
+  int count = 0;
+  check(nvrtc().architecture_count(&count));
+  std::vector<int> known(count);
+  check(nvrtc().architectures(known.data()));
+  std::erase_if(known, [&](int each) { return each > architecture; });
+  return known.empty() ? architecture : std::ranges::max(known);
+}
+
 std::string without_terminator(std::string text) {
   text.erase(text.find_last_not_of('\0') + 1);
   return text;
@@ -37,7 +47,10 @@ class Compilation {
     abi::Handle program = nullptr;
     check(nvrtc().create_program(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
     program_.reset(program);
-    const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+    const int known = known_architecture(architecture);
+    has_cubin_ = known == architecture;
+    const std::string target =
+        fmt::format("--gpu-architecture={}_{}", has_cubin_ ? "sm" : "compute", known);
     std::vector<const char*> options{target.c_str(), "--fmad=false", "--std=c++17",
                                      "--ptxas-options=-v"};
     if (has_own_cache()) {  // a hit would come without the report
@@ -61,7 +74,7 @@ class Compilation {
            report.find(" 0 bytes spill stores") == std::string::npos;
   }
   std::string ptx() const { return without_terminator(read(nvrtc().ptx_size, nvrtc().ptx)); }
-  std::string cubin() const { return read(nvrtc().cubin_size, nvrtc().cubin); }
+  std::string image() const { return has_cubin_ ? read(nvrtc().cubin_size, nvrtc().cubin) : ptx(); }
 
  private:
   struct Destroy {
@@ -78,6 +91,7 @@ class Compilation {
   }
 
   std::unique_ptr<void, Destroy> program_;
+  bool has_cubin_ = false;
 };
 
 /// The assembler may spill a few registers to fit one more block on a multiprocessor. Forbidding
@@ -95,8 +109,8 @@ Compilation compile(std::string source, int architecture) {
 
 }  // namespace
 
-std::string compile_to_cubin(const std::string& source, int architecture) {
-  return compile(source, architecture).cubin();
+std::string compile_to_image(const std::string& source, int architecture) {
+  return compile(source, architecture).image();
 }
 
 std::string compile_to_ptx(const std::string& source, int architecture) {

@@ -6,8 +6,9 @@
 namespace frit::runtime::cuda {
 
 /// Machine code for one architecture, such as 90. A driver that is older than NVRTC loads it, where
-/// it would reject the PTX.
-std::string compile_to_cubin(const std::string& source, int architecture);
+/// it would reject the PTX. For a GPU that NVRTC does not know, it is the PTX of the newest earlier
+/// one, which the driver compiles.
+std::string compile_to_image(const std::string& source, int architecture);
 
 /// The PTX, after a comment with the assembler's report of registers and spills.
 std::string compile_to_ptx(const std::string& source, int architecture);

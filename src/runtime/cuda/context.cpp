@@ -3,9 +3,13 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <map>
 #include <mutex>
+#include <set>
+#include <utility>
 
 #include "graph/fail.h"
+#include "runtime/locks.h"
 
 namespace frit::runtime::cuda {
 namespace {
@@ -18,6 +22,14 @@ struct Contexts {
 
 constinit std::atomic<Contexts*> started = nullptr;
 constinit bool is_inherited = false;
+
+using Releases = std::vector<std::function<void()>>;
+
+/// Lock::Pool guards it.
+Releases& releases_due(const Context& context) {
+  static auto* const by_ordinal = new std::map<int, Releases>;
+  return (*by_ordinal)[context.ordinal];
+}
 
 void require_own_driver() {
   if (is_inherited) {
@@ -41,12 +53,14 @@ Contexts& contexts() {
   return *instance;
 }
 
+int attribute_of(int device, int name) {
+  int value = 0;
+  check(driver().device_attribute(&value, name, device), "query a GPU");
+  return value;
+}
+
 schedule::Gpu describe(int device) {
-  const auto attribute = [device](int name) {
-    int value = 0;
-    check(driver().device_attribute(&value, name, device), "query a GPU");
-    return value;
-  };
+  const auto attribute = std::bind_front(attribute_of, device);
   return {.architecture = 10 * attribute(abi::kMajorCapability) + attribute(abi::kMinorCapability),
           .multiprocessors = attribute(abi::kMultiprocessors),
           .threads_per_multiprocessor = attribute(abi::kResidentThreads),
@@ -73,7 +87,7 @@ Context open_context(int ordinal) {
   Context context{.ordinal = ordinal, .gpu = describe(device)};
   check(driver().retain_primary_context(&context.handle, device), "create a context");
   const CurrentContext current(context);
-  context.pool = create_pool(ordinal);
+  context.pool = attribute_of(device, abi::kHasPools) != 0 ? create_pool(ordinal) : nullptr;
   return context;
 }
 
@@ -113,9 +127,11 @@ CurrentContext::CurrentContext(const Context& context) {
     check(driver().set_current_context(context.handle), "make a context current");
     has_switched_ = true;
   }
+  driver().exchange_capture_mode(&capture_mode_);
 }
 
 CurrentContext::~CurrentContext() {
+  driver().exchange_capture_mode(&capture_mode_);
   if (has_switched_) {
     driver().set_current_context(outer_);
   }
@@ -133,7 +149,26 @@ void check(abi::Status status, std::string_view doing) {
 
 void synchronize(const Context& context) {
   const CurrentContext current(context);
+  auto lock = acquire(Lock::Pool);
+  const Releases due = std::exchange(releases_due(context), {});
+  lock.unlock();
   check(driver().synchronize_context(), "finish the queued kernels");
+  for (const std::function<void()>& release : due) {
+    release();
+  }
+}
+
+bool is_capturing(const Context& context, abi::Handle stream) {
+  const CurrentContext current(context);
+  int status = abi::kNotCapturing;
+  check(driver().capture_status(stream, &status), "use a stream");
+  return status != abi::kNotCapturing;
+}
+
+void keep_for_graphs(std::shared_ptr<const void> used) {
+  const auto lock = acquire(Lock::Pool);
+  static auto* const kept = new std::set<std::shared_ptr<const void>, std::owner_less<>>;
+  kept->insert(std::move(used));
 }
 
 void clean_up(const Context& context, const std::function<void()>& release) noexcept {
@@ -145,8 +180,14 @@ void clean_up(const Context& context, const std::function<void()>& release) noex
   }
 }
 
-void drain(const Context& context) noexcept {
-  clean_up(context, [] { driver().synchronize_context(); });
+void release_later(const Context& context, std::function<void()> release) noexcept {
+  const auto lock = acquire(Lock::Pool);
+  releases_due(context).push_back(std::move(release));
+}
+
+bool has_releases_due(const Context& context) {
+  const auto lock = acquire(Lock::Pool);
+  return !releases_due(context).empty();
 }
 
 }  // namespace frit::runtime::cuda

@@ -22,15 +22,15 @@ Pointers usual_pointers(const codegen::Launch& launch) {
 Kernel::Kernel(codegen::Kernel kernel, int architecture, Pointers first)
     : kernel_(std::move(kernel)), architecture_(architecture) {
   compile(first);
-  bytes_ = variant(first).cubin.size();
+  bytes_ = variant(first).image.size();
 }
 
 Kernel::~Kernel() {
   for (const Variant& compiled : variants_) {
     for (const Loaded& loaded : compiled.devices) {
       if (loaded.module != nullptr) {
-        drain(*loaded.context);
-        clean_up(*loaded.context, [&] { driver().unload_module(loaded.module); });
+        release_later(*loaded.context,
+                      [module = loaded.module] { driver().unload_module(module); });
       }
     }
   }
@@ -58,12 +58,12 @@ void Kernel::compile(Pointers pointers) {
   const std::string key =
       fmt::format("{} sm_{}\n{}", build_of(reinterpret_cast<const void*>(nvrtc().compile)),
                   architecture_, source);
-  variant(pointers).cubin = cached_or_compiled(
-      kernel_.name, key, [&] { return compile_to_cubin(source, architecture_); });
+  variant(pointers).image = cached_or_compiled(
+      kernel_.name, key, [&] { return compile_to_image(source, architecture_); });
 }
 
 void Kernel::load(const Context& context, Pointers pointers) {
-  if (variant(pointers).cubin.empty()) {
+  if (variant(pointers).image.empty()) {
     const auto start = std::chrono::steady_clock::now();
     compile(pointers);
     counters.compile_nanoseconds +=
@@ -73,7 +73,7 @@ void Kernel::load(const Context& context, Pointers pointers) {
   loaded.context = &context;
   if (loaded.module == nullptr) {
     abi::Handle module = nullptr;
-    check(driver().load_module(&module, variant(pointers).cubin.data()), "load a kernel");
+    check(driver().load_module(&module, variant(pointers).image.data()), "load a kernel");
     loaded.module = module;
   }
   check(driver().find_function(&loaded.function, loaded.module, codegen::cuda::kEntryPoint),

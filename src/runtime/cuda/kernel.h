@@ -30,7 +30,7 @@ class Kernel {
   Kernel(codegen::Kernel kernel, int architecture, Pointers first);
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
-  /// Waits for the devices that have loaded it, since a launch may still be queued.
+  /// Its code is unloaded later, since a launch may still be queued.
   ~Kernel();
 
   /// A function that may be launched with that much dynamic shared memory. The context is current.
@@ -49,7 +49,7 @@ class Kernel {
   };
 
   struct Variant {
-    std::string cubin;
+    std::string image;
     /// By ordinal.
     std::vector<Loaded> devices = std::vector<Loaded>(count_devices());
   };

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "graph/fail.h"
+#include "runtime/cuda/assertion.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/product.h"
@@ -81,6 +82,8 @@ class Run {
             step.code.on_gpu->function(context_, pointers_of(step), shared_bytes_of(step));
       }
     }
+    // Even with no capture, so that a warm-up leaves nothing to load during one.
+    assertion_ = program_.checks.empty() ? nullptr : assertion_kernel(context_);
     return workspace_offset_ + workspace_bytes;
   }
 
@@ -108,6 +111,10 @@ class Run {
   }
 
   Address reports() const { return base_ + reports_offset_; }
+
+  void assert_checks() const {
+    cuda::assert_checks(assertion_, reports(), std::ssize(program_.checks), stream_);
+  }
 
   void launch(size_t index) {
     const Step& step = program_.steps[index];
@@ -158,6 +165,7 @@ class Run {
   int64_t reports_offset_;
   int64_t workspace_offset_;
   Address base_ = 0;
+  abi::Handle assertion_ = nullptr;
   StackMemory<4096> memory_;
   /// For each binding, the address or the value that its kernel is given.
   std::pmr::vector<Address> words_{&memory_};
@@ -198,6 +206,14 @@ void launch_steps(const Program& program, std::span<void* const> inputs,
                   std::span<void* const> outputs, std::span<CheckReport> reports,
                   const RunOptions& options) {
   const Context& context = context_of(program.device.ordinal);
+  const bool is_captured = is_capturing(context, options.stream);
+  if (is_captured) {
+    for (const Step& step : program.steps) {
+      keep_for_graphs(step.code.on_gpu);
+    }
+  } else if (has_releases_due(context)) {
+    synchronize(context);
+  }
   Run run(program, context, options.stream);
   run.bind(inputs, outputs);
   const std::shared_ptr<void> memory = allocate_for_run(run.prepare(), program.device, options);
@@ -207,7 +223,7 @@ void launch_steps(const Program& program, std::span<void* const> inputs,
     check(driver().fill(run.reports(), 0, reports.size_bytes(), options.stream), "clear memory");
   }
   const auto launch = [&](std::span<const Step> steps) {
-    if (is_timing()) {
+    if (is_timing() && !is_captured) {
       launch_timed(run, steps, options.stream);
       return;
     }
@@ -225,7 +241,10 @@ void launch_steps(const Program& program, std::span<void* const> inputs,
                    launch(steps);
                  });
   }
-  if (!reports.empty()) {
+  if (!reports.empty() && is_captured) {
+    const CurrentContext again(context);
+    run.assert_checks();
+  } else if (!reports.empty()) {
     copy_bytes(reports.data(), Device::cpu(), std::bit_cast<void*>(run.reports()), program.device,
                reports.size_bytes(), options.stream);
   }

@@ -12,7 +12,9 @@ namespace {
 void trim(const Context& context) {
   const CurrentContext current(context);
   synchronize(context);
-  check(driver().trim_pool(context.pool, 0), "release memory");
+  if (context.pool != nullptr) {
+    check(driver().trim_pool(context.pool, 0), "release memory");
+  }
 }
 
 void copy_to_peer(abi::Address to, const Context& target, abi::Address from, const Context& source,
@@ -33,32 +35,54 @@ std::shared_ptr<void> allocate(int64_t bytes, int ordinal, void* stream) {
   }
   const CurrentContext current(context);
   abi::Address address = 0;
-  abi::Status status = driver().allocate(&address, bytes, context.pool, stream);
-  if (status == abi::kOutOfMemory) {
+  const auto try_allocate = [&] {
+    return context.pool == nullptr ? driver().allocate_unpooled(&address, bytes)
+                                   : driver().allocate(&address, bytes, context.pool, stream);
+  };
+  abi::Status status = try_allocate();
+  if (status == abi::kOutOfMemory && !is_capturing(context, stream)) {
     trim(context);
-    status = driver().allocate(&address, bytes, context.pool, stream);
+    status = try_allocate();
   }
   if (status == abi::kOutOfMemory) {
     fail("out of memory: cannot allocate {} bytes on {}: use smaller tensors, or let go of others",
          bytes, Device::cuda(ordinal));
   }
   check(status, "allocate memory");
-  return {std::bit_cast<void*>(address), [&context, stream](void* freed) {
-            clean_up(context, [=] { driver().free(std::bit_cast<abi::Address>(freed), stream); });
-          }};
+  std::shared_ptr<void> memory(std::bit_cast<void*>(address), [&context, stream, address](void*) {
+    if (context.pool == nullptr) {
+      release_later(context, [address] { driver().free_unpooled(address); });
+    } else {
+      clean_up(context, [=] { driver().free(address, stream); });
+    }
+  });
+  // A graph repeats an allocation from a pool in each replay, and knows nothing of any other.
+  if (context.pool == nullptr && is_capturing(context, stream)) {
+    keep_for_graphs(memory);
+  }
+  return memory;
 }
 
 std::shared_ptr<void> hold_while_queued(std::shared_ptr<void> held, int ordinal) {
   const Context& context = context_of(ordinal);
   void* pointer = held.get();
   return {pointer, [&context, held = std::move(held)](void* /*unused*/) mutable {
-            drain(context);
+            clean_up(context, [] { driver().synchronize_context(); });
             held.reset();
           }};
 }
 
+std::shared_ptr<void> share_with_streams(std::vector<std::shared_ptr<void>> held, int ordinal) {
+  const Context& context = context_of(ordinal);
+  const CurrentContext current(context);
+  check(driver().synchronize_stream(nullptr), "finish the queued kernels");
+  const auto list = std::make_shared<decltype(held)>(std::move(held));
+  return {list.get(), [&context, list](void* /*unused*/) { release_later(context, [list] {}); }};
+}
+
 void release_pools() {
   for (const Context* context : open_contexts()) {
+    synchronize(*context);  // what this releases may itself put off a release
     trim(*context);
   }
 }

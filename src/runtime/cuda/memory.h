@@ -1,8 +1,9 @@
-/// Device memory, from the driver's stream-ordered pool.
+/// Device memory, from the driver's stream-ordered pool where the GPU has one.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "frit/device.h"
 
@@ -17,6 +18,10 @@ std::shared_ptr<void> allocate(int64_t bytes, int ordinal, void* stream);
 
 /// The same pointer. Its last copy waits for the device's queued work, and then lets go of `held`.
 std::shared_ptr<void> hold_while_queued(std::shared_ptr<void> held, int ordinal);
+
+/// For memory that the default stream has written, and that runs on any stream will read. It waits
+/// for the former. Once the result is dropped, `held` lives until the latter are done.
+std::shared_ptr<void> share_with_streams(std::vector<std::shared_ptr<void>> held, int ordinal);
 
 /// Gives the memory that the pools keep for reuse back to the driver.
 void release_pools();

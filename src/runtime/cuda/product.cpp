@@ -5,6 +5,8 @@
 #include <map>
 
 #include "graph/fail.h"
+#include "runtime/cuda/generated_product.h"
+#include "runtime/cuda/launch.h"
 #include "runtime/dump.h"
 #include "runtime/key.h"
 #include "runtime/locks.h"
@@ -84,7 +86,7 @@ std::shared_ptr<void> layout_of(DType dtype, int64_t batch, int64_t rows, int64_
   std::shared_ptr<void> layout(handle, blas().destroy_layout);
   if (batch > 1) {
     if (batch > INT32_MAX) {
-      fail("matmul: cuBLASLt cannot take a batch of {} matrices: split the batch", batch);
+      fail("cuda: cuBLASLt cannot take a batch of {} matrices", batch);
     }
     set(blas().set_layout, layout, abi::kBatchCount, static_cast<int32_t>(batch));
     set(blas().set_layout, layout, abi::kBatchStride, strides.batch.value());
@@ -133,14 +135,30 @@ std::shared_ptr<ProductPlan> ProductPlan::find(const Context& context, const Mat
 }
 
 ProductPlan::ProductPlan(const Context& context, const MatrixProduct& product, Arguments arguments)
-    : library_(library_for(context)),
-      is_double_(product.operand_dtype == DType::Float64),
-      has_bias_(product.has_bias) {
+    : product_(product), device_(Device::cuda(context.ordinal)), library_(library_for(context)) {
+  try {
+    describe_to_library(product, arguments);
+    choose_algorithm(product, arguments);
+  } catch (const Error& refusal) {
+    choice_ = {};
+    generate(refusal.what());
+  }
+}
+
+void ProductPlan::generate(std::string_view reason) {
+  if (is_debugging(Topic::Cache)) {
+    log(fmt::format("cache: generating {}, after \"{}\"", describe(product_), reason));
+  }
+  generated_ = generate_product(product_, device_);
+}
+
+void ProductPlan::describe_to_library(const MatrixProduct& product, Arguments arguments) {
+  const bool is_double = product.operand_dtype == DType::Float64;
   // kComputeFloat32 is full precision: TF32 has a compute type of its own.
   abi::Handle operation = nullptr;
   check_blas(blas().create_operation(&operation,
-                                     is_double_ ? abi::kComputeFloat64 : abi::kComputeFloat32,
-                                     is_double_ ? abi::kFloat64 : abi::kFloat32));
+                                     is_double ? abi::kComputeFloat64 : abi::kComputeFloat32,
+                                     is_double ? abi::kFloat64 : abi::kFloat32));
   operation_ = {operation, blas().destroy_operation};
   const bool left_by_rows = has_contiguous_rows(product.left, product.terms);
   const bool right_by_rows = has_contiguous_rows(product.right, product.columns);
@@ -148,7 +166,7 @@ ProductPlan::ProductPlan(const Context& context, const MatrixProduct& product, A
   set(set_operation, operation_, abi::kTransposeA, right_by_rows ? abi::kAsItIs : abi::kTransposed);
   set(set_operation, operation_, abi::kTransposeB, left_by_rows ? abi::kAsItIs : abi::kTransposed);
   set(set_operation, operation_, abi::kEpilogue, epilogue_of(product));
-  if (has_bias_) {  // the heuristic reads its alignment from here
+  if (product.has_bias) {  // the heuristic reads its alignment from here
     set(set_operation, operation_, abi::kBiasPointer, arguments[Bias]);
   }
   const DType dtype = product.operand_dtype;
@@ -157,7 +175,6 @@ ProductPlan::ProductPlan(const Context& context, const MatrixProduct& product, A
   right_ = layout_of(dtype, batch, product.terms, product.columns, product.right, right_by_rows);
   result_ =
       layout_of(product.result_dtype, batch, product.rows, product.columns, product.result, true);
-  choose_algorithm(product, arguments);
 }
 
 void ProductPlan::choose_algorithm(const MatrixProduct& product, Arguments arguments) {
@@ -175,8 +192,9 @@ void ProductPlan::choose_algorithm(const MatrixProduct& product, Arguments argum
   prefer(abi::kAlignmentA, alignment(Right, product.right, product.operand_dtype));
   prefer(abi::kAlignmentB, alignment(Left, product.left, product.operand_dtype));
   prefer(abi::kAlignmentC, result_alignment);
-  prefer(abi::kAlignmentD,
-         has_bias_ ? std::min(result_alignment, alignment_of(arguments[Bias])) : result_alignment);
+  prefer(abi::kAlignmentD, product.has_bias
+                               ? std::min(result_alignment, alignment_of(arguments[Bias]))
+                               : result_alignment);
   prefer(abi::kMostWorkspaceBytes, kMostWorkspaceBytes);
   // The other schemes round the partial sums of a split product to the result's dtype.
   prefer(abi::kReductionSchemes, abi::kReduceInComputeType);
@@ -185,40 +203,47 @@ void ProductPlan::choose_algorithm(const MatrixProduct& product, Arguments argum
   const abi::Status status =
       blas().heuristic(library_, operation_.get(), right_.get(), left_.get(), result_.get(),
                        result_.get(), preference.get(), 1, &choice_, &found);
-  if (status == abi::kNotSupported || (status == 0 && found == 0)) {
-    fail("matmul: cuBLASLt has no algorithm for {}: give it operands that are aligned to {} bytes",
-         describe(product), kUsefulAlignment);
-  }
-  check_blas(status, "choose an algorithm");
+  check_blas(status == 0 && found == 0 ? abi::kNotSupported : status, "choose an algorithm");
 }
 
 void ProductPlan::launch(Arguments arguments, abi::Address workspace, abi::Handle stream) {
-  static constexpr std::array<float, 2> kFloats{0, 1};
-  static constexpr std::array<double, 2> kDoubles{0, 1};
-  const auto number = [this](int value) {
-    return is_double_ ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
-  };
-  const auto pointer = [&](Argument argument) { return std::bit_cast<void*>(arguments[argument]); };
-  std::unique_lock lock(launching_, std::defer_lock);
-  if (has_bias_) {
-    lock.lock();
-    set(blas().set_operation, operation_, abi::kBiasPointer, arguments[Bias]);
+  std::unique_lock lock(launching_);
+  if (!generated_) {
+    const abi::Status status = multiply(arguments, workspace, stream);
+    if (status != abi::kNotSupported) {
+      check_blas(status, "multiply matrices");
+      return;
+    }
+    generate(blas().error_name(status));
   }
-  check_blas(blas().multiply(library_, operation_.get(), number(1), pointer(Right), right_.get(),
-                             pointer(Left), left_.get(), number(0), pointer(Result), result_.get(),
-                             pointer(Result), result_.get(), &choice_.algorithm,
-                             std::bit_cast<void*>(workspace), choice_.workspace_bytes, stream),
-             "multiply matrices");
+  lock.unlock();
+  const auto pointer = [&](Argument argument) { return std::bit_cast<void*>(arguments[argument]); };
+  const std::array inputs{pointer(Left), pointer(Right),
+                          product_.has_bias ? pointer(Bias) : nullptr};
+  launch_steps(*generated_, inputs, std::array{pointer(Result)}, {}, {.stream = stream});
 }
 
-bool can_multiply(const Context& context, const MatrixProduct& product) {
-  static constexpr std::array<abi::Address, 4> kAligned{256, 256, 256, 256};
+abi::Status ProductPlan::multiply(Arguments arguments, abi::Address workspace, abi::Handle stream) {
+  const bool is_double = product_.operand_dtype == DType::Float64;
+  static constexpr std::array<float, 2> kFloats{0, 1};
+  static constexpr std::array<double, 2> kDoubles{0, 1};
+  const auto number = [=](int value) {
+    return is_double ? static_cast<const void*>(&kDoubles[value]) : &kFloats[value];
+  };
+  const auto pointer = [&](Argument argument) { return std::bit_cast<void*>(arguments[argument]); };
+  if (product_.has_bias) {
+    set(blas().set_operation, operation_, abi::kBiasPointer, arguments[Bias]);
+  }
+  return blas().multiply(library_, operation_.get(), number(1), pointer(Right), right_.get(),
+                         pointer(Left), left_.get(), number(0), pointer(Result), result_.get(),
+                         pointer(Result), result_.get(), &choice_.algorithm,
+                         std::bit_cast<void*>(workspace), choice_.workspace_bytes, stream);
+}
+
+bool has_library(const Context& context) {
   const CurrentContext current(context);
   try {
     library_for(context);
-    if (std::ranges::all_of(sizes_of(product), &Dim::is_constant)) {
-      ProductPlan::find(context, product, std::span(kAligned).first(product.has_bias ? 4 : 3));
-    }
     return true;
   } catch (const Error& error) {
     if (is_debugging(Topic::Cache)) {

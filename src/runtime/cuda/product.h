@@ -6,21 +6,24 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "runtime/cuda/context.h"
+#include "runtime/program.h"
 #include "schedule/gpu/product.h"
 
 namespace frit::runtime::cuda {
 
-/// The descriptors and the algorithm of one product. Threads may share it.
+/// The descriptors and the algorithm of one product, or generated kernels if the library refuses
+/// it. Threads may share it.
 class ProductPlan {
  public:
   /// The addresses of left, right, result and perhaps bias.
   using Arguments = std::span<const abi::Address>;
 
   /// From a bounded cache. Only the alignment of the arguments counts, and the context is current.
-  /// It throws if the library is missing, or has no algorithm.
+  /// It throws if the library is missing.
   static std::shared_ptr<ProductPlan> find(const Context& context,
                                            const schedule::MatrixProduct& product,
                                            Arguments arguments);
@@ -33,22 +36,26 @@ class ProductPlan {
  private:
   using Descriptor = std::shared_ptr<void>;
 
+  void describe_to_library(const schedule::MatrixProduct& product, Arguments arguments);
   void choose_algorithm(const schedule::MatrixProduct& product, Arguments arguments);
+  abi::Status multiply(Arguments arguments, abi::Address workspace, abi::Handle stream);
+  void generate(std::string_view reason);
 
+  schedule::MatrixProduct product_;
+  Device device_;
   abi::Handle library_;
-  bool is_double_;
-  bool has_bias_;
   Descriptor operation_;
   Descriptor left_;
   Descriptor right_;
   Descriptor result_;
   abi::HeuristicResult choice_;
-  /// The address of the bias is part of `operation_`.
+  std::optional<Program> generated_;
+  /// Guards that, and the address of the bias, which is part of `operation_`.
   std::mutex launching_;
 };
 
-/// Whether the library is there, and has an algorithm for aligned operands if the sizes are known.
-bool can_multiply(const Context& context, const schedule::MatrixProduct& product);
+/// Whether the library is there, and starts.
+bool has_library(const Context& context);
 
 /// Such as "float32 [1, 64, 32] * [1, 32, 16] + bias, gelu to float32", and then the strides.
 std::string describe(const schedule::MatrixProduct& product);

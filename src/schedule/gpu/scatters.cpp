@@ -70,14 +70,17 @@ void keep_last_writers(Pipeline& pipeline, int id) {
 
 }  // namespace
 
-void relax_scatters(Pipeline& pipeline) {
+void relax_scatters(Pipeline& pipeline, const Gpu& gpu) {
   for (const int id : std::exchange(pipeline.order, {})) {
     const Stage& stage = pipeline.stages[id];
     const bool overwrites = stage.combiner == Op::Store;
+    const DType dtype = pipeline.values[stage.value].dtype;
     // No atomic instruction works on single bytes.
+    const bool may_use_atomics =
+        size_of(dtype) > 1 && !(gpu.is_deterministic && is_floating(dtype));
     if (stage.kind == Stage::Kind::Scatter &&
         stage.points(~stage.independent_axes()) > kLongestInOrder &&
-        (overwrites || size_of(pipeline.values[stage.value].dtype) > 1)) {
+        (overwrites || may_use_atomics)) {
       if (overwrites) {
         keep_last_writers(pipeline, id);
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "schedule/stage.h"
+#include "schedule/target.h"
 
 namespace frit::schedule::gpu {
 
@@ -10,6 +11,8 @@ namespace frit::schedule::gpu {
 ///   y[index[p], j] = x[p, j]    ->    last[:] = 0
 ///                                     last[index[p]] = max(last[index[p]], p), atomically
 ///                                     y[index[p], j] = x[p, j] where last[index[p]] == p
-void relax_scatters(Pipeline& pipeline);
+///
+/// On a deterministic target, one that combines floats keeps its order.
+void relax_scatters(Pipeline& pipeline, const Gpu& gpu);
 
 }  // namespace frit::schedule::gpu

@@ -150,6 +150,7 @@ void search_at_sample(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
   Cluster twin = cluster;
   for (TileAxis& axis : twin.axes) {
     axis.extent = sample.extent(axis.extent);
+    axis.summed_bytes = sample.extent(axis.summed_bytes);
   }
   search(sample.flow, twin, gpu, kMostSymbolicPoints);
   Dim tasks = 1;
@@ -163,7 +164,7 @@ void search_at_sample(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
   }
   if (const int accumulated = cluster.accumulated_axis(); accumulated != kAbsent) {
     TileAxis& axis = cluster.axes[accumulated];
-    axis.chunk = round_up(ceil_divide(axis.extent, max(most_chunks(gpu) / tasks, 2)), axis.size);
+    axis.chunk = axis.chunk_for(most_chunks(gpu) / tasks);
   }
   cluster.block = twin.block;
   std::erase_if(cluster.block.staged,

@@ -14,6 +14,11 @@ struct Controls {
   std::function<void(std::string& source)> edit_source;
   /// Makes a kernel's fault fail one call only. On a GPU it fails every later call too.
   bool forgives_faults = false;
+  /// A process reads this once for each device.
+  bool has_pools = true;
+  int newest_nvrtc_architecture = 121;
+  /// Which call of cuBLASLt answers that it does not support a product.
+  enum class Refusal : uint8_t { None, Heuristic, Multiply } refusal = Refusal::None;
 
   /// Allocated and not yet given to a call that frees, on all devices.
   int64_t allocated_bytes = 0;

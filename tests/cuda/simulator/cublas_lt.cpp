@@ -89,7 +89,10 @@ const char* cublasLtGetStatusName(Status status) {
 }
 
 Status cublasLtCreate(Handle* library) {
-  return call([&] { *library = Handles<Library>::add({&current_device()}); });
+  return call([&] {
+    current_device().begin_unsafe_call();
+    *library = Handles<Library>::add({&current_device()});
+  });
 }
 
 Status cublasLtMatmulDescCreate(Handle* operation, int compute_type, int scale_type) {
@@ -182,6 +185,8 @@ Status cublasLtMatmulAlgoGetHeuristic(Handle library, Handle operation, Handle a
   return call([&] {
     *found = 0;
     require(wanted > 0, Code::InvalidValue, "no algorithm is asked for");
+    require(controls().refusal != Controls::Refusal::Heuristic, Code::NotFound,
+            "it is told to refuse");
     const Product product = product_of(library, operation, {a, b, c, d});
     Choice choice{Handles<Preference>::get(preference)};
     choice.promised.workspace_bytes =
@@ -200,6 +205,8 @@ Status cublasLtMatmul(Handle library, Handle operation, const void* alpha, const
                       const Algorithm* algorithm, void* workspace, size_t workspace_bytes,
                       Handle stream) {
   return call([&] {
+    require(controls().refusal != Controls::Refusal::Multiply, Code::NotFound,
+            "it is told to refuse");
     const auto address_of = [](const void* pointer) { return reinterpret_cast<Address>(pointer); };
     Product product = product_of(library, operation, {a_layout, b_layout, c_layout, d_layout});
     product.addresses = {address_of(a), address_of(b), address_of(c), address_of(d)};

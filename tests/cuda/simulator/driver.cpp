@@ -24,6 +24,10 @@ struct Event {
   std::shared_ptr<std::optional<Clock::time_point>> time = nullptr;
 };
 
+struct Graph {
+  std::vector<Work> steps;
+};
+
 pid_t initialized_by = 0;
 
 Status call(const Work& body) {
@@ -68,19 +72,24 @@ Status cuDriverGetVersion(int* version) {
 }
 
 Status cuGetErrorName(Status status, const char** name) {
-  static const std::map<Code, std::string> names{{Code::InvalidValue, "INVALID_VALUE"},
-                                                 {Code::OutOfMemory, "OUT_OF_MEMORY"},
-                                                 {Code::NotInitialized, "NOT_INITIALIZED"},
-                                                 {Code::InvalidDevice, "INVALID_DEVICE"},
-                                                 {Code::InvalidImage, "INVALID_IMAGE"},
-                                                 {Code::InvalidContext, "INVALID_CONTEXT"},
-                                                 {Code::NoBinaryForGpu, "NO_BINARY_FOR_GPU"},
-                                                 {Code::InvalidHandle, "INVALID_HANDLE"},
-                                                 {Code::NotFound, "NOT_FOUND"},
-                                                 {Code::NotReady, "NOT_READY"},
-                                                 {Code::IllegalAddress, "ILLEGAL_ADDRESS"},
-                                                 {Code::MisalignedAddress, "MISALIGNED_ADDRESS"},
-                                                 {Code::LaunchFailed, "LAUNCH_FAILED"}};
+  static const std::map<Code, std::string> names{
+      {Code::InvalidValue, "INVALID_VALUE"},
+      {Code::OutOfMemory, "OUT_OF_MEMORY"},
+      {Code::NotInitialized, "NOT_INITIALIZED"},
+      {Code::InvalidDevice, "INVALID_DEVICE"},
+      {Code::InvalidImage, "INVALID_IMAGE"},
+      {Code::InvalidContext, "INVALID_CONTEXT"},
+      {Code::NoBinaryForGpu, "NO_BINARY_FOR_GPU"},
+      {Code::InvalidHandle, "INVALID_HANDLE"},
+      {Code::NotFound, "NOT_FOUND"},
+      {Code::NotReady, "NOT_READY"},
+      {Code::IllegalAddress, "ILLEGAL_ADDRESS"},
+      {Code::MisalignedAddress, "MISALIGNED_ADDRESS"},
+      {Code::LaunchFailed, "LAUNCH_FAILED"},
+      {Code::Assert, "ASSERT"},
+      {Code::NotSupported, "NOT_SUPPORTED"},
+      {Code::CaptureUnsupported, "STREAM_CAPTURE_UNSUPPORTED"},
+      {Code::CaptureInvalidated, "STREAM_CAPTURE_INVALIDATED"}};
   const auto found = names.find(static_cast<Code>(status));
   *name = found == names.end() ? nullptr : with_last_fault("CUDA_ERROR_" + found->second);
   return static_cast<Status>(*name == nullptr ? Code::InvalidValue : Code::Success);
@@ -100,6 +109,7 @@ Status cuDeviceGetAttribute(int* value, int attribute, int device) {
     const std::map<int, int> values{{kMultiprocessors, model.multiprocessors},
                                     {kL2Bytes, model.l2_bytes},
                                     {kResidentThreads, 2048},
+                                    {kHasPools, controls().has_pools},
                                     {kMajorCapability, model.capability / 10},
                                     {kMinorCapability, model.capability % 10},
                                     {kMostSharedBytes, model.most_shared_bytes}};
@@ -132,8 +142,51 @@ Status cuStreamSynchronize(Handle stream) {
   return call([&] { current_device().wait_for(current_device().stream(stream)); });
 }
 
+Status cuStreamIsCapturing(Handle stream, int* status) {
+  return call([&] { *status = current_device().stream(stream).graph ? 1 : kNotCapturing; });
+}
+
+Status cuThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode());
+  return 0;
+}
+
+Status cuStreamBeginCapture_v2(Handle handle, int mode) {
+  return call([&] {
+    Stream& stream = current_device().stream(handle);
+    require(!stream.is_blocking && mode == 0, Code::InvalidValue,
+            "only the global capture of a stream that does not block is simulated");
+    stream.graph.emplace();
+    stream.is_invalidated = false;
+  });
+}
+
+Status cuStreamEndCapture(Handle handle, Handle* graph) {
+  return call([&] {
+    Stream& stream = current_device().stream(handle);
+    const std::optional<std::vector<Work>> steps = std::exchange(stream.graph, std::nullopt);
+    require(steps && !stream.is_invalidated, Code::CaptureInvalidated, "the capture has failed");
+    *graph = Handles<Graph>::add({*steps});
+  });
+}
+
+/// A graph can be launched as it is.
+Status cuGraphInstantiateWithFlags(Handle* executable, Handle graph, Address /*flags*/) {
+  *executable = graph;
+  return 0;
+}
+
+Status cuGraphLaunch(Handle graph, Handle stream) {
+  return call([&] {
+    for (const Work& step : Handles<Graph>::get(graph).steps) {
+      current_device().enqueue(current_device().stream(stream), step);
+    }
+  });
+}
+
 Status cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
   return call([&] {
+    require(controls().has_pools, Code::NotSupported, "the device has no pools");
     require(properties->allocation_type == kPinnedAllocation &&
                 properties->location_type == kDeviceLocation,
             Code::InvalidValue, "a pool is not of pinned memory on a device");
@@ -164,6 +217,15 @@ Status cuMemAllocFromPoolAsync(Address* address, size_t bytes, Handle pool, Hand
 
 Status cuMemFreeAsync(Address address, Handle stream) {
   return call([&] { current_device().free(address, current_device().stream(stream)); });
+}
+
+Status cuMemAlloc_v2(Address* address, size_t bytes) {
+  return call([&] { *address = current_device().allocate_now(bytes); });
+}
+
+/// The driver does not promise to wait for the queued work.
+Status cuMemFree_v2(Address address) {
+  return call([&] { current_device().free_now(address); });
 }
 
 Status cuMemsetD8Async(Address address, unsigned char value, size_t bytes, Handle stream) {
@@ -210,6 +272,7 @@ Status cuModuleLoadData(Handle* module, const void* image) {
 
 Status cuModuleUnload(Handle module) {
   return call([&] {
+    current_device().require_no_capture("a kernel is unloaded during a capture");
     require(Handles<Module>::get(module).device == &current_device(), Code::InvalidContext,
             "the module is another context's");
     Handles<Module>::remove(module);

@@ -13,7 +13,11 @@ FRIT_CUDA_DRIVER_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 FRIT_NVRTC_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 FRIT_CUBLASLT_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 
-// For tests that bring their own stream.
+// For tests that bring their own stream, and capture it.
 FRIT_EXPORT_FUNCTION(create_stream, cuStreamCreate, Status, Handle*, unsigned)
+FRIT_EXPORT_FUNCTION(begin_capture, cuStreamBeginCapture_v2, Status, Handle, int)
+FRIT_EXPORT_FUNCTION(end_capture, cuStreamEndCapture, Status, Handle, Handle*)
+FRIT_EXPORT_FUNCTION(instantiate, cuGraphInstantiateWithFlags, Status, Handle*, Handle, Address)
+FRIT_EXPORT_FUNCTION(replay, cuGraphLaunch, Status, Handle, Handle)
 // NOLINTEND(readability-identifier-naming)
 #undef FRIT_EXPORT_FUNCTION

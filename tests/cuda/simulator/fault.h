@@ -18,8 +18,12 @@ enum class Code : int {
   NotFound = 500,
   NotReady = 600,
   IllegalAddress = 700,
+  Assert = 710,
   MisalignedAddress = 716,
   LaunchFailed = 719,
+  NotSupported = 801,
+  CaptureUnsupported = 900,
+  CaptureInvalidated = 901,
 };
 
 /// Thrown inside the simulator, and turned into a status at its entry points.

@@ -301,6 +301,10 @@ unsigned long long simulator_shuffle(unsigned mask, unsigned long long bits, int
 
 void simulator_atomic(void* address, int bytes) { running->access(address, bytes, Access::Atomic); }
 
+void simulator_assertion(const char* message) {
+  running->stop(frit::simulator::Code::Assert, message);
+}
+
 float half_to_float(short half) { return frit::simulator::from_float16(half); }
 
 short float_to_half(float value) { return frit::simulator::to_float16(value); }

@@ -12,6 +12,7 @@ void simulator_barrier();
 unsigned long long simulator_shuffle(unsigned mask, unsigned long long bits, int lane, int site);
 /// Comes before an atomic operation. No other thread runs between its return and the next hook.
 void simulator_atomic(void* address, int bytes);
+void simulator_assertion(const char* message);
 
 float half_to_float(short half);
 short float_to_half(float value);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "grid.h"
+#include "runtime/cuda/abi.h"
 
 extern "C" [[gnu::visibility("default")]] frit::simulator::Controls* frit_simulator_controls() {
   static auto* const instance = new frit::simulator::Controls;
@@ -50,6 +51,10 @@ Stream& Device::stream(void* handle) {
 }
 
 void Device::enqueue(Stream& stream, Work work) {
+  if (stream.graph) {
+    stream.graph->push_back(std::move(work));
+    return;
+  }
   Stream::Step step{.work = std::move(work)};
   const Stream* null = &streams_.front();
   for (Stream& other : streams_) {
@@ -79,16 +84,34 @@ void Device::run_until(Stream& stream, uint64_t count) {
 }
 
 void Device::wait_for(Stream& stream) {
+  if (stream.graph) {
+    require_no_capture("a captured stream is waited for");
+  }
+  begin_unsafe_call();
   enqueue(stream, [] {});
   run_until(stream, stream.queued());
   check_health();
 }
 
 void Device::wait_for_all() {
+  require_no_capture("the device is waited for during a capture");
   for (Stream& stream : streams_) {
     run_until(stream, stream.queued());
   }
   check_health();
+}
+
+void Device::require_no_capture(const char* text) {
+  for (Stream& stream : streams_) {
+    stream.is_invalidated = stream.graph.has_value();
+    require(!stream.graph, Code::CaptureUnsupported, text);
+  }
+}
+
+void Device::begin_unsafe_call() {
+  if (capture_mode() != runtime::cuda::abi::kRelaxedCapture) {
+    require_no_capture("a call is unsafe during a capture");
+  }
 }
 
 void Device::check_health() {
@@ -97,34 +120,59 @@ void Device::check_health() {
   }
 }
 
-Address Device::allocate(size_t bytes, Stream& stream) {
+Address Device::reserve(size_t bytes) {
   require(bytes != 0, Code::InvalidValue, "an allocation is empty");
   const int64_t left = controls().memory_bytes - allocated_bytes_;
   require(std::cmp_less_equal(bytes, left), Code::OutOfMemory, "the device is full");
   allocated_bytes_ += bytes;
   controls().allocated_bytes += bytes;
   const Address address = fresh_address(bytes);
-  Allocation& allocation = allocations_[address] = {bytes};
-  enqueue(stream, [&allocation, bytes] {
-    void* data = nullptr;
-    require(posix_memalign(&data, kAlignment, bytes) == 0, Code::LaunchFailed, "the host is full");
-    std::memset(data, 0xff, std::min(bytes, kMostPoisonedBytes));
-    allocation.data = {static_cast<std::byte*>(data), std::free};
-  });
+  allocations_[address] = {bytes};
   return address;
 }
 
-void Device::free(Address address, Stream& stream) {
+void Device::fill(Address address, size_t bytes) {
+  void* data = nullptr;
+  require(posix_memalign(&data, kAlignment, bytes) == 0, Code::LaunchFailed, "the host is full");
+  std::memset(data, 0xff, std::min(bytes, kMostPoisonedBytes));
+  allocations_[address].bytes = bytes;
+  allocations_[address].data = {static_cast<std::byte*>(data), std::free};
+}
+
+void Device::unreserve(Address address) {
   const auto found = allocations_.find(address);
   require(found != allocations_.end() && !std::exchange(found->second.is_freed, true),
           Code::InvalidValue, "what is freed is not an allocation of this device");
   allocated_bytes_ -= found->second.bytes;
   controls().allocated_bytes -= found->second.bytes;
-  enqueue(stream, [this, found] {
-    require(found->second.data != nullptr, Code::IllegalAddress,
+}
+
+Address Device::allocate(size_t bytes, Stream& stream) {
+  const Address address = reserve(bytes);
+  enqueue(stream, [this, address, bytes] { fill(address, bytes); });
+  return address;
+}
+
+void Device::free(Address address, Stream& stream) {
+  unreserve(address);
+  enqueue(stream, [this, address] {
+    require(allocations_[address].data != nullptr, Code::IllegalAddress,
             "memory is freed on a stream that has not waited for its allocation");
-    allocations_.erase(found);
+    allocations_.erase(address);
   });
+}
+
+Address Device::allocate_now(size_t bytes) {
+  begin_unsafe_call();
+  const Address address = reserve(bytes);
+  fill(address, bytes);
+  return address;
+}
+
+void Device::free_now(Address address) {
+  require_no_capture("memory is freed during a capture");
+  unreserve(address);
+  allocations_.erase(address);
 }
 
 Device::Place Device::place_of(Address address) {
@@ -159,6 +207,11 @@ Controls& controls() { return *frit_simulator_controls(); }
 Device*& current_context() {
   thread_local Device* context = nullptr;
   return context;
+}
+
+int& capture_mode() {
+  thread_local int mode = 0;
+  return mode;
 }
 
 Device& current_device() {

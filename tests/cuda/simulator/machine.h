@@ -43,6 +43,9 @@ struct Stream {
   bool is_blocking = true;
   std::deque<Step> steps = {};
   uint64_t finished = 0;
+  /// While it is captured, its work goes here.
+  std::optional<std::vector<Work>> graph = std::nullopt;
+  bool is_invalidated = false;
 
   uint64_t queued() const { return finished + steps.size(); }
 };
@@ -60,12 +63,19 @@ class Device {
   void enqueue(Stream& stream, Work work);
   void wait_for(Stream& stream);
   void wait_for_all();
+  /// Throws, and invalidates the captures, if there are any on this device.
+  void require_no_capture(const char* text);
+  /// The same for a call that the driver deems unsafe, unless this thread's mode is relaxed.
+  void begin_unsafe_call();
   /// Throws what earlier work ran into.
   void check_health();
 
   /// Both take effect in the stream's order.
   Address allocate(size_t bytes, Stream& stream);
   void free(Address address, Stream& stream);
+  /// These take effect at once.
+  Address allocate_now(size_t bytes);
+  void free_now(Address address);
 
   /// Where an address is in the host's memory, and the allocation that it is near, if there is one
   /// now.
@@ -84,6 +94,9 @@ class Device {
     bool is_freed = false;
   };
 
+  Address reserve(size_t bytes);
+  void fill(Address address, size_t bytes);
+  void unreserve(Address address);
   void run_until(Stream& stream, uint64_t count);
 
   Model model_;
@@ -99,6 +112,7 @@ Controls& controls();
 
 /// The calling thread's context, which may be null.
 Device*& current_context();
+int& capture_mode();
 /// Throws if there is none, or if earlier work on it has failed.
 Device& current_device();
 

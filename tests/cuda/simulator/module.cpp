@@ -8,6 +8,7 @@ namespace frit::simulator {
 namespace {
 
 constexpr std::string_view kCubinStart = "simulated sm_";
+constexpr std::string_view kPtxStart = "// simulated compute_";
 constexpr size_t kMostParameterBytes = 4096;
 
 /// The sources of queued launches. The first of them to run has them all compiled.
@@ -44,15 +45,22 @@ std::string cubin_of(int capability, const std::string& source) {
   return std::string(kCubinStart) + std::to_string(capability) + "\n" + source;
 }
 
-Module load_module(const char* cubin) {
+std::string ptx_of(int capability, const std::string& source) {
+  return std::string(kPtxStart) + std::to_string(capability) + "\n" + source;
+}
+
+Module load_module(const char* image) {
   Device& device = current_device();
-  require(std::string_view(cubin).starts_with(kCubinStart), Code::InvalidImage,
+  device.begin_unsafe_call();
+  const bool is_ptx = std::string_view(image).starts_with(kPtxStart);
+  require(is_ptx || std::string_view(image).starts_with(kCubinStart), Code::InvalidImage,
           "the image is not from the simulator's NVRTC");
   char* end = nullptr;
-  const int64_t built_for = std::strtol(cubin + kCubinStart.size(), &end, 10);
+  const int64_t built_for =
+      std::strtol(image + (is_ptx ? kPtxStart : kCubinStart).size(), &end, 10);
   const int capability = device.model().capability;
-  require(built_for / 10 == capability / 10 && built_for <= capability, Code::NoBinaryForGpu,
-          "the cubin is for another architecture");
+  require((is_ptx || built_for / 10 == capability / 10) && built_for <= capability,
+          Code::NoBinaryForGpu, "the image is for another architecture");
 
   const auto source = std::make_shared<const std::string>(end + 1);
   Module module{&device, source, signature_of(*source)};

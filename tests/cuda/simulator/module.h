@@ -22,8 +22,10 @@ struct Module {
 
 /// A simulated cubin is its architecture and its source, as text.
 std::string cubin_of(int capability, const std::string& source);
-/// Loads such a cubin into the current context.
-Module load_module(const char* cubin);
+/// So is simulated PTX, which any later architecture loads too.
+std::string ptx_of(int capability, const std::string& source);
+/// Loads either into the current context.
+Module load_module(const char* image);
 
 /// Checks the limits of a launch, and queues it. `grid` has only its sizes set.
 void launch(Module& module, Grid grid, void** parameters, Stream& stream);

@@ -1,6 +1,7 @@
 /// NVRTC's entry points. They check the options and pass the source on, to be compiled when it
 /// runs.
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -34,15 +35,23 @@ Status copy_of(Handle program, std::string Program::* part, char* target) {
   });
 }
 
+std::vector<int> architectures() {
+  std::vector known{75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+  std::erase_if(known, [](int each) { return each > controls().newest_nvrtc_architecture; });
+  return known;
+}
+
 Status compile(Program& program, std::span<const char* const> options) {
-  constexpr std::string_view kArchitecture = "--gpu-architecture=sm_";
+  constexpr std::string_view kArchitecture = "--gpu-architecture=";
   int capability = 0;
+  bool is_virtual = false;
   bool contracts = true;
   bool reports = false;
   bool uses_cache = true;
   for (const std::string option : options) {
     if (option.starts_with(kArchitecture)) {
-      capability = std::strtol(option.c_str() + kArchitecture.size(), nullptr, 10);
+      capability = std::strtol(option.c_str() + option.find('_') + 1, nullptr, 10);
+      is_virtual = option.find("=compute_") != std::string::npos;
     } else if (option == "--fmad=false") {
       contracts = false;
     } else if (option == "--ptxas-options=-v") {
@@ -54,14 +63,15 @@ Status compile(Program& program, std::span<const char* const> options) {
       return kInvalidOption;
     }
   }
-  if (capability < 75 || capability > 121 || contracts) {
-    program.log = "the simulator needs --fmad=false, and an architecture that CUDA 13 knows";
+  if (std::ranges::count(architectures(), capability) == 0 || contracts) {
+    program.log = "the simulator needs --fmad=false, and an architecture that it lists";
     return kInvalidOption;
   }
   // Any source may be in the driver's cache already, and the assembler then does not run.
   program.log = reports && !uses_cache ? "The simulator counts no registers." : "";
-  program.ptx = "// The simulator makes no PTX.\n";
-  program.cubin = cubin_of(capability, program.source);
+  program.ptx =
+      is_virtual ? ptx_of(capability, program.source) : "// The simulator makes no PTX.\n";
+  program.cubin = is_virtual ? "" : cubin_of(capability, program.source);
   return 0;
 }
 
@@ -70,6 +80,16 @@ Status compile(Program& program, std::span<const char* const> options) {
 Status nvrtcVersion(int* major, int* minor) {
   *major = 13;
   *minor = 0;
+  return 0;
+}
+
+Status nvrtcGetNumSupportedArchs(int* count) {
+  *count = architectures().size();
+  return 0;
+}
+
+Status nvrtcGetSupportedArchs(int* list) {
+  std::ranges::copy(architectures(), list);
   return 0;
 }
 

@@ -35,6 +35,7 @@ BIT_CAST(__longlong_as_double, double, long long)
 BIT_CAST(__double_as_longlong, long long, double)
 
 #define __syncthreads simulator_barrier
+#define __assertfail(message, ...) simulator_assertion(message)
 
 #define SHUFFLE(Type, Bits)                                                                 \
   UNCHECKED Type shuffle_at(int site, unsigned mask, Type value, int lane) {                \
