@@ -7,9 +7,10 @@ from typing import Any
 from torch import fx
 
 from frit import internals
-from frit.call import CompiledGraph
+from frit.call import BackwardGraph, CompiledGraph
 from frit.decompositions import decompositions
-from frit.freezing import freeze
+from frit.eager import left_to_pytorch
+from frit.freezing import FrozenGraph
 from frit.options import parse
 from frit.partition import partition
 from frit.retrace import Traced, following_overlaps
@@ -25,6 +26,8 @@ def backend(
     name: str | None = None,  # torch.compile passes on the name that the user gave the region.
 ) -> Callable[..., Any]:
     freezing = parse(mode, options).freezing
+    if (function := left_to_pytorch(module)) is not None:
+        return function
     rewrite(module)
     traced = _trace(module, example_inputs, freezing)
     if not traced.mutates:
@@ -44,12 +47,13 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
             CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
         )
         if freezing and not has_backward:
-            return freeze(graph, set(internals.static_inputs(graph)) - set(mutated), compile_rest)
+            candidates = set(internals.static_inputs(graph, module)) - set(mutated)
+            return FrozenGraph(graph, candidates, compile_rest)
         return compile_rest(graph)
 
     function = internals.aot_autograd(
         fw_compiler=functools.partial(compile_forward, has_backward=True),
-        bw_compiler=lambda graph, _: CompiledGraph(graph, is_backward=True),
+        bw_compiler=lambda graph, _: BackwardGraph(graph),
         inference_compiler=functools.partial(compile_forward, has_backward=False),
         decompositions=decompositions(),
         partition_fn=partition,

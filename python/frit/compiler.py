@@ -74,8 +74,11 @@ class _Compiler:
             self._steps.append(CheckOverlap(slots, self._formula_slot(lengths), set(mutated)))
 
     def _has_span(self, value: Any) -> bool:
-        return has_address(value) and all(
-            map(self._symbols.determine, (*value.shape, *value.stride()))
+        """An effect's token is traced as an empty tensor, and passed as None."""
+        return (
+            has_address(value)
+            and not any(isinstance(size, int) and size == 0 for size in value.shape)
+            and all(map(self._symbols.determine, (*value.shape, *value.stride())))
         )
 
     def compile(self, owns_arguments: bool) -> Plan:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from frit._native import Error
 
+WHOLE_GRAPH = "a whole graph"
+
 
 class FallbackWarning(UserWarning):
     """An op runs in PyTorch, between frit's kernels."""
@@ -22,6 +24,10 @@ class Fallback:
     op: str
     reason: str
     source: str
+
+    @property
+    def kind(self) -> str:
+        return self.reason if self.op == WHOLE_GRAPH else self.op
 
     def __str__(self) -> str:
         return f"{self.op} ({self.source}): {self.reason}"
@@ -51,7 +57,7 @@ def record(fallbacks: Sequence[Fallback]) -> None:
     global _count
     with _lock:
         _count += len(fallbacks)
-        new = {each.op: each for each in reversed(fallbacks) if each.op not in _warned}
+        new = {each.kind: each for each in reversed(fallbacks) if each.kind not in _warned}
         _warned.update(new)
     for fallback in new.values():
         warnings.warn(f"frit: PyTorch will run {fallback}", FallbackWarning, stacklevel=1)

@@ -1,45 +1,118 @@
-"""Computes once what depends only on parameters that the user has promised not to change.
+"""Computes once what depends only on parameters, and again when one of them has changed.
 
     f(x, mean, var):                          fold(var):  return rsqrt(var + eps)
       return (x - mean) * rsqrt(var + eps)    f(x, mean, var, scale):  return (x - mean) * scale
 
 The rest of the graph takes those results and the parameters as constants, so its programs also pack
 weights once. Dynamo reuses a graph for every instance of a model, so all this is kept for each set
-of parameters, for as long as those live.
+of parameters, for as long as those live. One that keeps changing becomes an ordinary input.
 """
 
+import collections
+import copy
 import functools
-import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
 
-from frit import nodes
+from frit import internals, nodes
 from frit.call import CompiledGraph
-from frit.internals import mark_boxed
+from frit.overlap import has_address
 from frit.plan import reader
 from frit.registry import has_lowering
+from frit.snapshot import Snapshot, addresses_of
+
+CompileRest = Callable[[fx.GraphModule], CompiledGraph]
+
+#: Folding compiles the graph again, which about this many calls repay.
+_CALLS_TO_REPAY = 200
+#: A parameter thaws once it has changed this often before that.
+_MOST_WASTED_FOLDS = 3
+#: Instances that share a graph, such as the blocks of a deep model that are compiled one by one.
+_MOST_INSTANCES = 256
 
 
-def freeze(
-    module: fx.GraphModule,
-    frozen_inputs: Collection[int],
-    compile_rest: Callable[[fx.GraphModule], CompiledGraph],
-) -> Callable[[list[Any]], Sequence[Any]]:
-    """Rewrites `module` to take the folded values as further inputs."""
-    inputs = module.graph.find_nodes(op="placeholder")
-    positions = [index for index in sorted(frozen_inputs) if _has_fixed_shape(inputs[index])]
-    if not positions:
-        return compile_rest(module)
-    parameters = [inputs[index] for index in positions]
-    fixed = _fixed_nodes(module.graph, parameters)
-    folded = _worth_folding(fixed)
-    fold = CompiledGraph(_extract(module, parameters, folded))
-    for node in (*parameters, *_replace_with_inputs(module, fixed, folded)):
-        nodes.mark_frozen(node)
-    return _FrozenGraph(fold, positions, functools.partial(compile_rest, module))
+class FrozenGraph:
+    def __init__(
+        self, module: fx.GraphModule, candidates: Collection[int], compile_rest: CompileRest
+    ) -> None:
+        inputs = module.graph.find_nodes(op="placeholder")
+        positions = [index for index in sorted(candidates) if _can_freeze(inputs[index])]
+        self._split_at = functools.partial(_Split, module, compile_rest)
+        self._split = self._split_at(positions)
+        self._wasted_folds: collections.Counter[int] = collections.Counter()
+        internals.mark_boxed(self)
+
+    def __call__(self, arguments: list[Any]) -> Sequence[Any]:
+        split = self._split
+        parameters = split.read_parameters(arguments)
+        known = split.instances.get(addresses_of(parameters))
+        if known is None or not known.snapshot.matches(parameters):
+            stale = known.snapshot if known else split.replaced()
+            if thawed := self._thawed(split, parameters, stale):
+                split.instances.clear()
+                self._split = self._split_at([at for at in split.positions if at not in thawed])
+                return self(arguments)
+            known = split.fold(parameters)
+        arguments.extend(known.folded)
+        return known.rest(arguments)
+
+    def _thawed(
+        self, split: "_Split", parameters: Sequence[torch.Tensor], stale: Snapshot | None
+    ) -> set[int]:
+        """Those that change too often, and those made in inference mode, which have no version."""
+        if stale is not None and stale.times_matched < _CALLS_TO_REPAY:
+            self._wasted_folds.update(split.positions[each] for each in stale.changes(parameters))
+        return {
+            position
+            for position, parameter in zip(split.positions, parameters, strict=True)
+            if self._wasted_folds[position] >= _MOST_WASTED_FOLDS or parameter.is_inference()
+        }
+
+
+class _Instance(NamedTuple):
+    """What is kept for one set of parameters."""
+
+    snapshot: Snapshot
+    folded: Sequence[Any]
+    rest: CompiledGraph
+
+
+class _Split:
+    """A graph in two parts: what depends only on the inputs at `positions`, and the rest."""
+
+    def __init__(
+        self, module: fx.GraphModule, compile_rest: CompileRest, positions: Sequence[int]
+    ) -> None:
+        module = fx.GraphModule(module, copy.deepcopy(module.graph))
+        parameters = reader(positions)(module.graph.find_nodes(op="placeholder"))
+        fixed = _fixed_nodes(module.graph, parameters)
+        folded = _worth_folding(fixed)
+        self._fold = CompiledGraph(_extract(module, parameters, folded))
+        for node in (*parameters, *_replace_with_inputs(module, fixed, folded)):
+            nodes.mark_frozen(node)
+        self._compile_rest = functools.partial(compile_rest, module)
+        self._newest: Snapshot | None = None
+        self.positions = positions
+        self.read_parameters = reader(positions)
+        self.instances: dict[tuple[int, ...], _Instance] = {}
+
+    def fold(self, parameters: Sequence[torch.Tensor]) -> _Instance:
+        """The rest is compiled anew, since its programs keep what they have packed."""
+        key = addresses_of(parameters)
+        forget = functools.partial(self.instances.pop, key, None)
+        forget()
+        self._newest = snapshot = Snapshot(parameters, on_free=forget)
+        instance = _Instance(snapshot, self._fold(list(parameters)), self._compile_rest())
+        self.instances[key] = instance
+        return instance
+
+    def replaced(self) -> Snapshot | None:
+        """The parameters whose place unknown ones take. None if those are another instance's."""
+        is_full = len(self.instances) >= _MOST_INSTANCES
+        return self._newest if self._newest and (is_full or self._newest.is_freed) else None
 
 
 def _fixed_nodes(graph: fx.Graph, parameters: Collection[fx.Node]) -> dict[fx.Node, bool]:
@@ -59,9 +132,9 @@ def _fixed_nodes(graph: fx.Graph, parameters: Collection[fx.Node]) -> dict[fx.No
     return fixed
 
 
-def _has_fixed_shape(node: fx.Node) -> bool:
-    value = node.meta.get("val")
-    return isinstance(value, torch.Tensor) and all(isinstance(size, int) for size in value.shape)
+def _can_freeze(node: fx.Node) -> bool:
+    value: Any = node.meta.get("val")
+    return has_address(value) and all(isinstance(size, int) for size in value.shape)
 
 
 def _worth_folding(fixed: dict[fx.Node, bool]) -> list[fx.Node]:
@@ -102,30 +175,3 @@ def _replace_with_inputs(
         if node in fixed and node.op != "placeholder" and not node.users:
             graph.erase_node(node)
     return replacements
-
-
-class _FrozenGraph:
-    def __init__(
-        self,
-        fold: CompiledGraph,
-        positions: Sequence[int],
-        compile_rest: Callable[[], CompiledGraph],
-    ) -> None:
-        self._fold = fold
-        self._read_parameters = reader(positions)
-        self._compile_rest = compile_rest
-        self._known: dict[tuple[int, ...], tuple[Sequence[Any], CompiledGraph, list[Any]]] = {}
-        mark_boxed(self)
-
-    def __call__(self, arguments: list[Any]) -> Sequence[Any]:
-        parameters = self._read_parameters(arguments)
-        key = tuple(map(id, parameters))
-        if key not in self._known:
-            # An id may be reused as soon as its object dies.
-            watchers = [
-                weakref.ref(each, lambda _: self._known.pop(key, None)) for each in parameters
-            ]
-            self._known[key] = (self._fold(list(parameters)), self._compile_rest(), watchers)
-        folded, rest, _ = self._known[key]
-        arguments.extend(folded)
-        return rest(arguments)

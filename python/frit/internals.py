@@ -1,6 +1,7 @@
 """Every private name of PyTorch that the backend relies on."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,12 +12,15 @@ from torch._decomp import _core_aten_decompositions_post_autograd as core_decomp
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
+from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._functorch import config as functorch_config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
+from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
 from torch._inductor.inductor_prims import fma
 from torch._ops import OpOverload
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
+from torch._prims_common import suggest_memory_format
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.numbers import int_oo
@@ -30,13 +34,16 @@ __all__ = [
     "bounds",
     "core_decompositions",
     "current_stream",
+    "default_partition",
     "empty_strided_cpu",
     "evaluate",
     "expression_of",
     "fma",
     "get_decompositions",
     "innermost_fn",
+    "is_opaque",
     "is_plain",
+    "is_ragged_size",
     "is_written",
     "mark_boxed",
     "may_share_elements",
@@ -50,11 +57,16 @@ __all__ = [
     "run_with_rng_state",
     "schema_of",
     "static_inputs",
+    "storage_id",
+    "stream_at",
+    "suggest_memory_format",
     "traced_input_count",
     "tracing_fixed_sizes",
+    "version_of",
 ]
 
 _guards: Any = torch._C._dynamo.guards
+_PYTHON = torch._C.DispatchKey.Python
 
 # These skip the dispatcher, and so take a third of the time of their public counterparts.
 
@@ -62,6 +74,9 @@ _guards: Any = torch._C._dynamo.guards
 empty_strided_cpu: Callable[..., torch.Tensor] = _guards._empty_strided_cpu
 #: (base, shape, strides, offset from the base's first element) -> a tensor on the same storage
 reinterpret: Callable[..., torch.Tensor] = _guards._reinterpret_tensor
+
+#: How often a tensor has been written. One that was made in inference mode raises.
+version_of: Callable[[torch.Tensor], int] = operator.attrgetter("_version")
 
 
 def schema_of(op: OpOverload) -> Any:
@@ -71,6 +86,12 @@ def schema_of(op: OpOverload) -> Any:
 def expression_of(number: torch.SymInt | torch.SymFloat | torch.SymBool) -> Any:
     """The SymPy expression. Unlike `int(number)`, reading it adds no guard."""
     return number.node.expr
+
+
+def is_ragged_size(number: Any) -> bool:
+    """Whether it stands for the lengths of a jagged tensor, and so is no number in a call."""
+    hint = number.node.hint
+    return isinstance(hint, torch.SymInt) and bool(hint.node.is_nested_int())
 
 
 def range_of(number: Any) -> tuple[float, float]:
@@ -108,6 +129,11 @@ def current_stream(ordinal: int) -> int:
     return torch._C._cuda_getCurrentRawStream(ordinal)
 
 
+def stream_at(index: int) -> Any:
+    """Dynamo hands a graph its streams through a table, which it fills before each call."""
+    return get_external_object_by_index(index)
+
+
 def partitioning_for_frit() -> Any:
     """Makes the partitioner replay a GPU's draws as it does the CPU's, without generators.
 
@@ -123,8 +149,25 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return not tensor._is_zerotensor() and not tensor.is_neg()
 
 
+def is_opaque(value: object) -> bool:
+    """Whether it is a tensor whose ops do more than to read its memory, as under vmap."""
+    if not isinstance(value, torch.Tensor):
+        return False
+    if type(value) is not torch.Tensor and torch._C._dispatch_keys(value).has(_PYTHON):
+        return True
+    return not torch._C._has_storage(value) and value.layout == torch.strided
+
+
 def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor._base
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Equal for tensors that share a storage, also while they are traced."""
+    try:
+        return int(tensor.untyped_storage()._cdata)
+    except NotImplementedError:  # It is sparse or batched.
+        return id(tensor)
 
 
 def is_written(example: torch.Tensor) -> bool:
@@ -157,20 +200,26 @@ def may_share_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(_guards.compute_overlapping_tensors([a, b], symbolic=False))
 
 
-def static_inputs(module: fx.GraphModule) -> list[int]:
-    """The positions of the parameters and buffers among the inputs of the forward graph."""
-    return _input_positions(module, lambda traced: traced.static_input_indices)
+def static_inputs(module: fx.GraphModule, captured: fx.GraphModule) -> list[int]:
+    """The positions of parameters and buffers in a forward graph, made from Dynamo's `captured`."""
+    marks = [
+        node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+        for node in captured.graph.find_nodes(op="placeholder")
+    ]
+    origins = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
+    return [
+        position
+        for position, origin in enumerate(origins)
+        if isinstance(origin, (ParamAOTInput, BufferAOTInput))
+        or (isinstance(origin, PlainAOTInput) and marks[origin.idx])
+    ]
 
 
 def mutated_inputs(module: fx.GraphModule) -> list[int]:
-    """Some are written by the forward graph itself, and some by AOTAutograd after it."""
-    return _input_positions(
-        module, lambda traced: [i for i, each in enumerate(traced.input_info) if each.mutates_data]
-    )
+    """Some are written by the forward graph itself, and some by AOTAutograd after it.
 
-
-def _input_positions(module: fx.GraphModule, select: Callable[[Any], list[int]]) -> list[int]:
-    """Empty if tensor subclasses have been split into several inputs."""
+    Empty if tensor subclasses have been split into several inputs.
+    """
     context = TracingContext.try_get()
     if context is None or (traced := context.fw_metadata) is None:
         return []
@@ -178,4 +227,4 @@ def _input_positions(module: fx.GraphModule, select: Callable[[Any], list[int]])
     tokens = len(traced.tokens)
     if len(module.graph.find_nodes(op="placeholder")) != tokens + len(traced.input_info):
         return []
-    return [tokens + index for index in select(traced)]
+    return [tokens + index for index, each in enumerate(traced.input_info) if each.mutates_data]

@@ -58,6 +58,7 @@ class Meta:
     dtype: DType
     strides: tuple[int, ...]
     offset: int
+    device: torch.device
 
     def dense_order(self) -> list[int] | None:
         """Its axes, outermost first, if its elements provably fill a block of memory once."""

@@ -69,6 +69,15 @@ def is_frozen(node: fx.Node) -> bool:
     return "frit_frozen" in node.meta
 
 
+def mark_opaque(node: fx.Node) -> None:
+    node.meta["frit_opaque"] = True
+
+
+def is_opaque(node: fx.Node) -> bool:
+    """Whether its value only looks like the tensor that was traced, as a batch of them does."""
+    return "frit_opaque" in node.meta
+
+
 def is_copy(node: fx.Node) -> bool:
     """Whether it is one of the ops that move data between devices."""
     return node.target in (torch.ops.aten._to_copy.default, torch.ops.aten.copy.default)
@@ -78,24 +87,24 @@ def is_mutation(node: fx.Node) -> bool:
     return isinstance(node.target, OpOverload) and schema_of(node.target).is_mutable
 
 
-def _op_of(node: fx.Node) -> Any:
+def op_of(node: fx.Node) -> Any:
     """Looks through the higher-order ops that wrap one op, to save state or to order effects."""
     candidates = [node.target, *node.args[:2]]
     return next((each for each in candidates if isinstance(each, OpOverload)), node.target)
 
 
 def is_random(node: fx.Node) -> bool:
-    op = _op_of(node)
+    op = op_of(node)
     return isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded in op.tags
 
 
 def name_of(node: fx.Node) -> str:
     """Such as "aten.add.Tensor"."""
-    op = _op_of(node)
+    op = op_of(node)
     return str(op if isinstance(op, OpOverload) else getattr(op, "__name__", op))
 
 
 def label_of(node: fx.Node) -> str:
-    """Such as "add"."""
-    op = _op_of(node)
+    """Such as "add". It also serves for the calls of Dynamo's graph."""
+    op = op_of(node)
     return op.overloadpacket.__name__ if isinstance(op, OpOverload) else name_of(node)

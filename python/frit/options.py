@@ -9,7 +9,7 @@ _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagra
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    #: The promise that parameters and buffers will not change.
+    #: Whether to compute once what depends only on parameters and buffers, until they change.
     freezing: bool = False
 
 

@@ -54,7 +54,15 @@ class Region:
             return self._number(node)
         if node in self._stored or devices.of(node) != self.device:
             return self._input(node)
-        self.values[node] = self._lower(node)
+        known_inputs, known_values = len(self.inputs), len(self.values)
+        try:
+            self.values[node] = self._lower(node)
+        except Unsupported:
+            # PyTorch will run it, and its operands need not be what the program expects.
+            for table, known in ((self.inputs, known_inputs), (self.values, known_values)):
+                while len(table) > known:
+                    table.popitem()
+            raise
         return self.values[node]
 
     def compile(self, outputs: Sequence[fx.Node], stores: Sequence[fx.Node]) -> native.Program:
@@ -65,8 +73,9 @@ class Region:
         self.values.clear()
         symbols = list(self._sizes.native_symbols.values())
         constants = [n for n, node in enumerate(self.inputs) if node and nodes.is_frozen(node)]
+        inputs, in_order = list(self.inputs.values()), torch.are_deterministic_algorithms_enabled()
         try:
-            return native.Program(list(self.inputs.values()), results, writes, symbols, constants)
+            return native.Program(inputs, results, writes, symbols, constants, in_order)
         except native.Error as error:
             self._blame_symbols(error, set(self._sizes.symbols.all))
             raise
@@ -105,7 +114,8 @@ class Region:
     def _lower(self, node: fx.Node) -> Any:
         if nodes.is_getitem(node):
             return self.value(nodes.first_operand(node))[node.args[1]]
-        if not (registry.has_lowering(node.target) or nodes.is_store(node)):
+        is_known = all(map(registry.has_lowering, (node.target, nodes.op_of(node))))
+        if not (is_known or nodes.is_store(node)):
             raise Unsupported("frit has no lowering for it")
         out = self._sizes.meta(node)
         if out is None and node.users:

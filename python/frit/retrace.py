@@ -6,7 +6,6 @@ guards neither those offsets nor that separate inputs stay separate.
 
 import collections
 import dataclasses
-import functools
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -14,9 +13,9 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit import fallback, internals
+from frit import internals
+from frit.eager import eagerly
 from frit.overlap import OverlapError
-from frit.source import source_of
 
 Function = Callable[..., Any]
 
@@ -81,14 +80,12 @@ class _Retraced:
         self._trace = trace
         self._functions: dict[Hashable, Function] = {}
         self._lock = threading.Lock()
-        traced = (node for node in reversed(module.graph.nodes) if "stack_trace" in node.meta)
-        self._fallback = fallback.Fallback(
-            "a whole graph",
+        # Only the program as the user wrote it has the order of its reads and writes.
+        self._run_eagerly = eagerly(
+            module,
             "an input that it mutates shares memory with another input, in a way that PyTorch "
             "cannot trace",
-            source_of(next(traced, module.graph.output_node())),
         )
-        self._record_once = functools.cache(functools.partial(fallback.record, [self._fallback]))
 
     def run(self, *arguments: Any) -> Any:
         try:
@@ -113,9 +110,3 @@ class _Retraced:
         # PyTorch refuses some, such as two dtypes. frit's own work starts at the first call.
         except (AssertionError, RuntimeError):
             return self._run_eagerly
-
-    def _run_eagerly(self, *arguments: Any) -> Any:
-        """Only the program as the user wrote it has the order of its reads and writes."""
-        fallback.check_allowed(self._fallback)
-        self._record_once()
-        return self._module(*arguments)

@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from frit import _native as native
-from frit import devices, internals
+from frit import devices, internals, nodes
 from frit._native import DType
 from frit.meta import Meta, Unsupported, Varying, frit_dtype
 from frit.symbols import SYMBOLIC, Number, Symbols
@@ -58,6 +58,8 @@ class Sizes:
 
     def meta(self, node: fx.Node) -> Any:
         """A Meta for a tensor, a list for several results, or the node's number."""
+        if nodes.is_opaque(node):
+            raise Unsupported("an operand is batched by vmap, or of a subclass of Tensor")
         if node not in self._metas:
             self._metas[node] = self._describe(node.meta.get("val"))
         return self._metas[node]
@@ -93,6 +95,7 @@ class Sizes:
             frit_dtype(value.dtype),
             tuple(map(self._size, strides)),
             self._size(self._expression(value.storage_offset())),
+            value.device,
         )
 
     def _expression(self, number: Any) -> Any:

@@ -46,7 +46,11 @@ def _places(inputs: Sequence[fx.Node], offsets: Collection[Any]) -> list[tuple[A
             if _is_dense(value):
                 for axis, number in enumerate(getattr(value, method)()):
                     places.append((number, f"arguments[{index}].{method}({axis})"))
-    return [place for place in places if isinstance(place[0], SYMBOLIC)]
+    return [
+        place
+        for place in places
+        if isinstance(place[0], SYMBOLIC) and not internals.is_ragged_size(place[0])
+    ]
 
 
 def _free_symbols(numbers: Iterable[Any]) -> set[Any]:

@@ -21,8 +21,8 @@ void run_signal_handlers() {
 
 void make_program(Program* program, const Strided& inputs, const Strided& outputs,
                   const std::vector<std::pair<Tensor, Tensor>>& stores, const Shape& sizes,
-                  const std::vector<size_t>& constants) {
-  ProgramSpec spec{.interrupt = run_signal_handlers};
+                  const std::vector<size_t>& constants, bool is_deterministic) {
+  ProgramSpec spec{.interrupt = run_signal_handlers, .is_deterministic = is_deterministic};
   for (const auto& [placeholder, strides] : inputs) {
     spec.inputs.push_back({placeholder, strides});
   }
@@ -169,8 +169,8 @@ void bind_programs(nb::module_& module) {
   using Slots = std::vector<size_t>;
   module.def("placeholder", &placeholder, "shape"_a, "dtype"_a, "device"_a = Device::cpu());
   nb::class_<Program>(module, "Program")
-      .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a, "sizes"_a,
-           "constants"_a);
+      .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a, "sizes"_a, "constants"_a,
+           "is_deterministic"_a = false);
   nb::class_<Gpu>(module, "Gpu")
       .def(nb::init<nb::object, nb::object>(), "current_stream"_a, "allocate"_a);
   nb::class_<Launch>(module, "Launch")

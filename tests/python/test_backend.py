@@ -1,12 +1,9 @@
-"""Options, autocast, freezing and threads."""
+"""Options, autocast and threads."""
 
-import copy
-import gc
 import os
 import subprocess
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -78,40 +75,6 @@ def test_every_way_of_changing_a_weight_is_seen() -> None:
         compiled(x)
         change()
         torch.testing.assert_close(compiled(x), model(x))
-
-
-class _Factored(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.left = nn.Parameter(torch.randn(40, 3))
-        self.right = nn.Parameter(torch.randn(3, 40))
-        self.register_buffer("calls", torch.zeros(()))
-
-    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        self.calls += 1
-        weight = (self.left @ self.right).softmax(0) * torch.arange(40)
-        return x @ weight.t() + self.calls.sqrt(), self.left * 2
-
-
-@torch.no_grad()
-def test_freezing_folds_once_for_each_set_of_parameters() -> None:
-    compiled = compile_whole(lambda model, x: model(x), options={"freezing": True})
-    x = torch.randn(2, 40)
-    for model in (_Factored(), _Factored()):
-        twin = copy.deepcopy(model)
-        launches = []
-        for _ in range(3):
-            before = frit.stats().kernels_launched
-            results = compiled(model, x)
-            launches.append(frit.stats().kernels_launched - before)
-            torch.testing.assert_close(results, twin(x), rtol=1e-5, atol=1e-4)
-            results[1].zero_()
-        assert launches[0] > launches[1] == launches[2]
-
-    watched = weakref.ref(model.right)
-    del model
-    gc.collect()
-    assert watched() is None
 
 
 def test_threads_may_share_a_compiled_function() -> None:

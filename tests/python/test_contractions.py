@@ -1,4 +1,4 @@
-"""Products, convolutions and attention, at sizes where tiles, packing and Winograd come in."""
+"""Products, convolutions and attention, at sizes where tiles and packing come in."""
 
 import pytest
 import torch

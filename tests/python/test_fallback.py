@@ -56,6 +56,28 @@ def test_an_unknown_op_runs_between_kernels_with_one_warning(
     assert f"frit_test.reverse.default (test_fallback.py:{line})" in str(warning.message)
 
 
+@torch.library.custom_op("frit_test::state", mutates_args=())
+def state(x: Tensor) -> Tensor:
+    """Like the state of a generator, it is not what is traced, and only PyTorch reads it."""
+    return x.new_zeros(16, dtype=torch.uint8)
+
+
+state.register_fake(lambda x: x.new_empty(5, dtype=torch.uint8))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_program_does_not_take_the_operands_of_an_op_that_it_gave_up(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    def give_up(x: _native.Tensor) -> None:
+        raise registry.Unsupported("it is a test")
+
+    monkeypatch.setitem(
+        registry._lowerings, torch.ops.aten.max.default, registry._Lowering(give_up, frozenset())
+    )
+    check(lambda x: (state(x).max(), x.sin()), torch.randn(3))
+
+
 def test_fallbacks_can_be_forbidden(monkeypatch: pytest.MonkeyPatch) -> None:
     compiled = compile_whole(_twice_reversed)
     with pytest.raises(frit.FallbackError, match="frit_test.reverse"):
@@ -116,6 +138,11 @@ def test_sizes_and_numbers_that_depend_on_data() -> None:
     for shift in (1, -9):
         check_call(compiled, function, (torch.randn(20) + shift).requires_grad_())
     assert frit.stats().compile_seconds == before
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_the_gradient_of_a_slice_whose_end_is_data() -> None:
+    check(lambda x, end: x[: end.item()].sin(), leaf(6), torch.tensor(4))
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")

@@ -199,6 +199,7 @@ def test_overlapping_storages_run_in_pytorch(monkeypatch: pytest.MonkeyPatch) ->
     assert not base.any()
 
     monkeypatch.delenv("FRIT_FALLBACK")
+    monkeypatch.setattr("frit.fallback._warned", set())
     with pytest.warns(frit.FallbackWarning, match="a whole graph"):
         assert compiled(a, b).tolist() == [1] * 4 + [0] * 4
 

@@ -38,6 +38,21 @@ def test_a_graph_that_moves_between_devices(gpu: SimulatedGpu) -> None:
     assert [gpu.holds(each) for each in results] == [False, True, True, False]
 
 
+def test_scatters_add_in_order_once_pytorch_asks_for_determinism(gpu: SimulatedGpu) -> None:
+    def function(index: Tensor, x: Tensor) -> tuple[Tensor, ...]:
+        return (x.new_zeros(3).index_add(0, index, x),)
+
+    args = gpu.put(torch.arange(900) % 3), gpu.put(torch.randn(900) * (3 * torch.randn(900)).exp())
+    compiled = gpu.compile(function, *args)
+    compiled(*args)
+    torch.use_deterministic_algorithms(True)
+    try:
+        for _ in range(3):  # The simulator takes the threads in another order each time.
+            torch.testing.assert_close(compiled(*args), function(*args), rtol=0, atol=0)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def test_cpu_scalars_pass_by_value_before_they_are_overwritten(gpu: SimulatedGpu) -> None:
     def function(weight: Tensor, step: Tensor, rates: Tensor) -> tuple[Tensor, ...]:
         weight *= step

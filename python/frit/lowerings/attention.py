@@ -12,9 +12,6 @@ from frit.lowerings.layer import masked_exponentials
 from frit.lowerings.operands import converted, varies, widened
 from frit.registry import Unsupported, aten, lowering
 
-#: Fainter float32 weights count as zero, as in src/schedule/faint_weights.h for the forward pass.
-_FAINT_EXPONENT = -80
-
 
 def _grouped(x: Tensor, key: Tensor) -> Tensor:
     """[b, query heads, ...] as [b, h, g, ...]."""
@@ -45,13 +42,31 @@ def _scores(
 ) -> Tensor:
     products = native.einsum("bhgqe,bhke->bhgqk", [_grouped(query, key), widened(key)])
     scores = products * _scale_of(query, scale)
-    queries, keys = scores.shape[-2:]
-    if is_causal:
-        is_earlier = native.arange(keys) <= native.unsqueeze(native.arange(queries), 1)
-        scores = native.where(is_earlier, scores, -math.inf)
     if mask is not None:
-        scores = scores + _grouped(native.expand(mask, [*query.shape[:-1], keys]), key)
-    return scores
+        scores = scores + _grouped(native.expand(mask, [*query.shape[:-1], key.shape[-2]]), key)
+    return _up_to_diagonal(scores, -math.inf) if is_causal else scores
+
+
+def _up_to_diagonal(x: Tensor, fill: float) -> Tensor:
+    queries, keys = x.shape[-2:]
+    return native.where(native.arange(keys) <= native.unsqueeze(native.arange(queries), 1), x, fill)
+
+
+def _finite(x: Tensor) -> Tensor:
+    """A causal query does not see later values, even if they are NaN."""
+    return native.where(native.abs(x) < math.inf, x, 0)
+
+
+def _visible_non_finite(value: Tensor, queries: int) -> Tensor:
+    """What `_finite` takes from the result of each query."""
+    at = native.unsqueeze(native.arange(value.shape[-2]), 1)
+    query_at = native.unsqueeze(native.arange(queries), 1).to(DType.Int32)
+
+    def from_first(is_not: Tensor, infinity: float) -> Tensor:
+        first = native.amin(native.where(is_not, queries, at).to(DType.Int32), -2, keepdims=True)
+        return native.where(first <= query_at, infinity, 0)
+
+    return from_first(value < math.inf, math.inf) + from_first(value > -math.inf, -math.inf)
 
 
 @lowering(aten._scaled_dot_product_flash_attention_for_cpu.default)
@@ -72,9 +87,11 @@ def _attention(
     weights, total, shift = masked_exponentials(
         _scores(query, key, attn_mask, is_causal, scale), -1
     )
-    result = native.einsum("bhgqk,bhke->bhgqe", [weights, widened(value)]) * native.reciprocal(
-        total
-    )
+    value = widened(value)
+    result = native.einsum("bhgqk,bhke->bhgqe", [weights, _finite(value) if is_causal else value])
+    result = result * native.reciprocal(total)
+    if is_causal:
+        result = result + native.unsqueeze(_visible_non_finite(value, query.shape[-2]), 2)
     logsumexp = native.log(total) + shift
     return native.flatten(result, 1, 2), native.reshape(logsumexp, query.shape[:-1])
 
@@ -95,15 +112,14 @@ def _attention_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     _require_a_value_for_each_key(key, value)
     scores = _scores(query, key, attn_mask, is_causal, scale)
-    logits = scores - native.unsqueeze(_grouped(logsumexp, key), -1)
-    if logits.dtype == DType.Float32:
-        logits = native.where(logits < _FAINT_EXPONENT, -math.inf, logits)
-    weights = native.exp(logits)
+    weights = native.exp(scores - native.unsqueeze(_grouped(logsumexp, key), -1))
     grad = _grouped(grad, key)
     grad_weights = native.einsum("bhgqe,bhke->bhgqk", [grad, widened(value)])
     # This equals the sum of weights * grad_weights, which is over a longer axis.
     expected = native.sum(grad * _grouped(result, key), -1, keepdims=True)
     grad_products = weights * (grad_weights - expected) * _scale_of(query, scale)
+    if is_causal:
+        grad_products = _up_to_diagonal(grad_products, 0)
     return (
         native.flatten(native.einsum("bhgqk,bhke->bhgqe", [grad_products, widened(key)]), 1, 2),
         native.einsum("bhgqk,bhgqe->bhke", [grad_products, _grouped(query, key)]),

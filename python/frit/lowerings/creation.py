@@ -90,6 +90,12 @@ def logspace(start: Number, stop: Number, count: int, base: float, *, out: Meta)
     return native.pow(base, native.where(from_first, first, last) + steps * step)
 
 
+@lowering(aten.eye.default, aten.eye.m)
+def eye(*_: int, out: Meta) -> Tensor:
+    """PyTorch's rule counts in a dtype that frit lacks."""
+    return native.eq(positions(out.shape, 0), positions(out.shape, 1))
+
+
 @lowering(aten.tril.default)
 def tril(x: Tensor, diagonal: int = 0) -> Tensor:
     return native.tril(x, diagonal)

@@ -58,7 +58,11 @@ def embedding_bag(
     *,
     out: Sequence[Meta],
 ) -> list[Tensor]:
+    if indices.ndim != 1:
+        raise Unsupported("its indices are not a vector")
     count = out[0].shape[0]
+    # An offset beyond the indices is then a bad index.
+    offsets = native.index_select(native.arange(indices.numel() + 1), 0, offsets)
     bags = _bags_of(indices, offsets, padding, count)
     rows = widened(native.index_select(table, 0, indices))
     rows = rows if weights is None else rows * native.unsqueeze(weights, 1)

@@ -61,14 +61,15 @@ def _standardize(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, _M
     return centered * moments.inverse_deviation, moments
 
 
-def _affine(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, trailing_axes: int = 0
-) -> Tensor:
-    if weight is not None:
-        x = x * with_trailing_axes(widened(weight), trailing_axes)
-    if bias is not None:
-        x = x + with_trailing_axes(widened(bias), trailing_axes)
-    return x
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else x * widened(weight)
+    return x if bias is None else x + widened(bias)
+
+
+def _by_channel(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """For [N, C, ...]. Eager takes C numbers in any shape."""
+    shape = [x.shape[1]] + [1] * (x.ndim - 2)
+    return _affine(x, *(None if v is None else native.reshape(v, shape) for v in (weight, bias)))
 
 
 def _without_moments(grad: Tensor, standard: Tensor, axes: Sequence[int]) -> Tensor:
@@ -128,7 +129,7 @@ def _group_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     standard, moments = _standardize(_in_groups(x, groups), [2, 3], eps)
-    y = _affine(native.reshape(standard, x.shape), weight, bias, x.ndim - 2)
+    y = _by_channel(native.reshape(standard, x.shape), weight, bias)
     return (
         y,
         native.squeeze(moments.mean, [2, 3]),
@@ -151,7 +152,7 @@ def _group_norm_backward(
 ) -> list[Tensor | None]:
     mean, inverse_deviation = with_trailing_axes(mean, 2), with_trailing_axes(inverse_deviation, 2)
     grad, standard = widened(grad), (_in_groups(widened(x), groups) - mean) * inverse_deviation
-    scaled = _in_groups(_affine(grad, weight, None, x.ndim - 2), groups)
+    scaled = _in_groups(_by_channel(grad, weight, None), groups)
     grad_x = _without_moments(scaled, standard, [2, 3]) * inverse_deviation
     grad_weight = native.flatten(native.sum(_in_groups(grad, groups) * standard, [0, 3]))
     grad_bias = native.sum(grad, _beside_channels(x))
@@ -171,13 +172,15 @@ def _batch_norm_by_running_moments(
     out: list[Meta],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The moments that it returns are empty on the CPU."""
+    mean, variance = native.flatten(mean), native.flatten(variance)
+    weight, bias = (None if each is None else native.flatten(each) for each in (weight, bias))
     inverse_deviation = native.rsqrt(widened(variance) + eps)
     # Folding the four vectors into two leaves one multiply-add for each element.
     scale = _affine(inverse_deviation, weight, None)
     shift = _affine(-widened(mean) * scale, None, bias)
     if is_empty(out[1].shape):
         mean = inverse_deviation = native.zeros([0])
-    return _affine(widened(x), scale, shift, x.ndim - 2), mean, inverse_deviation
+    return _by_channel(widened(x), scale, shift), mean, inverse_deviation
 
 
 @lowering(aten._native_batch_norm_legit.no_stats)
@@ -190,7 +193,7 @@ def _batch_norm_by_batch_moments(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     standard, moments = _standardize(x, _beside_channels(x), eps)
-    y = _affine(standard, weight, bias, x.ndim - 2)
+    y = _by_channel(standard, weight, bias)
     return y, native.flatten(moments.mean), native.flatten(moments.inverse_deviation)
 
 
@@ -213,12 +216,12 @@ def _batch_norm(
         return *_batch_norm_by_running_moments(*arguments, out=out), mean, variance
     standard, moments = _standardize(x, _beside_channels(x), eps)
     count = math.prod(x.shape[axis] for axis in _beside_channels(x))
-    unbiased = native.flatten(moments.variance) * count / (count - 1)
+    unbiased = native.reshape(moments.variance, variance.shape) * count / (count - 1)
     return (
-        _affine(standard, weight, bias, x.ndim - 2),
+        _by_channel(standard, weight, bias),
         native.flatten(moments.mean),
         native.flatten(moments.inverse_deviation),
-        native.flatten(moments.mean) * momentum + widened(mean) * (1 - momentum),
+        native.reshape(moments.mean, mean.shape) * momentum + widened(mean) * (1 - momentum),
         unbiased * momentum + widened(variance) * (1 - momentum),
     )
 
@@ -256,11 +259,9 @@ def _batch_norm_backward(
 ) -> list[Tensor | None]:
     if not training:
         mean, inverse_deviation = running_mean, native.rsqrt(widened(running_variance) + eps)
-    axes, trailing = _beside_channels(x), x.ndim - 2
-    grad, centered = widened(grad), widened(x) - with_trailing_axes(mean, trailing)
-    standard = _affine(centered, inverse_deviation, None, trailing)
+    axes, grad = _beside_channels(x), widened(grad)
+    standard = _by_channel(_by_channel(widened(x), None, -mean), inverse_deviation, None)
     grad_standard = _without_moments(grad, standard, axes) if training else grad
-    grad_x = _affine(
-        grad_standard, _affine(widened(inverse_deviation), weight, None), None, trailing
-    )
+    scale = _by_channel(native.reshape(widened(inverse_deviation), [1, x.shape[1]]), weight, None)
+    grad_x = _by_channel(grad_standard, scale, None)
     return wanted(output_mask, grad_x, native.sum(grad * standard, axes), native.sum(grad, axes))

@@ -2,8 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import torch
 
 from frit import _native as native
 from frit._native import DType, Tensor
@@ -19,6 +21,7 @@ from frit.lowerings.operands import (
     widened,
     wrapped,
 )
+from frit.meta import torch_dtype
 from frit.registry import Meta, aten, lowering, prims
 
 Function = Callable[..., Tensor]
@@ -39,7 +42,7 @@ _OVERLOADED = {
     "fmod": "Tensor Scalar",
     "lerp": "Tensor Scalar",
     "mul": "Tensor Scalar",
-    "pow": "Tensor_Tensor Tensor_Scalar Scalar",
+    "pow": "Tensor_Tensor Scalar",
     "remainder": "Tensor Scalar Scalar_Tensor",
 }
 _RENAMED: list[tuple[Function, str, str]] = [
@@ -49,18 +52,42 @@ _RENAMED: list[tuple[Function, str, str]] = [
     (native.left_shift, "__lshift__", "Tensor Scalar"),
     (native.right_shift, "__rshift__", "Tensor Scalar"),
 ]
+_MEAN = 1
 _COMPARISONS = "eq ne lt le gt ge"
 _QUOTIENTS: dict[str | None, Function] = {
     None: native.div,
     "floor": native.floor_divide,
     "trunc": native.trunc_divide,
 }
+_SCALING = (native.mul, native.div, native.floor_divide, native.trunc_divide)
+
+
+def _rounded(x: Operand, dtype: DType) -> Operand:
+    if isinstance(x, Tensor) or varies(x):
+        return converted(x, dtype)
+    return torch.tensor(x, dtype=torch.float64, device="cpu").to(torch_dtype(dtype)).item()
+
+
+def _in_16_bits(function: Function, operands: Sequence[Operand], out: Meta) -> Sequence[Operand]:
+    """Eager first rounds operands to the dtype of the result, but for some single numbers.
+
+    Those are an activation's parameters, a factor or a divisor, and on a GPU also a term.
+    """
+    if out.device.type == "cuda" and function in (*_SCALING, native.add, native.sub):
+        return [converted(x, DType.Float32) if isinstance(x, Tensor) else x for x in operands]
+    first, *rest = operands
+    if function in _SCALING and not (isinstance(rest[0], Tensor) and rest[0].ndim):
+        return widened(converted(first, out.dtype)), *rest
+    exact = function in (native.leaky_relu, native.softplus, native.lerp)
+    return [x if exact and not isinstance(x, Tensor) else _rounded(x, out.dtype) for x in operands]
 
 
 def _apply(function: Function, *operands: Operand, out: Meta) -> Tensor:
     """Integers become floats of PyTorch's default dtype, which need not be frit's float32."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    if native.is_floating(out.dtype) and not any(native.is_floating(x.dtype) for x in tensors):
+    if wide_dtype(out.dtype) != out.dtype:
+        operands = tuple(_in_16_bits(function, operands, out))
+    elif native.is_floating(out.dtype) and not any(native.is_floating(x.dtype) for x in tensors):
         operands = tuple(converted(x, out.dtype) if isinstance(x, Tensor) else x for x in operands)
     return function(*(converted(x, wide_dtype(out.dtype)) if varies(x) else x for x in operands))
 
@@ -103,8 +130,9 @@ def _register_scaling(function: Function, packet: Any, swapped: bool = False) ->
         a, b = (b, a) if swapped else (a, b)
         if is_always(alpha, 1):
             return _apply(function, a, b, out=out)
-        a, b = (widened(converted(x, out.dtype)) for x in (a, b))
-        return function(a, b * converted(alpha, b.dtype))
+        dtype = wide_dtype(out.dtype) if out.device.type == "cuda" else out.dtype
+        a, b, factor = (widened(converted(x, dtype)) for x in (a, b, alpha))
+        return function(a, b * factor)
 
     lowering(packet.Scalar)(lower)
     lowering(packet.Tensor)(lambda a, b, *, alpha, out: lower(a, b, alpha, out=out))
@@ -119,6 +147,13 @@ _register_scaling(native.sub, aten.rsub, swapped=True)
 @lowering(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
 def div(a: Operand, b: Operand, *, rounding_mode: str | None = None, out: Meta) -> Tensor:
     return _apply(_QUOTIENTS[rounding_mode], a, b, out=out)
+
+
+@lowering(aten.pow.Tensor_Scalar)
+def power(x: Tensor, exponent: Number, *, out: Meta) -> Tensor:
+    if x.dtype == DType.BFloat16 and any(is_always(exponent, each) for each in (3, -2)):
+        return x * x * x if exponent == 3 else 1 / (x * x)  # Eager rounds the square.
+    return _apply(native.pow, x, exponent, out=out)
 
 
 @lowering(fma)
@@ -149,12 +184,16 @@ def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1
     return native.where(wide < 0, below, wide * scale)
 
 
-@lowering(aten.hardshrink_backward.default)
-def hardshrink_backward(gradient: Tensor, x: Tensor, bound: Number) -> Tensor:
-    return native.where(native.abs(x) <= bound, 0, gradient)
+# PyTorch's rules for these gradients differ from its kernels at NaN.
 
 
-# PyTorch's rules for these three compare the other way round from its kernels, and differ at NaN.
+@lowering(aten.smooth_l1_loss_backward.default)
+def smooth_l1_backward(
+    gradient: Tensor, x: Tensor, target: Tensor, reduction: int, beta: float
+) -> Tensor:
+    error = widened(x) - widened(target)
+    slope = native.where(error <= -beta, -1, native.where(error >= beta, 1, error / beta))
+    return slope * widened(gradient) / (x.numel() if reduction == _MEAN else 1)
 
 
 @lowering(aten.elu_backward.default)

@@ -55,7 +55,11 @@ def _uniform(out: Meta, _: Tensor, low: float, high: float) -> Tensor:
 
 @_random(aten.normal.Tensor_Tensor, aten.normal.Tensor_float, aten.normal.float_Tensor)
 def _normal(out: Meta, mean: Tensor | float, deviation: Tensor | float) -> Tensor:
-    _require(isinstance(deviation, Tensor) or deviation >= 0)
+    if isinstance(deviation, Tensor):
+        message = "normal: a standard deviation cannot be negative or NaN"
+        deviation = native.checked(deviation, deviation >= 0, message)
+    else:
+        _require(deviation >= 0)
     return native.randn(out.shape, _wide(out)) * deviation + mean
 
 

@@ -53,7 +53,8 @@ def _write(storage: Tensor, view: Meta, values: Tensor) -> Tensor:
 
 
 def _view(base: Meta, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Meta:
-    return Meta(tuple(shape), base.dtype, tuple(strides), base.offset if offset is None else offset)
+    offset = base.offset if offset is None else offset
+    return dataclasses.replace(base, shape=tuple(shape), strides=tuple(strides), offset=offset)
 
 
 @lowering(aten.as_strided.default, aten.as_strided_copy.default)

@@ -1,0 +1,127 @@
+"""Runs a whole graph in PyTorch, where its trace would lose something that eager does."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.nn import functional
+
+from frit import fallback, internals, nodes
+from frit.rewrites import calls_in, intercept
+from frit.source import source_of
+
+Function = Callable[..., Any]
+
+_SMOOTH_RESIZES = ("upsample_bilinear", "upsample_bilinear2d", "upsample_bicubic2d")
+#: They convert a number to the dtype, and raise if it does not fit. Tracing leaves that out.
+_CONVERTING = """
+    add sub clamp clamp_min clamp_max clip fill full full_like new_full index_fill masked_fill pad
+    scatter where
+""".split()  # noqa: SIM905
+_FIXED_POINT = "PyTorch resizes bytes in fixed-point arithmetic"
+
+
+def eagerly(module: fx.GraphModule, reason: str, culprit: fx.Node | None = None) -> Function:
+    traced = (node for node in reversed(module.graph.nodes) if "stack_trace" in node.meta)
+    source = source_of(culprit or next(traced, module.graph.output_node()))
+    record = fallback.Fallback(fallback.WHOLE_GRAPH, reason, source)
+    record_once = functools.cache(functools.partial(fallback.record, [record]))
+
+    def run(*arguments: Any) -> Any:
+        fallback.check_allowed(record)
+        record_once()
+        return module(*arguments)
+
+    return run
+
+
+def left_to_pytorch(module: fx.GraphModule) -> Function | None:
+    """For Dynamo's graph. None if frit can compile it."""
+    calls = list(calls_in(module))
+    for node in calls:
+        if reason := _objection_to(node):
+            function = eagerly(module, reason, node)
+            chosen = {each: at for each in calls if (at := _stream_of(each)) is not None}
+            intercept(module, {n: functools.partial(_on_stream, at) for n, at in chosen.items()})
+            return function
+    return None
+
+
+def _objection_to(node: fx.Node) -> str | None:
+    if _stream_of(node) is not None or str(node.target).startswith("streams."):
+        return "it chooses streams, or orders their work"
+    result = node.meta.get("example_value")
+    if nodes.label_of(node).rstrip("_") in _CONVERTING and _overflows(node, result):
+        return "PyTorch may refuse a number that the dtype of the result cannot hold"
+    if nodes.label_of(node) in _SMOOTH_RESIZES and getattr(result, "dtype", None) == torch.uint8:
+        return _FIXED_POINT
+    if nodes.label_of(node).startswith("unsafe_") and _returns_a_differentiable_piece(node):
+        return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
+    if node.target in (functional.interpolate, functional.upsample, functional.upsample_nearest):
+        args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
+        return _objection_to_resizing(node.meta["example_value"], *args, **kwargs)
+    return None
+
+
+def _overflows(node: fx.Node, result: object) -> bool:
+    if not isinstance(result, Tensor) or result.dtype == torch.bool or result.is_complex():
+        return False
+    limits = torch.finfo(result.dtype) if result.is_floating_point() else torch.iinfo(result.dtype)
+    name = nodes.label_of(node).rstrip("_")
+    if (
+        name.startswith(("clamp", "clip")) and not result.is_floating_point()
+    ):  # Wide bounds clamp nothing.
+        return False
+    is_scaled = name in ("add", "sub")
+    numbers = [node.kwargs.get("alpha")] if is_scaled else [*node.args, *node.kwargs.values()]
+    return any(
+        isinstance(each, (int, float))
+        and not ((limits.min or -limits.max) <= each <= limits.max)
+        and (math.isfinite(each) or not result.is_floating_point())
+        for each in numbers
+    )
+
+
+def _returns_a_differentiable_piece(split: fx.Node) -> bool:
+    def storages(source: fx.Node) -> set[int]:
+        values = (each.meta.get("example_value") for each in source.all_input_nodes)
+        return {
+            internals.storage_id(x) for x in values if isinstance(x, Tensor) and x.requires_grad
+        }
+
+    return not storages(split).isdisjoint(storages(split.graph.output_node()))
+
+
+def _stream_of(node: fx.Node) -> int | None:
+    """Dynamo records `with stream:` only as this note, which running its graph ignores."""
+    index: int | None = node.meta.get("custom", {}).get("stream")
+    return index
+
+
+def _on_stream(index: int, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with internals.stream_at(index):
+        return function(*args, **kwargs)
+
+
+def _objection_to_resizing(
+    result: Tensor,
+    input: Tensor,
+    size: object = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> str | None:
+    if input.dtype == torch.uint8 and mode in ("bilinear", "bicubic") and not antialias:
+        return _FIXED_POINT
+    if scale_factor is None or recompute_scale_factor or not mode.startswith("nearest"):
+        return None
+    scales = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * input.ndim
+    for scale, before, after in zip(scales, input.shape[2:], result.shape[2:], strict=False):
+        if any(whole < scale < whole + 1 and after == before * whole for whole in (1, 2)):
+            return "some of PyTorch's kernels ignore a scale that keeps or doubles a size"
+    return None
