@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from frit import _native as native
-from opinfo import results, runner
-from opinfo.check import check
+from opinfo import errors, results, runner
+from opinfo.check import SAMPLES_PER_GRAPH, check
 from opinfo.jobs import Job, all_jobs
-from opinfo.results import Status
+from opinfo.results import Comparison, Status
 
 pytestmark = pytest.mark.cpu_only
 
@@ -41,6 +41,22 @@ def test_runs_natively(name: str) -> None:
 def test_a_wrong_result_is_reported(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(native, "tril", native.triu)
     assert check(JOBS["tril-float32"], count=1).status == Status.WRONG
+
+
+def test_every_sample_is_judged() -> None:
+    job = JOBS["sum-float32"]
+    count = len(job.samples(None, first=False))
+    assert count > SAMPLES_PER_GRAPH
+    assert check(job, count=None).samples == [Comparison.EAGER] * count
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_a_bad_index_that_does_not_raise_is_reported(monkeypatch: pytest.MonkeyPatch) -> None:
+    result = check(JOBS["gather-errors"], count=None)
+    assert not result.failed
+    assert Comparison.RAISES in result.samples
+    monkeypatch.setattr(errors, "frit_backend", lambda *_: lambda *inputs: inputs[:1])
+    assert check(JOBS["gather-errors"], count=None).status == Status.WRONG
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")

@@ -63,5 +63,7 @@ TEST(RandomGraphs, DoNotDependOnTheThreadCount) { expect_no_fault("threads", 25)
 
 TEST(RandomGraphs, BadIndicesTouchNoOtherMemory) { expect_no_fault("indices", 25); }
 
+TEST(RandomGraphs, NeedLittleMoreMemoryThanOpByOp) { expect_no_fault("memory", 20); }
+
 }  // namespace
 }  // namespace frit::test

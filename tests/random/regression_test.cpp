@@ -47,5 +47,26 @@ TEST(Regression, LanesPastTheEndOfARowAddNoZeroOverZero) {
   }
 }
 
+/// Rows of exp(x - max(x)), whose first column is 1 and whose others are about exp(`exponent`).
+Tensor faint_weights(const Shape& shape, double exponent) {
+  const Tensor noise = random_input(shape, DType::Float32, {.low = -0.5, .high = 0.5});
+  const Tensor scores = where(arange(shape.back()) == 0, noise, noise + exponent);
+  eval(scores);
+  return exp(scores - max(scores, {-1}, true));
+}
+
+TEST(Regression, AFaintWeightCountsWhereTheHeavyOneHasAValueOfZero) {
+  const Tensor weights = faint_weights({17, 31, 31}, -82);
+  const Tensor positive = random_input({17, 31, 31}, DType::Float32, {.low = 1, .high = 2});
+  const Tensor values = where(reshape(arange(31), {31, 1}) == 0, 0, positive);
+  EXPECT_THAT(matmul(weights, values / sum(weights, {-1}, true)), MatchesReference());
+}
+
+TEST(Regression, ASubnormalWeightCountsWhereNothingElseIsAdded) {
+  const Tensor weights = faint_weights({6, 6}, -88);
+  const Tensor rest = where(reshape(arange(6), {6, 1}) == 0, 0, random_input({6, 6}));
+  EXPECT_THAT(matmul(weights, rest / sum(weights, {-1}, true)), MatchesReference());
+}
+
 }  // namespace
 }  // namespace frit::test

@@ -1,92 +1,123 @@
-"""Decides whether frit is at fault on a program, and shrinks one on which it is."""
+"""Decides whether frit is at fault on a program."""
 
-import dataclasses
 import functools
-import re
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hunt.program import Program
+import frit
+from hunt.memory import peak_megabytes
+from hunt.program import Compiler, Observation, Program, observe
+from hunt.rounding import Noise
 
-TOLERANCE = 1e-4
-#: A program that amplifies rounding errors may also be off by this many times eager's own error.
-TIMES_EAGERS_ERROR = 10
+#: An element that is this near to eager's, as a share of itself, needs no second look.
+NEAR = 1e-5
+#: Any other may be off by twice as much as some noisy run is. Two or three runs explain most
+#: programs, and a value on the edge of a branch keeps to its side in all of them once in 2^28.
+MOST_TRIALS = 28
+#: For the peak memory, in relation to eager's. Threads' stacks and the allocator take the spare.
+TIMES_EAGERS_MEMORY = 1.25
+SPARE_MEGABYTES = 32
 
 
 class UnfitError(Exception):
-    """PyTorch itself cannot run the program, or cannot trace it to eager's results."""
+    """PyTorch itself cannot run the program, or cannot trace it."""
 
 
-def fault_of(program: Program, backend: str = "frit") -> str | None:
+def fault_of(program: Program, backend: Any = "frit") -> str | None:
+    if program.is_large:
+        eagers = _in_eager(lambda: peak_megabytes(program))
+        return _judged(program, backend, functools.partial(_excess, program, eagers))
+    wanted = _in_eager(lambda: observe(program, torch.float32))
+    return _judged(program, backend, functools.partial(_difference, program, wanted))
+
+
+def _in_eager(run: Callable[[], Any]) -> Any:
     try:
-        wanted, exact = (program.observe(real) for real in (torch.float32, torch.float64))
+        return run()
     except (RuntimeError, NameError, IndexError, ValueError) as error:
         raise UnfitError("eager raises") from error
-    fault = _difference(program, backend, wanted, exact)
-    if fault and _difference(program, "aot_eager", wanted, exact):
-        raise UnfitError("aot_eager differs too")
+
+
+def _compiler(program: Program, backend: Any) -> Compiler:
+    torch.compiler.reset()
+    options = {"freezing": True} if program.is_frozen and backend == "frit" else None
+    return functools.partial(
+        torch.compile, backend=backend, fullgraph=True, dynamic=program.is_dynamic, options=options
+    )
+
+
+def _judged(program: Program, backend: Any, check: Callable[[Compiler], str | None]) -> str | None:
+    """A clear error is no fault where tracing alone raises. A wrong value always is."""
+    try:
+        return check(_compiler(program, backend))
+    except Exception as error:
+        fault = f"it raises {type(error).__name__}: {error}"
+    try:
+        observe(program, torch.float32, _compiler(program, "aot_eager"))
+    except Exception as error:
+        raise UnfitError("aot_eager raises too") from error
     return fault
 
 
-def _difference(
-    program: Program, backend: str, wanted: dict[str, Tensor], exact: dict[str, Tensor]
-) -> str | None:
-    torch.compiler.reset()
-    options = {"freezing": True} if program.is_frozen and backend == "frit" else None
-    prepare = functools.partial(
-        torch.compile, backend=backend, fullgraph=True, dynamic=program.is_dynamic, options=options
-    )
-    try:
-        found = program.observe(torch.float32, prepare)
-    except Exception as error:
-        return f"it raises {type(error).__name__}: {error}"
-    for name, want in wanted.items():
+def _excess(program: Program, eagers: int, compiler: Compiler) -> str | None:
+    ours = peak_megabytes(program, compiler)
+    fits = ours <= TIMES_EAGERS_MEMORY * eagers + SPARE_MEGABYTES
+    return None if fits else f"it needs {ours} MB, and eager {eagers} MB"
+
+
+def _difference(program: Program, wanted: Observation, compiler: Compiler) -> str | None:
+    found = observe(program, torch.float32, compiler)
+    if wanted.error and not found.error:
+        return f"only eager raises {wanted.error!r}"
+    if found.error and (not wanted.error or isinstance(found.error, frit.InternalError)):
+        return f"it raises {found.error!r}"
+    doubts = {}
+    for name, want in wanted.tensors.items():
         # A result that needs no gradient in eager may claim one here, which is then zero.
-        got = found.get(name, torch.zeros_like(want))
+        got = found.tensors.setdefault(name, torch.zeros_like(want))
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             return f"{name} is {got.dtype} {list(got.shape)}, not {want.dtype} {list(want.shape)}"
-        if want.numel() != 0:
-            error_of_eager = (want - exact[name]).abs().max()
-            allowed = TOLERANCE * (1 + want.abs().max()) + TIMES_EAGERS_ERROR * error_of_eager
-            if not (distance := (got - want).abs().max()) <= allowed:
-                return f"{name} is off by {distance:.3g}"
-    return None
+        # A call that raises may skip the writes that eager made before it raised.
+        if name not in found.unwritten:
+            doubts[name] = ~torch.isclose(got, want, NEAR, 0, equal_nan=True)
+    return _unexplained(program, found.tensors, wanted.tensors, _remaining(doubts))
 
 
-def _bypassed(program: Program, place: int) -> Iterator[Program]:
-    """Without a line that names a value: its readers take one of its operands instead."""
-    name, _, expression = program.body[place].partition(" = ")
-    if not name.isidentifier():
-        return
-    for operand in re.findall(r"\b[a-z]\d+\b", expression):
-        rename = functools.partial(re.sub, rf"\b{name}\b", operand)
-        body = (*program.body[:place], *map(rename, program.body[place + 1 :]))
-        yield dataclasses.replace(program, body=body, results=tuple(map(rename, program.results)))
+def _remaining(doubts: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: doubt for name, doubt in doubts.items() if doubt.any()}
 
 
-def _smaller(program: Program) -> Iterator[Program]:
-    for place in range(len(program.results)):
-        results = program.results[:place] + program.results[place + 1 :]
-        yield dataclasses.replace(program, results=results)
-    for place in reversed(range(len(program.body))):
-        yield dataclasses.replace(program, body=program.body[:place] + program.body[place + 1 :])
-    for place in range(len(program.body)):
-        yield from _bypassed(program, place)
-    if program.is_dynamic:
-        yield dataclasses.replace(program, is_dynamic=False)
-    if program.is_frozen:
-        yield dataclasses.replace(program, is_frozen=False)
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    """Infinite unless both are finite, or both the same infinity, or both NaN."""
+    same = (a == b) | (a.isnan() & b.isnan())
+    return (a - b).abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0)
 
 
-def shrink(program: Program, backend: str = "frit") -> Program:
-    def still_fails(candidate: Program) -> bool:
-        try:
-            return fault_of(candidate, backend) is not None
-        except UnfitError:
-            return False
-
-    while smaller := next(filter(still_fails, _smaller(program)), None):
-        program = smaller
-    return program
+def _unexplained(
+    program: Program, found: dict[str, Tensor], wanted: dict[str, Tensor], doubts: dict[str, Tensor]
+) -> str | None:
+    """Describes an element in doubt that is further from float64's than rounding could take it."""
+    if not doubts:
+        return None
+    exact = observe(program, torch.float64).tensors
+    other = wanted
+    for trial in range(MOST_TRIALS + 1):
+        if trial > 0:
+            with Noise(trial):
+                other = observe(program, torch.float64).tensors
+        for name, doubt in doubts.items():
+            got, truth, sample = (each[name][doubt].double() for each in (found, exact, other))
+            doubt[doubt.clone()] = _distance(got, truth) > 2 * _distance(sample, truth)
+        if not (doubts := _remaining(doubts)):
+            return None
+    name, doubt = next(iter(doubts.items()))
+    at = tuple(doubt.nonzero()[0].tolist())
+    got, want, truth = (each[name][at] for each in (found, wanted, exact))
+    return (
+        f"{name}: {doubt.sum()} of {doubt.numel()} elements differ. "
+        f"{list(at)} is {got:.8g}, in eager {want:.8g}, and in float64 {truth:.8g}"
+    )

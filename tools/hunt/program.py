@@ -1,14 +1,19 @@
 """A program as lines of Python, and all that a caller can observe of a run of it."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from hunt.names import names_for
+
 Function = Callable[..., Sequence[Tensor]]
+Compiler = Callable[[Function], Function]
+
+#: This change makes each line that reads `gate` raise. Such lines name their values e0, e1, ...
+CLOSE_GATE = "gate.zero_()"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,67 +24,89 @@ class Program:
     arguments: tuple[str, ...]
     body: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
+    #: These lines run between the two calls.
+    changes: tuple[str, ...] = ()
     is_dynamic: bool = False
     is_frozen: bool = False
+    #: It is judged by its peak memory, and not by its values.
+    is_large: bool = False
+
+    @property
+    def gated(self) -> list[str]:
+        """These are always returned, since a bad value need raise only if it reaches a result."""
+        return [line.split()[0] for line in self.body if line.startswith("e")]
+
+    @property
+    def returned(self) -> list[str]:
+        return list(dict.fromkeys([*self.results, *self.gated]))
 
     def definition(self) -> str:
-        lines = [*self.body, f"return [{', '.join(self.results)}]"]
+        lines = [*self.body, f"return [{', '.join(self.returned)}]"]
         return "\n    ".join([f"def program({', '.join(self.arguments)}):", *lines])
 
     def __str__(self) -> str:
-        options = f"# dynamic={self.is_dynamic}, freezing={self.is_frozen}"
-        return "\n".join([*self.setup, self.definition(), options])
-
-    def set_up(self, real: torch.dtype) -> dict[str, Any]:
-        """The values are the same for either dtype."""
-        generator = torch.Generator().manual_seed(self.seed)
-
-        def randn(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator).to(real)
-
-        def parameter(shape: list[int], learns: bool) -> Tensor:
-            return torch.nn.Parameter(randn(*shape) / math.prod(shape[1:]) ** 0.5, learns)
-
-        names: dict[str, Any] = {
-            "torch": torch,
-            "F": torch.nn.functional,
-            "real": real,
-            "randn": randn,
-            "parameter": parameter,
-            "attend": _attend,
-        }
-        exec("\n".join(self.setup), names)
-        return names
-
-    def observe(
-        self, real: torch.dtype, prepare: Callable[[Function], Function] = lambda each: each
-    ) -> dict[str, Tensor]:
-        """Calls it twice, since the second call finds what the first has changed or kept."""
-        names = self.set_up(real)
-        exec(self.definition(), names)
-        function = prepare(names["program"])
-        arguments = {name: names[name] for name in self.arguments}
-        seen: dict[str, Tensor] = {}
-        for call in ("first", "second"):
-            results = dict(zip(self.results, function(*arguments.values()), strict=True))
-            tensors = arguments | {f"result {name}": each for name, each in results.items()}
-            tensors |= _gradients(arguments, list(results.values()))
-            seen |= {
-                f"{name}, {call} call": each.detach().clone() for name, each in tensors.items()
-            }
-            seen[f"aliasing, {call} call"] = _aliasing([*arguments.values(), *results.values()])
-        return seen
+        options = f"# dynamic={self.is_dynamic}, freezing={self.is_frozen}. Between the calls:"
+        return "\n".join([*self.setup, self.definition(), options, *(self.changes or ["pass"])])
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, reach: int) -> Tensor:
-    """Attention by hand, with capped scores and a sliding window."""
-    positions = torch.arange(queries.size(-2))
-    behind = positions[:, None] - positions
-    scores = 5 * (queries @ keys.mT / 20).tanh() - behind / 64
-    return scores.masked_fill((behind < 0) | (behind > reach), -math.inf).softmax(-1) @ values
+class Run:
+    """A program with arguments of its own, eager unless there is a compiler."""
+
+    def __init__(
+        self, program: Program, real: torch.dtype, compiler: Compiler | None = None
+    ) -> None:
+        self._program = program
+        self.names: dict[str, Any] = names_for(program.seed, real, compiler is not None)
+        exec("\n".join([*program.setup, program.definition()]), self.names)
+        self._function = compiler(self.names["program"]) if compiler else self.names["program"]
+
+    @property
+    def arguments(self) -> dict[str, Tensor]:
+        return {name: self.names[name] for name in self._program.arguments}
+
+    def change(self) -> None:
+        with torch.no_grad():
+            exec("\n".join(self._program.changes), self.names)
+
+    def call(self) -> dict[str, Tensor]:
+        """The arguments afterwards, the results, the gradients, and which share storage."""
+        arguments = self.arguments
+        results = self._function(*arguments.values())
+        named = zip(self._program.returned, results, strict=True)
+        seen = arguments | {f"result {name}": each for name, each in named}
+        return seen | {"aliasing": _aliasing(list(seen.values()))} | _gradients(arguments, results)
 
 
-def _gradients(arguments: dict[str, Tensor], results: list[Tensor]) -> dict[str, Tensor]:
+@dataclasses.dataclass
+class Observation:
+    tensors: dict[str, Tensor] = dataclasses.field(default_factory=dict)
+    #: What the second call raised, once the gate was closed.
+    error: Exception | None = None
+    #: The arguments which that call left as they were.
+    unwritten: set[str] = dataclasses.field(default_factory=set)
+
+
+def observe(program: Program, real: torch.dtype, compiler: Compiler | None = None) -> Observation:
+    """Calls it twice, since the second call finds what the first has changed or kept."""
+    run = Run(program, real, compiler)
+    first = _copies(run.call(), "first")
+    run.change()
+    if not program.gated or CLOSE_GATE not in program.changes:
+        return Observation(first | _copies(run.call(), "second"))
+    before = _copies(run.arguments, "second")
+    try:
+        return Observation(first | _copies(run.call(), "second"))
+    except Exception as error:
+        after = _copies(run.arguments, "second")
+        unwritten = {name for name, each in after.items() if each.equal(before[name])}
+        return Observation(first | after, error.with_traceback(None), unwritten)
+
+
+def _copies(tensors: dict[str, Tensor], call: str) -> dict[str, Tensor]:
+    return {f"{name}, {call} call": each.detach().clone() for name, each in tensors.items()}
+
+
+def _gradients(arguments: dict[str, Tensor], results: Sequence[Tensor]) -> dict[str, Tensor]:
     leaves = {name: each for name, each in arguments.items() if each.requires_grad and each.is_leaf}
     results = [each for each in results if each.requires_grad]
     if not results:

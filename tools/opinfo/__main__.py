@@ -27,6 +27,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("ops", nargs="*", default=["*"], help="names of OpInfos, or glob patterns")
     parser.add_argument("--modes", nargs="+", choices=results.MODES, default=results.MODES)
     parser.add_argument("--samples", type=int, default=3, help="how many for each op and mode")
+    parser.add_argument("--every", action="store_true", help="take every sample")
     parser.add_argument("--first", action="store_true", help="take the first samples, not a spread")
     parser.add_argument("--results", type=Path, default=Path("build/opinfo.jsonl"))
     parser.add_argument("--rerun", nargs="+", choices=statuses, default=[], help="repeat these")
@@ -50,7 +51,8 @@ def main() -> int:
     gc.freeze()
     again = [Status[name.upper()] for name in options.rerun]
     pending = runner.unfinished(chosen, options.results, again)
-    check_job = functools.partial(check, count=options.samples, first=options.first)
+    count = None if options.every else options.samples
+    check_job = functools.partial(check, count=count, first=options.first)
     runner.run(pending, check_job, options.results, options.timeout)
 
     recorded = results.load(options.results)

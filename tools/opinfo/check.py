@@ -1,7 +1,6 @@
 """Runs the samples of one OpInfo through the backend, and gives the verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -10,31 +9,31 @@ from torch.testing._internal import common_methods_invocations
 from frit import fallback, specialize
 from frit.backend import backend as frit_backend
 from opinfo.compare import MismatchError, compare
+from opinfo.errors import check_refusal
 from opinfo.jobs import Job, Observation, observe
-from opinfo.results import Comparison, Result, Status
+from opinfo.results import Comparison, Result, Status, describe, merged
 
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+#: More would share the fixed cost of a compile no better.
+SAMPLES_PER_GRAPH = 16
 
 
 def compare_compiled(
-    job: Job, samples: Sequence[Any], backend: Any, want: list[Observation]
+    job: Job, samples: Sequence[Any], backend: Any, want: list[Observation], fullgraph: bool
 ) -> list[Comparison]:
-    got = observe(job, samples, backend)
+    got = observe(job, samples, backend, fullgraph=fullgraph)
     return [compare(job, *each) for each in zip(samples, got, want, strict=True)]
 
 
-def fails_without_frit(job: Job, samples: Sequence[Any], want: list[Observation]) -> bool:
-    """Whether tracing alone, with PyTorch's kernels and no decompositions, goes wrong too."""
+def raises_without_frit(job: Job, samples: Sequence[Any], fullgraph: bool) -> bool:
+    """Whether tracing alone, with PyTorch's kernels and no decompositions, raises too."""
     try:
-        compare_compiled(job, samples, "aot_eager", want)
+        observe(job, samples, "aot_eager", fullgraph=fullgraph)
     except Exception:
         return True
     return False
 
 
-def check_together(job: Job, samples: Sequence[Any]) -> Result:
+def check_together(job: Job, samples: Sequence[Any], fullgraph: bool = True) -> Result:
     def uncompared(status: Status, detail: str) -> Result:
         return Result(job.name, job.mode, status, detail, [Comparison.NONE] * len(samples))
 
@@ -48,14 +47,16 @@ def check_together(job: Job, samples: Sequence[Any]) -> Result:
             mock.patch.object(fallback, "record") as record,
             mock.patch.object(specialize.logger, "info") as log,
         ):
-            comparisons = compare_compiled(job, samples, lambda *graph: backend(*graph), want)
+            comparisons = compare_compiled(
+                job, samples, lambda *graph: backend(*graph), want, fullgraph
+            )
     except Exception as error:
-        if not backend.called or fails_without_frit(job, samples, want):
+        is_wrong = isinstance(error, MismatchError)
+        if not backend.called or (not is_wrong and raises_without_frit(job, samples, fullgraph)):
             return uncompared(Status.UNTRACED, describe(error))
-        status = Status.WRONG if isinstance(error, MismatchError) else Status.ERROR
-        return uncompared(status, describe(error))
-    if not backend.called:
-        return uncompared(Status.UNTRACED, "Dynamo captured no graph")
+        return uncompared(Status.WRONG if is_wrong else Status.ERROR, describe(error))
+    if not backend.called or not fullgraph:
+        return Result(job.name, job.mode, Status.UNTRACED, "no whole graph", comparisons)
     left = " ".join(sorted({each.op for call in record.call_args_list for each in call.args[0]}))
     if left:
         return Result(job.name, job.mode, Status.FALLBACK, left, comparisons)
@@ -64,17 +65,33 @@ def check_together(job: Job, samples: Sequence[Any]) -> Result:
     return Result(job.name, job.mode, status, reasons, comparisons)
 
 
-def check(job: Job, count: int, first: bool = False) -> Result:
-    """The worst that happens to any of `count` samples."""
+def check_alone(job: Job, sample: Any) -> Result:
+    """With graph breaks, if Dynamo needs them."""
+    result = check_together(job, [sample])
+    if result.status == Status.UNTRACED:
+        result = check_together(job, [sample], fullgraph=False)
+    return result.about(sample)
+
+
+def check_batch(job: Job, samples: Sequence[Any]) -> Result:
+    together = check_together(job, samples)
+    if together.status < Status.UNTRACED:
+        return together
+    # A sample that cannot be traced must not excuse the others, and a wrong one should be named.
+    alone = merged([check_alone(job, sample) for sample in samples])
+    return together if together.failed and not alone.failed else alone
+
+
+def check(job: Job, count: int | None, first: bool = False) -> Result:
+    """The worst that happens to any of `count` samples, or to any at all."""
     # Random OpInfos set a seed inside the op, which Dynamo cannot trace. `observe` sets it instead.
     with mock.patch.object(
         common_methods_invocations, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k)
     ):
         samples = job.samples(count, first)
-        result = check_together(job, samples)
-        if result.status != Status.UNTRACED or len(samples) < 2:
-            return result
-        # A sample that cannot be traced must not excuse the others.
-        singles = [check_together(job, [sample]) for sample in samples]
-    worst = max(singles, key=lambda single: single.status)
-    return replace(worst, samples=[single.samples[0] for single in singles])
+        if not samples:
+            return Result(job.name, job.mode, Status.NATIVE)
+        if job.mode == "errors":
+            return merged([check_refusal(job, sample).about(sample) for sample in samples])
+        starts = range(0, len(samples), SAMPLES_PER_GRAPH)
+        return merged([check_batch(job, samples[at : at + SAMPLES_PER_GRAPH]) for at in starts])

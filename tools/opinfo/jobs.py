@@ -40,24 +40,30 @@ class Job:
     def is_dynamic(self) -> bool:
         return self.mode.startswith("dynamic")
 
-    def samples(self, count: int, first: bool) -> list[Any]:
+    @property
+    def exists(self) -> bool:
+        """Whether eager PyTorch supports the op in this mode on the CPU."""
+        if self.mode == "errors":
+            return self.op.error_inputs_func is not None
+        if self.has_gradients and self.dtype not in self.op.supported_backward_dtypes("cpu"):
+            return False
+        return bool(self.op.supports_dtype(self.dtype, "cpu"))
+
+    def samples(self, count: int | None, first: bool) -> list[Any]:
         """By default the middles of equal parts of the list, which often starts with 0-d cases."""
         torch.default_generator.manual_seed(SEED)
+        if self.mode == "errors":
+            return [each.sample_input for each in self.op.error_inputs_func(self.op, "cpu")]
         every = list(self.op.sample_inputs_func(self.op, "cpu", self.dtype, self.has_gradients))
-        if first or len(every) <= count:
+        if count is None or first or len(every) <= count:
             return every[:count]
         return [every[(2 * part + 1) * len(every) // (2 * count)] for part in range(count)]
 
 
 def all_jobs(modes: Sequence[str]) -> Iterator[Job]:
-    """Each OpInfo in each of the modes that eager PyTorch supports on the CPU."""
     for op in op_db:
-        if op.name.startswith("jiterator"):  # These claim CPU dtypes, but run only on CUDA.
-            continue
-        for job in (Job(op, mode) for mode in modes):
-            differentiable = job.dtype in op.supported_backward_dtypes("cpu")
-            if op.supports_dtype(job.dtype, "cpu") and (differentiable or not job.has_gradients):
-                yield job
+        if not op.name.startswith("jiterator"):  # These claim CPU dtypes, but run only on CUDA.
+            yield from (job for mode in modes if (job := Job(op, mode)).exists)
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -103,7 +109,13 @@ def observation(result: Any, arguments: Any) -> Observation:
 
 
 def observe(
-    job: Job, samples: Sequence[Any], backend: Any = None, widen: bool = False, seed: int = SEED
+    job: Job,
+    samples: Sequence[Any],
+    backend: Any = None,
+    *,
+    fullgraph: bool = True,
+    widen: bool = False,
+    seed: int = SEED,
 ) -> list[Observation]:
     """Runs the samples eagerly, or as one graph, since much of a compile's cost is fixed."""
     calls = [arguments_of(sample, job.has_gradients, widen) for sample in samples]
@@ -115,7 +127,7 @@ def observe(
     run: Callable[..., Any] = call_each
     if backend is not None:
         torch.compiler.reset()
-        run = torch.compile(call_each, backend=backend, fullgraph=True, dynamic=job.is_dynamic)
+        run = torch.compile(call_each, backend=backend, fullgraph=fullgraph, dynamic=job.is_dynamic)
     torch.default_generator.manual_seed(seed)
     results = run(calls)
     if job.has_gradients:

@@ -3,13 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import Enum, IntEnum
 from pathlib import Path
 from typing import Any
 
 DTYPES = ["float32", "int64", "bool", "bfloat16"]
-MODES = [*DTYPES, "gradient", "dynamic", "dynamic_gradient"]
+MODES = [*DTYPES, "gradient", "dynamic", "dynamic_gradient", "errors"]
 
 
 class Status(IntEnum):
@@ -31,6 +31,7 @@ class Comparison(str, Enum):
     FLOAT64 = "float64"  # It does not, but is as near as eager to the values in float64.
     TIES = "ties"  # It has eager's values, and the indices of other elements that equal them.
     SHAPES = "shapes"  # Its values are random or unspecified. It has eager's shapes and dtypes.
+    RAISES = "raises"  # Eager raises, tracing does not, and frit does.
     NONE = "none"
 
 
@@ -46,8 +47,23 @@ class Result:
     def failed(self) -> bool:
         return self.status >= Status.WRONG
 
+    def about(self, sample: Any) -> "Result":
+        """A failure names its sample."""
+        return replace(self, detail=f"{self.detail} {sample.summary()}") if self.failed else self
+
     def __str__(self) -> str:
         return f"{self.status.name} {self.op} ({self.mode}) {self.detail}".strip()
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def merged(parts: Sequence[Result]) -> Result:
+    """The worst, with the samples of all, and what is wrong with each that failed."""
+    worst = max(parts, key=lambda part: part.status)
+    detail = "\n  ".join(part.detail for part in parts if part.failed) or worst.detail
+    return replace(worst, detail=detail, samples=[each for part in parts for each in part.samples])
 
 
 def append(path: Path, result: Result) -> None:

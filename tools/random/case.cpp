@@ -110,6 +110,19 @@ Case with_row_major_inputs(Case test) {
   return test;
 }
 
+Case with_other_arguments(Case test) {
+  for (Case::Input& input : test.inputs) {
+    if (!input.is_constant) {
+      Estimates values = elements_of(*input.memory);
+      std::ranges::reverse(values);
+      HostArray array = writable_copy(*input.memory);
+      array.fill(values);
+      input.memory = input_from(std::move(array)).memory;
+    }
+  }
+  return test;
+}
+
 Case with_other_constants(Case test) {
   const auto changed = [](const Node& node, const std::vector<NodeRef>& /*operands*/) -> NodeRef {
     if (node.op != graph::Op::Constant || !is_floating(node.dtype)) {

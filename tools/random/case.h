@@ -56,6 +56,8 @@ std::string to_string(const Case& test);
 
 /// The same values, in new memory.
 Case with_row_major_inputs(Case test);
+/// With the values of each input but the constants in reverse order, in memory of the same kind.
+Case with_other_arguments(Case test);
 /// With one added to each floating constant.
 Case with_other_constants(Case test);
 

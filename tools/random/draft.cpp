@@ -40,6 +40,21 @@ bool is_mostly_telling(const Estimates& values, DType dtype) {
   return balance >= 0;
 }
 
+void add_spikes(Dice& dice, HostArray& array) {
+  const NodeRef memory = array.node();
+  const DType dtype = memory->dtype;
+  const double largest = dtype == DType::Float16 ? 65504 : precision_of(dtype).largest;
+  const double size =
+      dice.one_of({1e4, 1e6, 1e8, 1e8, std::sqrt(largest), largest / 1000, largest / 30,
+                   largest / 30, 0.99 * largest, HUGE_VAL, HUGE_VAL, std::nan(""), std::nan("")});
+  Estimates values = elements_of(*memory);
+  for (int count = dice.one_of({1, 1, 2, 3, 9}); count > 0; --count) {
+    values[dice.below(std::ssize(values))] =
+        point(round_to(dice.percent(70) ? size : -size, dtype));
+  }
+  array.fill(values);
+}
+
 }  // namespace
 
 Draft::Draft(uint64_t seed) : dice(seed) {
@@ -62,6 +77,7 @@ Draft::Draft(uint64_t seed) : dice(seed) {
   main_dtype_ = dice.percent(55) ? DType::Float32 : dice.one_of(kAllDTypes);
   input_options_.whole = dice.percent(50);
   input_options_.special_share = dice.percent(12) ? 0.02 : 0;
+  spiked_percent_ = dice.percent(20) ? 40 : 0;
 
   // The best of a few, so that a large budget is used.
   Shape largest;
@@ -95,13 +111,25 @@ NodeRef Draft::add_input(const Case::Input& input) {
 }
 
 NodeRef Draft::input(const Shape& shape, DType dtype, InputOptions options) {
+  return new_input(shape, dtype, options, !options.low && dice.percent(spiked_percent_));
+}
+
+NodeRef Draft::spiked_input(const Shape& shape, DType dtype, InputOptions options) {
+  return new_input(shape, dtype, options, true);
+}
+
+NodeRef Draft::new_input(const Shape& shape, DType dtype, InputOptions options, bool has_spikes) {
   if (shape.numel() > 4 * most_elements_) {
     throw std::length_error("the input is too large");
   }
   options = options.low ? options : input_options_;
   options.seed = dice.bits();
   options.striding = dice.percent(70) ? Striding::RowMajor : dice.one_of(kAllStridings);
-  Case::Input made = input_from(random_array(shape, dtype, options));
+  HostArray array = random_array(shape, dtype, options);
+  if (has_spikes && is_floating(dtype) && shape.numel() != 0) {
+    add_spikes(dice, array);
+  }
+  Case::Input made = input_from(std::move(array));
   made.donated = options.striding == Striding::RowMajor && dice.percent(50);
   return add_input(made);
 }

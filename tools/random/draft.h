@@ -25,6 +25,8 @@ class Draft {
   int axis_of(const graph::NodeRef& x) { return dice.below(x->shape.rank()); }
 
   graph::NodeRef input(const Shape& shape, DType dtype, InputOptions options = {});
+  /// The same, but a few elements of a float input are far larger than the rest, or not finite.
+  graph::NodeRef spiked_input(const Shape& shape, DType dtype, InputOptions options = {});
   graph::NodeRef any_input() { return dice.one_of(inputs_).placeholder; }
   /// A second input in the memory of an earlier one.
   graph::NodeRef overlapping_input();
@@ -44,6 +46,7 @@ class Draft {
   const std::vector<Case::Input>& inputs() const { return inputs_; }
 
  private:
+  graph::NodeRef new_input(const Shape& shape, DType dtype, InputOptions options, bool has_spikes);
   graph::NodeRef add_input(const Case::Input& input);
   bool is_affordable(const graph::Node& node) const;
 
@@ -51,6 +54,7 @@ class Draft {
   std::vector<int64_t> extents_;
   DType main_dtype_ = DType::Float32;
   InputOptions input_options_;
+  int spiked_percent_ = 0;
   std::vector<Case::Input> inputs_;
   std::vector<graph::NodeRef> kept_;
   /// Holding the node keeps its address from being used again.

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "random/generate.h"
+#include "random/memory.h"
 #include "random/shrink.h"
 
 namespace frit::test {
@@ -16,7 +17,6 @@ namespace {
 /// Seeds that share a process, and so its caches and its pool of memory.
 constexpr uint64_t kSeedsPerProcess = 50;
 constexpr unsigned kMostSecondsPerCase = 120;
-constexpr size_t kMostFaults = 3;
 
 /// Calls `work` in a child process, and returns the text that it reports.
 std::string isolated(const std::function<void(FILE* report)>& work) {
@@ -50,6 +50,14 @@ std::string isolated(const std::function<void(FILE* report)>& work) {
   return status == 0 ? text : text + fmt::format("it exits with {}\n", WEXITSTATUS(status));
 }
 
+/// The mixed trial gives most seeds to the cheap check that finds the most.
+std::string name_for(const std::string& trial, uint64_t seed) {
+  constexpr std::array kRare{"unfused", "caches",  "threads", "sizes", "indices",
+                             "memory",  "indices", "memory",  "sizes"};
+  const uint64_t place = seed % 32;
+  return trial != kMixedTrial ? trial : place < kRare.size() ? kRare[place] : "fused";
+}
+
 Case case_of(const Trial& trial, uint64_t seed) {
   Case test = random_case(seed);
   test.fusion = trial.fusion;
@@ -62,10 +70,11 @@ std::string fault_of(const Trial& trial, const Case& test) {
 }
 
 /// A dot for each seed that passes, and then the fault of the first that does not.
-std::string run_seeds(const Trial& trial, uint64_t first, uint64_t end) {
+std::string run_seeds(const std::string& name, uint64_t first, uint64_t end) {
   return isolated([&](FILE* report) {
     std::string fault;
     for (uint64_t seed = first; seed < end && fault.empty(); ++seed) {
+      const Trial& trial = all_trials().at(name_for(name, seed));
       fault = fault_of(trial, case_of(trial, seed));
       fmt::print(report, "{}", fault.empty() ? "." : fault);
     }
@@ -86,29 +95,33 @@ std::string shrunk(const Trial& trial, uint64_t seed, std::string fault) {
 
 const std::map<std::string, Trial>& all_trials() {
   static const std::map<std::string, Trial> trials{
+      {kMixedTrial, {}},
       {"fused", {}},
       {"unfused", {.fusion = false}},
       {"caches", {.check = fault_between_near_twins}},
       {"sizes", {.check = fault_with_symbolic_sizes}},
       {"threads", {.check = difference_between_thread_counts}},
       {"indices", {.check = fault_with_wild_indices}},
+      {"memory", {.check = excess_of_memory}},
   };
   return trials;
 }
 
-Findings hunt(const std::string& trial, uint64_t first_seed, uint64_t count) {
-  const Trial& chosen = all_trials().at(trial);
+Findings hunt(const std::string& trial, uint64_t first_seed, uint64_t count,
+              const Patience& patience) {
   const uint64_t end = first_seed + count;
   Findings findings;
-  for (uint64_t seed = first_seed; seed < end && findings.faults.size() < kMostFaults;) {
-    const std::string report = run_seeds(chosen, seed, std::min(seed + kSeedsPerProcess, end));
+  for (uint64_t seed = first_seed; seed < end && findings.faults.size() < patience.most_faults;) {
+    const std::string report = run_seeds(trial, seed, std::min(seed + kSeedsPerProcess, end));
     const size_t passed = std::min(report.find_first_not_of('.'), report.size());
     findings.passed += passed;
     seed += passed;
     if (passed < report.size()) {
-      findings.faults.push_back(
-          fmt::format("frit_random --check {} --seed {} --count 1 fails. Shrunk, {}", trial, seed,
-                      shrunk(chosen, seed, report.substr(passed))));
+      const std::string name = name_for(trial, seed);
+      const std::string fault = report.substr(passed);
+      findings.faults.push_back(fmt::format(
+          "frit_random --check {} --seed {} --count 1 fails. {}", name, seed,
+          patience.shrinks ? "Shrunk, " + shrunk(all_trials().at(name), seed, fault) : fault));
       ++seed;
     }
   }

@@ -14,6 +14,9 @@ struct Trial {
   bool fusion = true;
 };
 
+/// It stands for one of the others, which the seed chooses.
+inline constexpr const char* kMixedTrial = "mixed";
+
 /// By the names that `frit_random --check` takes.
 const std::map<std::string, Trial>& all_trials();
 
@@ -23,7 +26,13 @@ struct Findings {
   std::vector<std::string> faults;
 };
 
-/// It stops at the third fault. The caller must not have started threads, as a kernel would.
-Findings hunt(const std::string& trial, uint64_t first_seed, uint64_t count);
+struct Patience {
+  size_t most_faults = 3;
+  bool shrinks = true;
+};
+
+/// The caller must not have started threads, as a kernel would.
+Findings hunt(const std::string& trial, uint64_t first_seed, uint64_t count,
+              const Patience& patience = {});
 
 }  // namespace frit::test

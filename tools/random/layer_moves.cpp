@@ -1,5 +1,6 @@
 #include "random/layer_moves.h"
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -37,7 +38,7 @@ NodeRef any_mask(Draft& draft, const Dim& rows, const Dim& columns) {
 NodeRef altered(Draft& draft, NodeRef scores) {
   Dice& dice = draft.dice;
   const auto number = [&](double value) { return constant(value, scores->dtype); };
-  scores = binary(Op::Mul, scores, number(dice.one_of({0.125, 0.125, 0.3, 1.0, 8.0})));
+  scores = binary(Op::Mul, scores, number(dice.one_of({0.125, 0.125, 0.3, 1.0, 8.0, 8.0})));
   if (dice.percent(20)) {
     scores = binary(Op::Mul, elementwise(Op::Tanh, {scores}), number(5));
   }
@@ -52,6 +53,13 @@ NodeRef altered(Draft& draft, NodeRef scores) {
   return dice.percent(70)
              ? elementwise(Op::Select, {mask, scores, fill})
              : binary(Op::Add, scores, elementwise(Op::Select, {mask, number(0), fill}));
+}
+
+/// Of [batch, channels, height, width], padded by one, with 3 by 3 weights.
+NodeRef convolved(const NodeRef& image, const NodeRef& weights, int64_t stride) {
+  const NodeRef padded = pad(image, {{}, {}, {1, 1}, {1, 1}}, constant(0, image->dtype));
+  const NodeRef windows = window(window(padded, 2, 3, stride), 3, 3, stride);
+  return permute(contract(weights, windows, {{}, {}, {1, 2, 3}, {1, 4, 5}}), {1, 0, 2, 3});
 }
 
 }  // namespace
@@ -81,12 +89,43 @@ NodeRef attention(Draft& draft, const NodeRef& x) {
     draft.keep(dice.one_of({binary(Op::Add, elementwise(Op::Log, {total}), peak), weights}));
   }
 
-  // They are finite, as a masked term counts as zero whatever it is multiplied by.
   shape[last] = dice.percent(50) ? shape[last] : Dim(draft.extent(64));
-  const NodeRef values = draft.input(shape, queries->dtype, {.low = 0.5, .high = 2});
+  // Beside a spike, a weight that is tiny or masked still counts.
+  const InputOptions positive{.low = 0.5, .high = 2};
+  const NodeRef values = dice.percent(50) ? draft.spiked_input(shape, queries->dtype, positive)
+                                          : draft.input(shape, queries->dtype, positive);
   const ContractAxes axes{batch, batch, {last}, {last - 1}};
   return dice.percent(65) ? contract(binary(Op::Div, weights, total), values, axes)
                           : binary(Op::Div, contract(weights, values, axes), total);
+}
+
+NodeRef deep_convolution(Draft& draft, const NodeRef& x) {
+  Dice& dice = draft.dice;
+  const Shape shape{1, 48, dice.one_of({24, 25}), dice.one_of({23, 24})};
+  if (draft.room(shape) < 10) {
+    return x;
+  }
+  const NodeRef image = dice.percent(70) ? draft.spiked_input(shape, DType::Float32)
+                                         : draft.value_of(shape, DType::Float32);
+  // An element whose weight for a spike is zero owes it nothing.
+  const NodeRef weights =
+      binary(Op::Maximum, draft.input({48, 48, 3, 3}, DType::Float32), constant(0, DType::Float32));
+  return convolved(image, weights, 1);
+}
+
+NodeRef strided_convolutions(Draft& draft, const NodeRef& x) {
+  Dice& dice = draft.dice;
+  Shape shape{dice.between(1, 2), 3};
+  while (shape.rank() < 4) {
+    shape.emplace_back(
+        std::max<int64_t>(draft.extent(std::min<int64_t>(draft.room(shape), 65)), 2));
+  }
+  NodeRef image = draft.value_of(shape, is_floating(x->dtype) ? x->dtype : DType::Float32);
+  for (const int64_t channels : {dice.one_of({4, 8}), dice.one_of({4, 16})}) {
+    const NodeRef weights = draft.input({channels, image->shape[1], 3, 3}, image->dtype);
+    image = binary(Op::Maximum, convolved(image, weights, 2), constant(0, image->dtype));
+  }
+  return image;
 }
 
 NodeRef backward(Draft& draft, const NodeRef& x) {

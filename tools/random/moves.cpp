@@ -95,6 +95,15 @@ NodeRef binary(Draft& draft, const NodeRef& x) {
   return combine(draft, x, draft.partner(x->shape, x->dtype));
 }
 
+/// As the API builds it. Only wild inputs make the divisor zero.
+NodeRef checked_division(Draft& draft, const NodeRef& x) {
+  const NodeRef divisor = draft.input(x->shape, DType::Int32, {.low = 1, .high = 9});
+  const NodeRef is_allowed = require(cast(divisor, DType::Bool), "division by zero");
+  return elementwise(draft.dice.one_of({Op::Div, Op::FloorDiv, Op::Fmod, Op::Remainder}),
+                     {cast(x, DType::Int32),
+                      elementwise(Op::Select, {is_allowed, divisor, constant(0, DType::Int32)})});
+}
+
 NodeRef choice(Draft& draft, const NodeRef& x) {
   const NodeRef other = draft.partner(x->shape, x->dtype);
   const NodeRef condition = draft.dice.percent(50)
@@ -423,6 +432,24 @@ NodeRef scattering(Draft& draft, const NodeRef& given) {
   return scatter(combiner, x, values, indices, wraps);
 }
 
+/// Many terms meet in each of a few slices, where 16 bits would soon lose them.
+NodeRef colliding(Draft& draft, const NodeRef& given) {
+  Dice& dice = draft.dice;
+  const NodeRef x = cast(given, dice.one_of({DType::Float16, DType::BFloat16, given->dtype}));
+  const int chosen = draft.axis_of(x);
+  Shape shape = x->shape;
+  shape[chosen] = dice.between(1, 3);
+  std::vector<NodeRef> indices;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const NodeRef carried = positions(x->shape, axis);
+    indices.push_back(axis != chosen ? carried
+                                     : integers(draft, dice.one_of({carried->shape, x->shape}), 0,
+                                                shape[chosen] - 1));
+  }
+  return scatter(dice.percent(85) ? Op::Add : Op::Mul, draft.value_of(shape, x->dtype), x, indices,
+                 false);
+}
+
 NodeRef updating(Draft& draft, const NodeRef& given) {
   NodeRef x = base_to_write(draft, given);
   std::vector<Placement> placements;
@@ -439,7 +466,7 @@ NodeRef updating(Draft& draft, const NodeRef& given) {
   return update(x, value, placements);
 }
 
-constexpr std::array<Move, 32> kMoves{{
+constexpr std::array<Move, 36> kMoves{{
     {unary, 8, false},
     {binary, 14, false},
     {choice, 3, false},
@@ -453,6 +480,7 @@ constexpr std::array<Move, 32> kMoves{{
     {normalization, 6, false},
     {contraction, 3, false},
     {causal_mask, 1},
+    {checked_division, 1},
     {with_positions, 1},
     {regrouping, 6},
     {slicing, 5},
@@ -469,8 +497,11 @@ constexpr std::array<Move, 32> kMoves{{
     {sorting, 2},
     {gathering, 3},
     {scattering, 3},
+    {colliding, 1},
     {updating, 5},
-    {attention, 3},
+    {attention, 4},
+    {deep_convolution, 2},
+    {strided_convolutions, 1},
     {backward, 2},
 }};
 

@@ -251,6 +251,15 @@ NodeRef refilled(const Node& memory, const Node& like) {
 
 }  // namespace
 
+Case with_extents_in_use(Case test) {
+  std::erase_if(test.resizable, [&](int64_t extent) {
+    return std::ranges::none_of(test.inputs, [&](const Case::Input& input) {
+      return std::ranges::count(input.placeholder->shape, Dim(extent)) != 0;
+    });
+  });
+  return test;
+}
+
 Case resized(const Case& test, const std::vector<Dim>& sizes) {
   // An input that is only stored to is under no result.
   std::vector<NodeRef> roots = test.roots();
@@ -304,6 +313,7 @@ std::vector<std::vector<int64_t>> sizes_to_try(const Case& test) {
   add_round(100, {2, 3, 4, 5, 7, 8, 9});
   add_round(0, {255, 256, 257, 385, 515, 1025});
   add_round(0, {2049, 4099, 20001, 70003});
+  add_round(100, {200, 360, 641});
   add_round(30, {1});
   add_round(30, {0});
   return rounds;

@@ -12,6 +12,9 @@
 
 namespace frit::test {
 
+/// Without the resizable extents that no input has, as shrinking may have dropped the last.
+Case with_extents_in_use(Case test);
+
 /// The case with `sizes[i]` in place of the extent `test.resizable[i]`. Its inputs keep their old
 /// memory, which no longer fits them.
 Case resized(const Case& test, const std::vector<Dim>& sizes);

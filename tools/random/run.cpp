@@ -1,19 +1,20 @@
 #include "random/run.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <numeric>
 
 #include "api/handle.h"
 #include "frit/compile.h"
-#include "frit/program.h"
 #include "graph/alias.h"
 #include "graph/evaluator.h"
 #include "graph/fail.h"
 #include "graph/shape.h"
 #include "graph/symbolic.h"
 #include "random/device.h"
+#include "random/program.h"
 #include "random/resize.h"
 #include "random/small_machine.h"
 #include "support/gpu.h"
@@ -70,11 +71,22 @@ Tensors apply_graph(const Case& test, Tensors arguments) {
   return results;
 }
 
+/// A first call, with other values for all but the constants. The next must keep none of them.
+void warm_up(const Case& test, const std::function<void(const Case&)>& call) {
+  try {
+    call(with_other_arguments(test));
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
+    return;  // Those values may be invalid.
+  }
+}
+
 Tensors run_tensors(const Case& test) {
   if (test.route == Route::Compile) {
     const auto compiled =
         compile([&](Tensors arguments) { return apply_graph(test, std::move(arguments)); });
-    compiled(arguments_of(test));
+    warm_up(test, [&](const Case& other) { compiled(arguments_of(other)); });
     return compiled(arguments_of(test));
   }
   Tensors results = apply_graph(test, arguments_of(test));
@@ -87,80 +99,18 @@ Tensors run_tensors(const Case& test) {
   return results;
 }
 
-/// An arena that is full of NaN, and ends at a page that cannot be touched.
-class GuardedAllocator : public Allocator {
- public:
-  void* allocate(size_t bytes) override {
-    const int64_t size = graph::round_up(static_cast<int64_t>(bytes), 64);
-    return arrays_.emplace_back(DType::UInt8, Shape{size}, Strides{1}, Alignment::AgainstEnd)
-        .data();
-  }
-  void deallocate(void* /*memory*/, size_t /*bytes*/) noexcept override {}
-
- private:
-  std::vector<HostArray> arrays_;
-};
-
-Program program_of(const Case& test, const Shape& symbols = {}) {
-  ProgramSpec spec{.sizes = symbols};
-  for (const auto& [value, striding, destination] : test.results) {
-    if (destination) {
-      spec.stores.push_back({api::wrap(destination), api::wrap(value)});
-    } else {
-      spec.outputs.push_back({api::wrap(value), symbolic_strides_for(value->shape, striding)});
-    }
-  }
-  for (const auto& [placeholder, memory, donated, is_constant] : test.inputs) {
-    spec.inputs.push_back({api::wrap(placeholder),
-                           symbolic_strides_for(placeholder->shape, striding_of(*memory)),
-                           is_constant && graph::is_constant(placeholder->shape)});
-  }
-  return Program(spec);
-}
-
-std::vector<NodeRef> run_program(const Program& program, const Case& test,
-                                 std::span<const int64_t> sizes = {}) {
-  std::vector<HostArray> written;
-  std::vector<void*> outputs;
-  std::map<const Node*, void*> writable;
-  const Device device = test.results.front().value->device;
-  DeviceMemory copies(device);
-  for (const auto& [value, striding, destination] : test.results) {
-    if (destination) {
-      const Node& memory = *test.input_of(*destination).memory;
-      written.push_back(writable_copy(memory));
-      writable[&memory] = copies.address_of(*written.back().node());
-    } else {
-      written.push_back(array_of(*value, striding));
-      outputs.push_back(copies.address_of(*written.back().node()));
-    }
-  }
-  std::vector<void*> inputs;
-  for (const Case::Input& input : test.inputs) {
-    const Node* memory = input.memory.get();
-    inputs.push_back(writable.contains(memory) ? writable[memory] : copies.address_of(*memory));
-  }
-  GuardedAllocator allocator;
-  program.run(inputs, outputs,
-              {.allocator = device == Device::cpu() ? &allocator : nullptr, .sizes = sizes});
-
-  std::vector<NodeRef> results;
-  for (const HostArray& array : written) {
-    copies.fetch(*array.node());
-    expect(array.gaps_are_untouched(), "a program writes nothing between its outputs' elements");
-    results.push_back(array.node());
-  }
-  return results;
-}
-
 std::vector<NodeRef> run(const Case& on_cpu, std::optional<int> threads) {
   const Case test = on_default_device(on_cpu);
   const ScopedSettings settings({.fusion = test.fusion, .threads = threads});
   if (test.route == Route::SmallMachine) {
     return run_on_small_machine(test);
   }
-  return test.route == Route::Program ? run_program(program_of(test), test)
-                                      : api::nodes_of(run_tensors(test));
+  if (test.route != Route::Program) {
+    return api::nodes_of(run_tensors(test));
+  }
+  const Program program = program_of(test);
+  warm_up(test, [&](const Case& other) { run_program(program, other); });
+  return run_program(program, test);
 }
 
 std::string name_for(const Dim& extent) { return fmt::format("was{}", extent); }
@@ -246,6 +196,26 @@ std::string difference(const std::vector<Estimates>& expected, const std::vector
   return faults;
 }
 
+/// Whether a result is a gather with a bad index of its own, or divides by what one has checked.
+bool reads_bad_index(Case test, const NodeRef& root) {
+  using graph::Op;
+  constexpr std::array kDivisions{Op::Div, Op::FloorDiv, Op::Fmod, Op::Remainder};
+  NodeRef gather = root;
+  if (std::ranges::count(kDivisions, root->op) != 0 && root->operands()[1]->op == Op::Select) {
+    gather = root->operands()[1]->operands()[0];
+  }
+  if (gather->op != Op::Gather || root->shape.numel() == 0) {
+    return false;
+  }
+  test.results.clear();
+  for (const NodeRef& operand : gather->operands()) {
+    test.results.push_back({operand});
+  }
+  const bool has_valid_operands = is_valid(test);
+  test.results = {{gather}};
+  return has_valid_operands && !is_valid(test);
+}
+
 }  // namespace
 
 std::string difference_from_reference(const Case& test) {
@@ -286,11 +256,7 @@ std::string fault_between_near_twins(const Case& given) {
 }
 
 std::string fault_with_symbolic_sizes(const Case& given) {
-  Case test = given;
-  // Shrinking may have dropped the last input with some extent.
-  std::erase_if(test.resizable, [&](int64_t extent) {
-    return std::ranges::count(dynamic_axes_of(given), name_for(extent), &DynamicAxis::name) == 0;
-  });
+  const Case test = with_extents_in_use(given);
   if (test.resizable.empty()) {
     return "";
   }
@@ -320,6 +286,9 @@ std::string fault_with_symbolic_sizes(const Case& given) {
 
 std::string fault_with_wild_indices(const Case& test) {
   Case wild = test;
+  if (std::ranges::any_of(test.results, [](const auto& result) { return !!result.destination; })) {
+    wild.route = Route::Program;
+  }
   bool has_integers = false;
   for (Case::Input& input : wild.inputs) {
     const Node& old = *input.memory;
@@ -335,10 +304,13 @@ std::string fault_with_wild_indices(const Case& test) {
   }
   try {
     run(wild, wild.threads);
-  } catch (const IndexError& error) {
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
     return is_valid(wild) ? fmt::format("valid indices give \"{}\"\n", error.what()) : "";
   }
-  return "";
+  const auto needs_bad_index = [&](const NodeRef& root) { return reads_bad_index(wild, root); };
+  return std::ranges::any_of(wild.roots(), needs_bad_index) ? "it does not raise\n" : "";
 }
 
 }  // namespace frit::test

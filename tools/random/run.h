@@ -20,7 +20,8 @@ std::string fault_between_near_twins(const Case& given);
 /// itself.
 std::string fault_with_symbolic_sizes(const Case& given);
 /// Fills the integer inputs with wild values. frit must stay within its memory, and may raise
-/// IndexError only where the reference does. It need not, for an element that no result depends on.
+/// only where the reference does, and then stores nothing. It must raise if a result is itself a
+/// bad gather or a division by zero, and need not for an element that no result depends on.
 std::string fault_with_wild_indices(const Case& test);
 
 }  // namespace frit::test
