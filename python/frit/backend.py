@@ -30,18 +30,19 @@ def backend(
         return function
     rewrite(module)
     traced = _trace(module, example_inputs, freezing)
-    if not traced.mutates:
+    if not traced.mutates and not traced.loses_tokens:
         return traced.function
     return following_overlaps(traced, module, functools.partial(_trace, module, freezing=False))
 
 
 def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Traced:
     mutated: list[int] = []
-    merges = False
+    merges = has_effects = False
 
     def compile_forward(graph: fx.GraphModule, _: object, *, has_backward: bool) -> Any:
-        nonlocal merges
+        nonlocal merges, has_effects
         merges = internals.traced_input_count() < len(inputs)
+        has_effects = any(node.target is internals.with_effects for node in graph.graph.nodes)
         mutated.extend(internals.mutated_inputs(graph))
         compile_rest = functools.partial(
             CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
@@ -59,4 +60,4 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
         partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return Traced(function, bool(mutated), merges)
+    return Traced(function, bool(mutated), merges, loses_tokens=merges and has_effects)

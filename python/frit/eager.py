@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -58,8 +58,8 @@ def _objection_to(node: fx.Node) -> str | None:
         return "PyTorch may refuse a number that the dtype of the result cannot hold"
     if nodes.label_of(node) in _SMOOTH_RESIZES and getattr(result, "dtype", None) == torch.uint8:
         return _FIXED_POINT
-    if nodes.label_of(node).startswith("unsafe_") and _returns_a_differentiable_piece(node):
-        return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
+    if nodes.label_of(node).startswith("unsafe_") and (reason := _objection_to_pieces(node)):
+        return reason
     if node.target in (functional.interpolate, functional.upsample, functional.upsample_nearest):
         args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
         return _objection_to_resizing(node.meta["example_value"], *args, **kwargs)
@@ -85,14 +85,23 @@ def _overflows(node: fx.Node, result: object) -> bool:
     )
 
 
-def _returns_a_differentiable_piece(split: fx.Node) -> bool:
-    def storages(source: fx.Node) -> set[int]:
-        values = (each.meta.get("example_value") for each in source.all_input_nodes)
-        return {
-            internals.storage_id(x) for x in values if isinstance(x, Tensor) and x.requires_grad
-        }
+def _objection_to_pieces(split: fx.Node) -> str | None:
+    def tensors(sources: Iterable[fx.Node]) -> list[Tensor]:
+        return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
 
-    return not storages(split).isdisjoint(storages(split.graph.output_node()))
+    def sharers(sources: Iterable[fx.Node]) -> list[Tensor]:
+        return [x for x in tensors(sources) if internals.storage_id(x) in storages]
+
+    wholes = tensors(split.all_input_nodes)
+    storages = set(map(internals.storage_id, wholes))
+    if any(x.requires_grad for x in wholes):
+        if any(x.requires_grad for x in sharers(split.graph.output_node().all_input_nodes)):
+            return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
+    elif any(x.requires_grad and not x.is_leaf for x in tensors(split.graph.nodes)) and any(
+        map(internals.is_written, sharers(split.graph.nodes))
+    ):
+        return "only eager hides from autograd the writes beside a piece of `unsafe_chunk`"
+    return None
 
 
 def _stream_of(node: fx.Node) -> int | None:

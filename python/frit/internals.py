@@ -17,6 +17,7 @@ from torch._functorch import config as functorch_config
 from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
+from torch._higher_order_ops.effects import with_effects
 from torch._inductor.inductor_prims import fma
 from torch._ops import OpOverload
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
@@ -63,6 +64,7 @@ __all__ = [
     "traced_input_count",
     "tracing_fixed_sizes",
     "version_of",
+    "with_effects",
 ]
 
 _guards: Any = torch._C._dynamo.guards

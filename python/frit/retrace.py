@@ -28,6 +28,8 @@ class Traced:
     mutates: bool
     #: Whether inputs were merged, which makes it right for one placement of them alone.
     merges: bool
+    #: Merging forgets the tokens of effects, which shifts the inputs and results.
+    loses_tokens: bool
 
 
 Trace = Callable[[Sequence[Any]], Traced]
@@ -106,7 +108,8 @@ class _Retraced:
     def _traced_for(self, arguments: Sequence[Any]) -> Function:
         try:
             with internals.tracing_fixed_sizes():
-                return self._trace(arguments).function
+                traced = self._trace(arguments)
         # PyTorch refuses some, such as two dtypes. frit's own work starts at the first call.
         except (AssertionError, RuntimeError):
             return self._run_eagerly
+        return self._run_eagerly if traced.loses_tokens else traced.function

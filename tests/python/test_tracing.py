@@ -80,6 +80,29 @@ def test_a_returned_unsafe_piece_shares_the_storage_of_a_leaf() -> None:
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")
+@pytest.mark.parametrize("writes_the_piece", [False, True])
+def test_a_write_beside_an_unsafe_piece_is_hidden_from_autograd(writes_the_piece: bool) -> None:
+    def function(x: Tensor, w: Tensor) -> Tensor:
+        piece = x.unsafe_chunk(2)[0]
+        saved, written = (x, piece) if writes_the_piece else (piece, x)
+        y = saved * w
+        written.add_(1)
+        return y
+
+    check(function, torch.randn(6), torch.randn(1, requires_grad=True))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_write_to_overlapping_inputs_beside_an_effect() -> None:
+    def function(x: Tensor, transposed: Tensor) -> tuple[Tensor, Tensor]:
+        x[:, :2].add_(1)
+        return torch.linalg.inv(x), transposed * 2
+
+    x = torch.eye(4) * 9 + torch.rand(4, 4)
+    check(function, x, x.t())
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
 def test_a_write_beside_an_effect() -> None:
     check(lambda x, y: (x.add_(1), torch.linalg.inv(y * 2)), torch.ones(3), torch.eye(2))
 
