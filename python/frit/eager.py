@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -60,6 +61,8 @@ def _objection_to(node: fx.Node) -> str | None:
         return _FIXED_POINT
     if nodes.label_of(node).startswith("unsafe_") and (reason := _objection_to_pieces(node)):
         return reason
+    if re.fullmatch(r"_foreach_\w+_", nodes.label_of(node)) and _updates_a_result_of_autograd(node):
+        return "tracing gives an in-place `_foreach_` op another gradient than eager does"
     if node.target in (functional.interpolate, functional.upsample, functional.upsample_nearest):
         args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
         return _objection_to_resizing(node.meta["example_value"], *args, **kwargs)
@@ -85,19 +88,27 @@ def _overflows(node: fx.Node, result: object) -> bool:
     )
 
 
+def _tensors(sources: Iterable[fx.Node]) -> list[Tensor]:
+    return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
+
+
+def _updates_a_result_of_autograd(update: fx.Node) -> bool:
+    """An optimizer updates leaves, and those compile."""
+    written: list[fx.Node] = []
+    fx.map_arg(update.args[:1] or update.kwargs.get("self"), written.append)
+    return not all(x.is_leaf for x in _tensors(written))
+
+
 def _objection_to_pieces(split: fx.Node) -> str | None:
-    def tensors(sources: Iterable[fx.Node]) -> list[Tensor]:
-        return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
-
     def sharers(sources: Iterable[fx.Node]) -> list[Tensor]:
-        return [x for x in tensors(sources) if internals.storage_id(x) in storages]
+        return [x for x in _tensors(sources) if internals.storage_id(x) in storages]
 
-    wholes = tensors(split.all_input_nodes)
+    wholes = _tensors(split.all_input_nodes)
     storages = set(map(internals.storage_id, wholes))
     if any(x.requires_grad for x in wholes):
         if any(x.requires_grad for x in sharers(split.graph.output_node().all_input_nodes)):
             return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
-    elif any(x.requires_grad and not x.is_leaf for x in tensors(split.graph.nodes)) and any(
+    elif any(x.requires_grad and not x.is_leaf for x in _tensors(split.graph.nodes)) and any(
         map(internals.is_written, sharers(split.graph.nodes))
     ):
         return "only eager hides from autograd the writes beside a piece of `unsafe_chunk`"

@@ -39,6 +39,18 @@ def test_a_list_is_updated_in_order(name: str) -> None:
     check(function, torch.randn(6), torch.randn(6))
 
 
+@pytest.mark.usefixtures("fallbacks_allowed")
+@pytest.mark.parametrize("is_crossed", [False, True])
+def test_the_gradient_through_an_update_of_a_list(is_crossed: bool) -> None:
+    def function(x: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = x * 2, x * 3
+        view = a[1:]
+        torch._foreach_add_([a, b], [b, a] if is_crossed else [x, x], alpha=0.5)
+        return view * 1, a * b
+
+    check(function, torch.randn(6, requires_grad=True))
+
+
 def test_a_list_whose_tensors_overlap_only_in_a_later_call() -> None:
     def function(a: Tensor, b: Tensor, c: Tensor) -> None:
         torch._foreach_add_([a, b], [c, c])

@@ -70,7 +70,10 @@ def _excess(program: Program, eagers: int, compiler: Compiler) -> str | None:
 
 
 def _difference(program: Program, wanted: Observation, compiler: Compiler) -> str | None:
+    fallbacks = frit.stats().fallback_ops
     found = observe(program, torch.float32, compiler)
+    if frit.stats().fallback_ops > fallbacks:  # What PyTorch runs rounds each 16-bit step.
+        wanted = observe(program, torch.float32, lambda function: function)
     if wanted.error and not found.error:
         return f"only eager raises {wanted.error!r}"
     if found.error and (not wanted.error or isinstance(found.error, frit.InternalError)):
