@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from frit import fallback, internals, nodes
@@ -22,6 +23,7 @@ _CONVERTING = """
     add sub clamp clamp_min clamp_max clip fill full full_like new_full index_fill masked_fill pad
     scatter where
 """.split()  # noqa: SIM905
+_RESHAPES = ("flatten", "ravel", "reshape", "reshape_as", "unflatten", "view", "view_as")
 _FIXED_POINT = "PyTorch resizes bytes in fixed-point arithmetic"
 
 
@@ -48,7 +50,29 @@ def left_to_pytorch(module: fx.GraphModule) -> Function | None:
             chosen = {each: at for each in calls if (at := _stream_of(each)) is not None}
             intercept(module, {n: functools.partial(_on_stream, at) for n, at in chosen.items()})
             return function
+    inputs = [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
+    if any(isinstance(each, torch.SymInt) for each in inputs) and misplaces_a_view(module):
+        return eagerly(module, "it returns a reshaped view of a strided input that it writes")
     return None
+
+
+def misplaces_a_view(module: fx.GraphModule) -> bool:
+    """Where AOTAutograd cannot replay a reshaped view of a written input, it gives that view the
+    wrong place in the input's storage."""
+    inputs = _tensors(module.graph.find_nodes(op="placeholder"))
+    strided = {
+        internals.storage_id(x)
+        for x in inputs
+        if x.layout == torch.strided
+        and internals.is_written(x)
+        and not (x.is_contiguous() and statically_known_true(x.storage_offset() == 0))
+    }
+    reshapes = (node for node in calls_in(module) if nodes.label_of(node) in _RESHAPES)
+    strided &= set(map(internals.storage_id, _tensors(reshapes)))
+    return any(
+        internals.storage_id(x) in strided and not any(x is each for each in inputs)
+        for x in _tensors(module.graph.output_node().all_input_nodes)
+    )
 
 
 def _objection_to(node: fx.Node) -> str | None:

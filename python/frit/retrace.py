@@ -14,7 +14,7 @@ import torch
 from torch import fx
 
 from frit import internals
-from frit.eager import eagerly
+from frit.eager import eagerly, misplaces_a_view
 from frit.overlap import OverlapError
 
 Function = Callable[..., Any]
@@ -80,6 +80,7 @@ class _Retraced:
     def __init__(self, module: fx.GraphModule, trace: Trace) -> None:
         self._module = module
         self._trace = trace
+        self._misplaces_a_view = misplaces_a_view(module)
         self._functions: dict[Hashable, Function] = {}
         self._lock = threading.Lock()
         # Only the program as the user wrote it has the order of its reads and writes.
@@ -112,4 +113,5 @@ class _Retraced:
         # PyTorch refuses some, such as two dtypes. frit's own work starts at the first call.
         except (AssertionError, RuntimeError):
             return self._run_eagerly
-        return self._run_eagerly if traced.loses_tokens else traced.function
+        is_wrong = traced.loses_tokens or self._misplaces_a_view
+        return self._run_eagerly if is_wrong else traced.function
