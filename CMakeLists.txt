@@ -28,7 +28,7 @@ target_include_directories(frit PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_options(frit PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
-  LINKER:--wrap=__cxa_atexit # see src/runtime/exit.cpp
+  LINKER:--wrap=__cxa_atexit # see src/runtime/support/exit.cpp
   LINKER:--gc-sections LINKER:-Bsymbolic-functions)
 if(FRIT_SANITIZE)
   # A sanitizer's runtime lives in the executable.
@@ -42,9 +42,9 @@ set_target_properties(frit PROPERTIES
 if(FRIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(tools/fuzz EXCLUDE_FROM_ALL)
+  add_subdirectory(tools/fuzz/readers EXCLUDE_FROM_ALL)
   add_subdirectory(tools/gpu)
-  add_subdirectory(tools/random)
+  add_subdirectory(tools/fuzz/graphs)
   add_subdirectory(tools/stress EXCLUDE_FROM_ALL)
 endif()
 if(FRIT_BUILD_EXAMPLES)

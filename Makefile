@@ -25,7 +25,7 @@ test-thread: SANITIZE := thread
 # LLVM's headers would poison memory that its uninstrumented libraries then use. The tests of
 # other instruction sets differ only in generated code, and the simulator needs ASan's hooks itself.
 test-address test-thread: test-%: packages
-	tools/install_packages.sh clang-22 libclang-rt-22-dev
+	tools/dev/install_packages.sh clang-22 libclang-rt-22-dev
 	CC=clang-22 CXX=clang++-22 cmake -S . -B build/$* -G Ninja -DFRIT_SANITIZE=$(SANITIZE) \
 	  -DFRIT_BUILD_BENCHMARKS=OFF
 	cmake --build build/$*
@@ -55,27 +55,27 @@ gpu-bundle: build/with-python all
 
 lint: build/with-python
 	cmake --build build --target build.ninja
-	tools/lint.sh check
+	tools/dev/lint.sh check
 
 format:
-	tools/lint.sh format
+	tools/dev/lint.sh format
 
 clean:
 	rm -rf build
 
 packages:
-	@tools/install_packages.sh
+	@tools/dev/install_packages.sh
 
 build/build.ninja: | packages
 	cmake -S . -B build -G Ninja
 
 # Adds the Python package to the build, for an environment that has PyTorch and pytest.
-build/with-python: tools/make_venv.sh tests/python/requirements.txt | build/build.ninja
-	tools/make_venv.sh build/venv
+build/with-python: tools/dev/make_venv.sh tests/python/requirements.txt | build/build.ninja
+	tools/dev/make_venv.sh build/venv
 	cmake -B build -DFRIT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python
 	touch $@
 
-build/wheel/with-tools: tools/wheel_requirements.txt | packages
+build/wheel/with-tools: tools/dev/wheel_requirements.txt | packages
 	python3 -m venv --clear build/wheel/venv
 	$(WHEEL_TOOLS) pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@

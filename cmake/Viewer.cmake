@@ -1,7 +1,7 @@
 # Joins the files of the report's viewer into one page, which becomes a string in the runtime.
 
 function(frit_embed_viewer)
-  set(folder ${PROJECT_SOURCE_DIR}/src/runtime/report/viewer)
+  set(folder ${PROJECT_SOURCE_DIR}/src/runtime/debug/report/viewer)
   set(scripts dom.js data.js graph.js table.js arena.js details.js main.js)
   set(files page.html style.css ${scripts})
   list(TRANSFORM files PREPEND ${folder}/)
@@ -17,7 +17,7 @@ function(frit_embed_viewer)
   string(CONFIGURE "${page}" page @ONLY)
 
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/viewer.cpp @ONLY CONTENT [[
-#include "runtime/report/page.h"
+#include "runtime/debug/report/page.h"
 
 using namespace std::string_view_literals;
 

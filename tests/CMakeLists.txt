@@ -2,7 +2,7 @@
 
 find_package(GTest CONFIG REQUIRED)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS reference/*.cpp support/*.cpp)
 add_library(frit_test_support OBJECT ${support_sources})
 target_include_directories(frit_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(frit_test_support PUBLIC ${FRIT_LAYERS} GTest::gmock)
@@ -18,8 +18,9 @@ function(frit_add_test name folder)
   endforeach()
 endfunction()
 
-foreach(folder graph schedule codegen runtime api random cuda)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+foreach(folder graph schedule codegen runtime api fuzz cuda)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "^cuda/(simulator|toolkit)/")
   add_executable(${folder}_test ${sources})
   # GoogleTest's macros take several times as long to compile with optimization.
   target_compile_options(${folder}_test PRIVATE -O0)
@@ -27,14 +28,14 @@ foreach(folder graph schedule codegen runtime api random cuda)
 endforeach()
 
 target_link_libraries(runtime_test PRIVATE nlohmann_json::nlohmann_json)
-target_link_libraries(random_test PRIVATE frit_random_graphs)
+target_link_libraries(fuzz_test PRIVATE frit_random_graphs)
 
 target_precompile_headers(graph_test PRIVATE ${FRIT_COMMON_HEADERS} <gmock/gmock.h>)
-foreach(folder schedule codegen runtime api random cuda)
+foreach(folder schedule codegen runtime api fuzz cuda)
   target_precompile_headers(${folder}_test REUSE_FROM graph_test)
 endforeach()
 
-foreach(folder graph schedule codegen runtime api random)
+foreach(folder graph schedule codegen runtime api fuzz)
   frit_add_test(${folder} ${folder})
 endforeach()
 
@@ -47,17 +48,17 @@ endforeach()
 
 find_path(CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)
-  add_library(frit_abi_check OBJECT toolkit/abi_check.cpp)
+  add_library(frit_abi_check OBJECT cuda/toolkit/abi_check.cpp)
   target_include_directories(frit_abi_check SYSTEM PRIVATE ${CUDA_HEADERS})
   target_link_libraries(frit_abi_check PRIVATE frit_runtime)
 endif()
 
 # Each variant starts from a seed of its own, so that together they cover more graphs.
-frit_add_test(random.checked random FRIT_CHECK=1 FRIT_TEST_SEED=50000)
-frit_add_test(random.three_threads random FRIT_THREADS=3 FRIT_TEST_SEED=10000)
+frit_add_test(fuzz.checked fuzz FRIT_CHECK=1 FRIT_TEST_SEED=50000)
+frit_add_test(fuzz.three_threads fuzz FRIT_THREADS=3 FRIT_TEST_SEED=10000)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  frit_add_test(random.x86-64-v2 random FRIT_CPU=x86-64-v2 FRIT_TEST_SEED=20000)
-  frit_add_test(random.x86-64 random FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
+  frit_add_test(fuzz.x86-64-v2 fuzz FRIT_CPU=x86-64-v2 FRIT_TEST_SEED=20000)
+  frit_add_test(fuzz.x86-64 fuzz FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
 endif()
 
 add_subdirectory(cuda/simulator)
@@ -73,7 +74,7 @@ endfunction()
 
 frit_add_gpu_test(cuda cuda *)
 frit_add_gpu_test(cuda.api api Table/*)
-frit_add_gpu_test(cuda.random random *MatchTheReference:*BadIndices* FRIT_TEST_SEED=40000)
+frit_add_gpu_test(cuda.fuzz fuzz *MatchTheReference:*BadIndices* FRIT_TEST_SEED=40000)
 
 if(FRIT_BUILD_EXAMPLES)
   target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/gpt2)

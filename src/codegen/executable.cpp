@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/cuda/sharing.h"
-#include "codegen/tiles.h"
-#include "graph/fail.h"
-#include "schedule/symbolic_tiles.h"
+#include "codegen/gpu/sharing.h"
+#include "codegen/kernel/tiles.h"
+#include "graph/ir/fail.h"
+#include "schedule/cpu/symbolic_tiles.h"
 
 namespace frit::codegen {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/ir.h"
+#include "codegen/ir/ir.h"
 #include "schedule/gpu/product.h"
 #include "schedule/schedule.h"
 

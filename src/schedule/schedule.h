@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
-#include "schedule/cluster.h"
-#include "schedule/plan.h"
+#include "graph/ir/graph.h"
+#include "schedule/ir/cluster.h"
+#include "schedule/memory/plan.h"
 #include "schedule/target.h"
 
 namespace frit::schedule {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "codegen/cpu/compile.h"
-#include "graph/fail.h"
+#include "codegen/cpu/llvm/compile.h"
+#include "graph/ir/fail.h"
 
 namespace frit::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/builder.h"
-#include "runtime/jit.h"
+#include "codegen/ir/builder.h"
+#include "runtime/compile/jit.h"
 
 namespace frit::test {
 

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "api/handle.h"
+#include "api/tensor/handle.h"
 #include "cuda/on_gpu.h"
 #include "frit/frit.h"
-#include "support/reference.h"
+#include "reference/reference.h"
 
 namespace frit::test {
 namespace {

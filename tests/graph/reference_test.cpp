@@ -1,8 +1,8 @@
 /// The other tests are only as strict as the reference evaluator, so this pins what it allows.
-#include "support/reference.h"
+#include "reference/reference.h"
 
-#include "graph/build.h"
-#include "graph/fail.h"
+#include "graph/ir/build.h"
+#include "graph/ir/fail.h"
 #include "support/listing.h"
 #include "support/support.h"
 

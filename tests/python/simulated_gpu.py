@@ -20,9 +20,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import frit
-from frit import compiler, internals, plan
-from frit.call import CompiledGraph
-from frit.decompositions import decompositions
+from frit.torch import internals
+from frit.torch.frontend.decompositions import decompositions
+from frit.torch.runtime import compiler, plan
+from frit.torch.runtime.call import CompiledGraph
 
 FOLDER = Path(frit.__file__).parents[2] / "simulator"
 CUDA = torch.device("cuda", 0)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import Tensor, nn
 
-from bench import chart, contest, limits, results, training, workloads
+from bench import chart, limits, results, side_by_side, training, workloads
 from bench.entry import torch_entry
 
 pytestmark = pytest.mark.cpu_only
@@ -22,20 +22,20 @@ WIN = row("win", {"eager": 8e-3, "xla": 4e-3, "frit": 1e-3})
 LOSS = row("loss", {"eager": 9e-3, "ort": 1e-3, "frit": 5e-3, "frit+frozen": 4e-3}, flops=10**8)
 
 
-def test_check_refuses_a_contestant_that_skips_an_update() -> None:
+def test_check_refuses_a_entry_that_skips_an_update() -> None:
     adam, args = workloads.adam_update(64)
-    assert contest.updated_arguments(adam, args) == [0, 2, 3]
-    contest.check("right", torch_entry(adam), adam, args)
+    assert side_by_side.updated_arguments(adam, args) == [0, 2, 3]
+    side_by_side.check("right", torch_entry(adam), adam, args)
     forgetful = torch_entry(lambda p, grad, m, v: adam(p, grad, m.clone(), v))
-    with pytest.raises(contest.WrongResultError, match="forgetful"):
-        contest.check("forgetful", forgetful, adam, args)
+    with pytest.raises(side_by_side.WrongResultError, match="forgetful"):
+        side_by_side.check("forgetful", forgetful, adam, args)
 
 
 @pytest.mark.parametrize("scale", [1, torch.nan])
 def test_check_refuses_a_remembered_result(scale: float) -> None:
     x = torch.randn(64)
-    with pytest.raises(contest.WrongResultError):
-        contest.check("stale", torch_entry(lambda _: x.sin() * scale), torch.sin, (x,))
+    with pytest.raises(side_by_side.WrongResultError):
+        side_by_side.check("stale", torch_entry(lambda _: x.sin() * scale), torch.sin, (x,))
 
 
 @torch.no_grad()

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 import frit
-from frit import _native, fallback, registry
+from frit import _native, fallback
+from frit.torch import registry
 from support import check, check_call, compile_whole, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 import frit
-from frit import freezing
+from frit.torch.frontend import freezing
 from support import compile_whole
 
 

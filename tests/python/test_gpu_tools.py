@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from frit import _native
-from gpu import check_kernels, contest, pack, report
+from gpu import check_kernels, pack, report, side_by_side
 from gpu.cases import CASES
 from gpu.ctest import cuda_tests
 from gpu.progress import Progress
@@ -65,7 +65,7 @@ def test_the_suites_are_those_that_ctest_runs_on_the_simulator() -> None:
     if not (BUILD / "bin/cuda_test").exists():
         pytest.skip("frit was not built with its tests")
     programs = {suite.name: suite.program.name for suite in cuda_tests(BUILD)}
-    assert programs == {"cuda": "cuda_test", "cuda.api": "api_test", "cuda.random": "random_test"}
+    assert programs == {"cuda": "cuda_test", "cuda.api": "api_test", "cuda.fuzz": "fuzz_test"}
 
 
 def test_the_bundle_holds_all_that_its_python_tests_import(tmp_path: Path) -> None:
@@ -120,8 +120,8 @@ def test_a_failure_a_crash_and_a_hang_hide_no_other_test(
 
 def test_a_wrong_result_is_reported_and_not_timed(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(torch, "compile", lambda f, **_: lambda *args: f(*args) * 1.001)
-    monkeypatch.setattr(contest, "ROUNDS", 1)
-    trial = contest.Contest(CASES["adam_update"], "float32", rehearsal=True)
+    monkeypatch.setattr(benchmark, "ROUNDS", 1)
+    trial = side_by_side.Benchmark(CASES["adam_update"], "float32", rehearsal=True)
     trial.enter(FRIT)
     trial.enter(EAGER)
     trial.time()

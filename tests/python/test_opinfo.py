@@ -1,4 +1,4 @@
-"""A quick subset of PyTorch's OpInfo samples, and whether tools/opinfo notices faults."""
+"""A quick subset of PyTorch's OpInfo samples, and whether tools/conformance/opinfo notices faults."""
 
 import os
 import signal
@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from conformance.opinfo import errors, results, runner
+from conformance.opinfo.check import SAMPLES_PER_GRAPH, check
+from conformance.opinfo.jobs import Job, all_jobs
+from conformance.opinfo.results import Comparison, Status
 from frit import _native as native
-from opinfo import errors, results, runner
-from opinfo.check import SAMPLES_PER_GRAPH, check
-from opinfo.jobs import Job, all_jobs
-from opinfo.results import Comparison, Status
 
 pytestmark = pytest.mark.cpu_only
 

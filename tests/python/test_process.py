@@ -13,7 +13,8 @@ import torch
 from torch.utils.data import DataLoader
 
 import frit
-from frit import _native, call
+from frit import _native
+from frit.torch.runtime import call
 from support import compile_whole
 
 pytestmark = pytest.mark.cpu_only

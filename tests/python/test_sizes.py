@@ -10,8 +10,9 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 
 import frit
-from frit import call, registry
-from frit.backend import backend
+from frit.torch import registry
+from frit.torch.backend import backend
+from frit.torch.runtime import call
 from support import Function, check_call, compile_whole, leaf
 
 
@@ -183,7 +184,7 @@ def cos_needs_its_columns(monkeypatch: pytest.MonkeyPatch) -> None:
     def cos(x: Any) -> Any:
         return frit._native.cos(x) if x.shape[1] % 2 else frit._native.cos(-x)
 
-    frit.decompositions.decompositions()
+    frit.torch.frontend.decompositions.decompositions()
     monkeypatch.setattr(registry, "_lowerings", dict(registry._lowerings))
     del registry._lowerings[torch.ops.aten.cos.default]
     registry.lowering(torch.ops.aten.cos.default)(cos)

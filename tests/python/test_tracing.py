@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import frit
-from frit import backend, internals
+from frit.torch import backend, internals
 from support import check, check_call, compile_whole, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::frit.FallbackWarning")

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "api/handle.h"
+#include "api/tensor/handle.h"
 #include "frit/ops/creation.h"
-#include "graph/fail.h"
-#include "graph/shape.h"
+#include "graph/ir/fail.h"
+#include "graph/ir/shape.h"
 
 namespace frit::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "cuda/simulator/controls.h"
-#include "graph/node.h"
+#include "graph/ir/node.h"
 
 namespace frit::test {
 

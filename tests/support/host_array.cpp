@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/fail.h"
-#include "graph/shape.h"
-#include "graph/symbolic.h"
+#include "graph/ir/fail.h"
+#include "graph/ir/shape.h"
+#include "graph/symbolic/symbolic.h"
 #include "support/offsets.h"
 
 namespace frit::test {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "frit/tensor.h"
-#include "graph/node.h"
-#include "support/estimate.h"
+#include "graph/ir/node.h"
+#include "reference/estimate.h"
 
 namespace frit::test {
 

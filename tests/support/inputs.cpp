@@ -5,11 +5,11 @@
 #include <atomic>
 #include <random>
 
-#include "api/handle.h"
-#include "graph/shape.h"
+#include "api/tensor/handle.h"
+#include "graph/ir/shape.h"
+#include "reference/elementwise.h"
 #include "support/gpu.h"
 #include "support/host_array.h"
-#include "support/reference_elementwise.h"
 
 namespace frit::test {
 namespace {

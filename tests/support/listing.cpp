@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/fail.h"
-#include "graph/shape.h"
+#include "graph/ir/fail.h"
+#include "graph/ir/shape.h"
 
 namespace frit::test {
 namespace {

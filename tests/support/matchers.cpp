@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "api/handle.h"
-#include "graph/fail.h"
+#include "api/tensor/handle.h"
+#include "graph/ir/fail.h"
+#include "reference/elementwise.h"
+#include "reference/reference.h"
 #include "support/listing.h"
-#include "support/reference.h"
-#include "support/reference_elementwise.h"
 
 namespace frit::test {
 namespace {

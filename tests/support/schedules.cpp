@@ -1,8 +1,8 @@
 #include "support/schedules.h"
 
-#include "api/handle.h"
-#include "codegen/cpu/compile.h"
-#include "runtime/capture.h"
+#include "api/tensor/handle.h"
+#include "codegen/cpu/llvm/compile.h"
+#include "runtime/eager/capture.h"
 
 namespace frit::test {
 

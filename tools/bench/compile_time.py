@@ -21,8 +21,9 @@ from torch import Tensor
 import frit
 from bench import compare, workloads
 from bench.processes import in_new_process
-from frit import backend, call
-from gpu.contest import distance
+from frit.torch import backend
+from frit.torch.runtime import call
+from gpu.side_by_side import distance
 
 MODELS = {build.__name__: build for build in workloads.GROUPS["model"]}
 PARTS = ("models", "depth", "attention")

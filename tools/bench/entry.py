@@ -1,4 +1,4 @@
-"""What PyTorch's backends, XLA and ONNX Runtime have in common as contestants."""
+"""What PyTorch's backends, XLA and ONNX Runtime have in common as entries."""
 
 import dataclasses
 from collections.abc import Callable, Sequence

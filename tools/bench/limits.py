@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from gpu.contest import least_traffic
+from gpu.side_by_side import least_traffic
 
 aten = torch.ops.aten
 
@@ -70,11 +70,11 @@ def copy_of(traffic: int) -> Callable[[], object]:
 
 
 def fma_peak(frit_bench: Path) -> float:
-    """FLOP/s on PyTorch's number of threads, from the yardstick of a row of frit_bench."""
+    """FLOP/s on PyTorch's number of threads, from the roofline of a row of frit_bench."""
     output = subprocess.run(
         [frit_bench, "--benchmark_filter=^matmul/500x", "--benchmark_format=json"],
         env=os.environ | {"FRIT_THREADS": str(torch.get_num_threads())},
         capture_output=True,
         check=True,
     ).stdout
-    return float(json.loads(output)["benchmarks"][0]["yardstick"]) * 1e9
+    return float(json.loads(output)["benchmarks"][0]["roofline"]) * 1e9

@@ -59,10 +59,10 @@ def measure(build: Callable[[], Workload]) -> None:
     """Takes the best of many short turns, which other processes disturb least."""
     torch.compiler.reset()
     function, x = build()
-    contestants = {"eager": function}
-    contestants |= {name: torch.compile(function, backend=name) for name in ("inductor", "frit")}
-    rounds = [{name: one_turn(f, x) for name, f in contestants.items()} for _ in range(ROUNDS)]
-    cells = (f"{name} {min(each[name] for each in rounds) * 1e6:7.1f} us" for name in contestants)
+    entries = {"eager": function}
+    entries |= {name: torch.compile(function, backend=name) for name in ("inductor", "frit")}
+    rounds = [{name: one_turn(f, x) for name, f in entries.items()} for _ in range(ROUNDS)]
+    cells = (f"{name} {min(each[name] for each in rounds) * 1e6:7.1f} us" for name in entries)
     print(f"{build.__name__:16}", *cells, sep="  ", flush=True)
 
 

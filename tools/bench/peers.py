@@ -1,6 +1,6 @@
 """Times frit beside eager PyTorch, Inductor, XLA and ONNX Runtime, in turns, in one process.
 
-Each contestant runs in the fastest of the ways that are known for it, and every way is checked
+Each entry runs in the fastest of the ways that are known for it, and every way is checked
 against eager. The table and the chart go to bench.md and bench.svg. `make bench` runs this.
 """
 
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench import chart, compare, contest, limits, ort, results, xla
+from bench import chart, compare, limits, ort, results, side_by_side, xla
 from bench.entry import Entry, torch_entry
 from bench.workloads import GROUPS, Workload
 
@@ -27,7 +27,7 @@ def entries_of(
     weights = list(function.parameters()) if isinstance(function, torch.nn.Module) else []
     frozen = ["inductor+frozen", "frit+frozen"] if weights else []
     entries = {}
-    updated = contest.updated_arguments(function, args)
+    updated = side_by_side.updated_arguments(function, args)
     if name in xla.SPELLINGS:
         entries["xla"] = xla.entries(name, weights, updated)
     if not updated:  # ONNX has no updates in place.
@@ -50,8 +50,8 @@ def measure(build: Callable[[], Workload], frit_bench: Path) -> results.Row:
     with torch.compiler.set_stance("fail_on_recompile"):
         for name, ways in entries.items():
             for entry in ways:
-                contest.check(name, entry, function, args)
-        calls = [contest.fastest(ways, args).run for ways in entries.values()]
+                side_by_side.check(name, entry, function, args)
+        calls = [side_by_side.fastest(ways, args).run for ways in entries.values()]
         copy_seconds, *seconds = compare.time_in_turns([limits.copy_of(traffic), *calls], ROUNDS)
     compare.wait_for_idle_threads()
     return results.Row(
@@ -90,7 +90,7 @@ def main() -> int:
     for build in builders:
         try:
             rows.append(measure(build, options.frit_bench))
-        except contest.WrongResultError as error:
+        except side_by_side.WrongResultError as error:
             print(f"{build.__name__} FAILED: {error}", flush=True)
             continue
         print(results.table_line(rows[-1]), flush=True)

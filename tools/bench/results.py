@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 
-#: The contestants, and their titles.
+#: The entries, and their titles.
 PEERS = {
     "eager": "Eager",
     "inductor": "Inductor",
@@ -18,7 +18,7 @@ CONTESTANTS = PEERS | {"frit": "frit", "frit+frozen": "frit frozen"}
 @dataclasses.dataclass(frozen=True)
 class Row:
     workload: str
-    #: For a call, of the contestants that took part.
+    #: For a call, of the entries that took part.
     seconds: dict[str, float]
     flops: int
     flops_per_second: float

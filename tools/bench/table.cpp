@@ -17,7 +17,7 @@ constexpr int kRounds = 21;
 struct Line {
   std::string name;
   std::string measured;
-  std::string yardstick;
+  std::string roofline;
   std::string ratio;
   std::string target;
   std::string verdict;
@@ -48,9 +48,9 @@ std::string percent(double share) { return fmt::format("{:.0f}%", share * 100); 
 const char* verdict(bool met) { return met ? "met" : "missed"; }
 
 Line rate_line(const Rates& rates, const RateTarget& target) {
-  const double share = rates.measured / rates.yardstick;
+  const double share = rates.measured / rates.roofline;
   return {.measured = fmt::format("{:.1f} {}", rates.measured, target.unit),
-          .yardstick = fmt::format("{} {:.1f}", target.yardstick, rates.yardstick),
+          .roofline = fmt::format("{} {:.1f}", target.roofline, rates.roofline),
           .ratio = percent(share),
           .target = ">= " + percent(target.share),
           .verdict = verdict(share >= target.share)};
@@ -70,7 +70,7 @@ Line time_line(double seconds, const TimeTarget& target) {
 
 void print_line(const Line& line) {
   fmt::print(stderr, "{:<30} {:>14} {:>16} {:>6} {:>10}  {}\n", line.name, line.measured,
-             line.yardstick, line.ratio, line.target, line.verdict);
+             line.roofline, line.ratio, line.target, line.verdict);
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ void add_rate_row(const std::string& name, const RateTarget& target,
   add_row(name, benchmark::kMillisecond, [target, measure](benchmark::State& state) {
     const Rates rates = measure(state);
     state.counters[target.unit] = rates.measured;
-    state.counters["yardstick"] = rates.yardstick;
+    state.counters["roofline"] = rates.roofline;
     return rate_line(rates, target);
   });
 }
@@ -106,11 +106,11 @@ void print_table() {
     return;
   }
   fmt::print(stderr, "\nMedians, in float32 on {} threads\n", frit::num_threads());
-  print_line({"work", "measured", "yardstick", "ratio", "target"});
+  print_line({"work", "measured", "roofline", "ratio", "target"});
   for (const Line& line : lines) {
     print_line(line);
   }
-  fmt::print(stderr, "For GPT-2's decoding and its arena, run tools/compare_gpt2.py.\n");
+  fmt::print(stderr, "For GPT-2's decoding and its arena, run tools/bench/compare_gpt2.py.\n");
 }
 
 bool any_row_failed() { return std::ranges::any_of(lines, &Line::failed); }

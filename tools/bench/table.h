@@ -13,13 +13,13 @@ namespace bench {
 /// Billions a second, of floating-point operations or of bytes.
 struct Rates {
   double measured = 0;
-  double yardstick = 0;
+  double roofline = 0;
 };
 
-/// At least `share` of a yardstick's rate.
+/// At least `share` of a roofline's rate.
 struct RateTarget {
   const char* unit;
-  const char* yardstick;
+  const char* roofline;
   double share;
 };
 

@@ -5,9 +5,9 @@
 #include <frit/frit.h>
 
 #include "reference.h"
+#include "roofline.h"
 #include "table.h"
 #include "timing.h"
-#include "yardsticks.h"
 
 namespace bench {
 namespace {
@@ -38,9 +38,9 @@ void sample_rates(const Work& work, std::vector<double>& rates) {
   }
 }
 
-/// The expression and its yardstick take turns, so that a busy spell of the machine slows both.
+/// The expression and its roofline take turns, so that a busy spell of the machine slows both.
 Rates compare(State& state, const std::function<Tensor()>& expression, double amount,
-              const Matrix& expected, const Work& yardstick) {
+              const Matrix& expected, const Work& roofline) {
   const Work work = [&] {
     frit::eval(expression());
     return amount;
@@ -49,7 +49,7 @@ Rates compare(State& state, const std::function<Tensor()>& expression, double am
   std::vector<double> measured;
   std::vector<double> possible;
   while (state.KeepRunning()) {
-    sample_rates(yardstick, possible);
+    sample_rates(roofline, possible);
     sample_rates(work, measured);
     state.SetIterationTime(amount / measured.back() / 1e9);
   }
@@ -66,7 +66,7 @@ void add_matmul_row(int64_t m, int64_t k, int64_t n) {
   });
 }
 
-/// An expression of a matrix and a vector. Its yardstick reads the very same matrix.
+/// An expression of a matrix and a vector. Its roofline reads the very same matrix.
 void add_reading_row(const std::string& name, int64_t vector_size,
                      Tensor (*expression)(const Tensor&, const Tensor&),
                      Matrix (*expected)(const Matrix&, const Matrix&)) {
@@ -74,16 +74,16 @@ void add_reading_row(const std::string& name, int64_t vector_size,
     constexpr double kBytes = kRows * kColumns * sizeof(float);
     const Tensor x = random_input({kRows, kColumns});
     const Tensor v = random_input({vector_size});
-    const Work yardstick = [&] {
+    const Work roofline = [&] {
       stream_sum(x.data<float>(), kRows * kColumns);
       return kBytes;
     };
     return compare(
-        state, [&] { return expression(x, v); }, kBytes, expected(read(x), read(v)), yardstick);
+        state, [&] { return expression(x, v); }, kBytes, expected(read(x), read(v)), roofline);
   });
 }
 
-/// An expression of two square matrices. Its yardstick adds the very same two.
+/// An expression of two square matrices. Its roofline adds the very same two.
 void add_writing_row(const std::string& name, Tensor (*expression)(const Tensor&, const Tensor&),
                      double (*expected)(const Matrix&, const Matrix&, int64_t, int64_t)) {
   add_rate_row(name, kMemoryBound, [=](State& state) {
@@ -91,13 +91,13 @@ void add_writing_row(const std::string& name, Tensor (*expression)(const Tensor&
     const Tensor a = random_input({kRows, kRows});
     const Tensor b = random_input({kRows, kRows});
     const HugeArray sum = allocate_huge(kRows * kRows);
-    const Work yardstick = [&] {
+    const Work roofline = [&] {
       stream_add(a.data<float>(), b.data<float>(), sum.get(), kRows * kRows);
       return kBytes;
     };
     const Matrix result =
         reference::generate(kRows, kRows, std::bind_front(expected, read(a), read(b)));
-    return compare(state, [&] { return expression(a, b); }, kBytes, result, yardstick);
+    return compare(state, [&] { return expression(a, b); }, kBytes, result, roofline);
   });
 }
 
@@ -130,7 +130,8 @@ void add_elementwise_rows() {
       [](const Matrix& a, const Matrix& b, int64_t i, int64_t j) { return a(i, j) + b(j, i); });
 }
 
-/// tools/compare_softmax.py runs this row in turn with PyTorch, and times that in the same way.
+/// tools/bench/compare_softmax.py runs this row in turn with PyTorch, and times that in the same
+/// way.
 Round prepare_softmax() {
   const Tensor x = random_input({4096, 512});
   reference::check(softmax(x, -1), reference::softmax(read(x)));
@@ -149,7 +150,7 @@ void add_throughput_rows() {
   add_reduction_rows();
   add_elementwise_rows();
   add_time_row("softmax/4096x512",
-               {.unit = benchmark::kMillisecond, .note = "see tools/compare_softmax.py"},
+               {.unit = benchmark::kMillisecond, .note = "see tools/bench/compare_softmax.py"},
                prepare_softmax);
 }
 

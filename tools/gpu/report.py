@@ -17,7 +17,7 @@ REHEARSAL = (
     "benchmarks ran at tiny sizes on the CPU. Its times say nothing about frit's speed."
 )
 METHOD = (
-    "Microseconds for a call: the median of rounds in which the contestants take turns. Tuned is "
+    "Microseconds for a call: the median of rounds in which the entries take turns. Tuned is "
     "Inductor's second mode, and the speed-up is over the faster of its two. The share is of a "
     "large copy's bandwidth, counting each input as read once and each output as written once. "
     "The spread is the range of frit's rounds, its error is relative to eager in float32, and its "

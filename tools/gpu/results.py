@@ -27,13 +27,13 @@ class Verdict:
 
 @dataclass
 class Measurement:
-    """One workload in one dtype. The dictionaries are by contestant."""
+    """One workload in one dtype. The dictionaries are by entry."""
 
     workload: str
     dtype: str
     shape: list[int] = field(default_factory=list)
     least_bytes: int = 0
-    #: Bytes read and written in a second, by a copy that was timed in turn with the contestants.
+    #: Bytes read and written in a second, by a copy that was timed in turn with the entries.
     copy_rate: float = 0
     seconds: dict[str, float] = field(default_factory=dict)
     #: The range of the rounds, over their median.

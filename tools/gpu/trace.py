@@ -84,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=[*CASES, BERT])
     os.environ["FRIT_FALLBACK"] = "0"
-    with mock.patch("frit.compiler.launch", Unlaunched):
+    with mock.patch("frit.torch.runtime.compiler.launch", Unlaunched):
         for name in parser.parse_args().names:
             for dtype in DTYPES:
                 trace(name, dtype)

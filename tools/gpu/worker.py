@@ -13,8 +13,8 @@ from pathlib import Path
 import torch
 
 from gpu.cases import CASES, DTYPES
-from gpu.contest import Contest
 from gpu.results import EAGER, FRIT, INDUCTOR, READY, TUNED
+from gpu.side_by_side import Benchmark
 
 
 def main() -> None:
@@ -30,20 +30,20 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
 
     case = CASES[options.workload]
-    contests = [Contest(case, dtype, options.rehearse) for dtype in options.dtypes]
+    benchmarks = [Benchmark(case, dtype, options.rehearse) for dtype in options.dtypes]
     for name in (EAGER, FRIT, INDUCTOR, TUNED):
-        for contest in contests:
-            print(f"checking {name} in {contest.result.dtype}", flush=True)
+        for benchmark in benchmarks:
+            print(f"checking {name} in {benchmark.result.dtype}", flush=True)
             if name == TUNED and time.time() > options.tune_before:
-                contest.result.notes.append(f"no time was left for Inductor's {case.tuned_mode}")
+                benchmark.result.notes.append(f"no time was left for Inductor's {case.tuned_mode}")
             else:
-                contest.enter(name)
-            contest.result.save(options.folder)
+                benchmark.enter(name)
+            benchmark.result.save(options.folder)
     print(READY, flush=True)
     sys.stdin.readline()
-    for contest in contests:
-        contest.time()
-        contest.result.save(options.folder)
+    for benchmark in benchmarks:
+        benchmark.time()
+        benchmark.result.save(options.folder)
 
 
 if __name__ == "__main__":

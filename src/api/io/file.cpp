@@ -12,8 +12,8 @@
 #include <system_error>
 #include <tuple>
 
-#include "api/handle.h"
-#include "graph/shape.h"
+#include "api/tensor/handle.h"
+#include "graph/ir/shape.h"
 
 namespace frit::api {
 namespace {

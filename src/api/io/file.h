@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "frit/tensor.h"
-#include "graph/fail.h"
+#include "graph/ir/fail.h"
 
 namespace frit::api {
 

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <optional>
 
-#include "api/handle.h"
 #include "api/io/file.h"
+#include "api/tensor/handle.h"
 #include "frit/io.h"
 #include "frit/ops/shape.h"
 

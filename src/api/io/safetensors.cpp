@@ -11,11 +11,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "api/handle.h"
 #include "api/io/file.h"
+#include "api/tensor/handle.h"
 #include "frit/io.h"
-#include "graph/shape.h"
-#include "runtime/pool.h"
+#include "graph/ir/shape.h"
+#include "runtime/memory/pool.h"
 
 namespace frit {
 namespace {

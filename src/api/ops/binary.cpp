@@ -1,8 +1,8 @@
 /// The elementwise ops of several operands.
 
-#include "api/gradient.h"
-#include "api/ops/layer.h"
+#include "api/nn/layer.h"
 #include "api/ops/primitive.h"
+#include "api/transforms/gradient.h"
 #include "frit/ops/activation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/reduction.h"

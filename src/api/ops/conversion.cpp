@@ -1,10 +1,10 @@
 /// The same values or bytes in another dtype, place or layout.
 
 #include "api/ops/primitive.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
-#include "graph/tape.h"
+#include "graph/autodiff/tape.h"
 
 namespace frit {
 namespace {

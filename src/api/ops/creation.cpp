@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "api/ops/primitive.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
 #include "runtime/cuda/memory.h"

@@ -5,11 +5,11 @@
 #include <string>
 
 #include "api/ops/labelled.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
 #include "frit/ops/linalg.h"
 #include "frit/ops/shape.h"
-#include "graph/fail.h"
-#include "graph/symbolic.h"
+#include "graph/ir/fail.h"
+#include "graph/symbolic/symbolic.h"
 
 namespace frit {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "api/ops/layer.h"
+#include "api/nn/layer.h"
 #include "api/ops/primitive.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"

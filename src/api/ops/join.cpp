@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/ops/primitive.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
 #include "frit/ops/indexing.h"
 #include "frit/ops/shape.h"
 

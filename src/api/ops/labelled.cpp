@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "api/handle.h"
+#include "api/tensor/handle.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
-#include "graph/build.h"
-#include "graph/fail.h"
+#include "graph/ir/build.h"
+#include "graph/ir/fail.h"
 
 namespace frit::api {
 namespace {

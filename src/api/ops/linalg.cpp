@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "api/nn/layer.h"
 #include "api/ops/labelled.h"
-#include "api/ops/layer.h"
 #include "frit/ops/elementwise.h"
 
 namespace frit {

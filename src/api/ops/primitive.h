@@ -5,12 +5,12 @@
 #include <utility>
 #include <vector>
 
-#include "api/handle.h"
-#include "api/sizes.h"
+#include "api/tensor/handle.h"
+#include "api/tensor/sizes.h"
 #include "frit/axes.h"
-#include "graph/build.h"
-#include "graph/fail.h"
-#include "graph/shape.h"
+#include "graph/ir/build.h"
+#include "graph/ir/fail.h"
+#include "graph/ir/shape.h"
 
 namespace frit::api {
 

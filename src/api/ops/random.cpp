@@ -4,8 +4,8 @@
 #include <limits>
 #include <numbers>
 
-#include "api/generator.h"
-#include "api/ops/layer.h"
+#include "api/nn/layer.h"
+#include "api/ops/generator.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/reduction.h"

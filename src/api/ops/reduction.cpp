@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/gradient.h"
 #include "api/ops/primitive.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
+#include "api/transforms/gradient.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "api/gradient.h"
 #include "api/ops/primitive.h"
+#include "api/transforms/gradient.h"
 #include "frit/ops/indexing.h"
 
 namespace frit {

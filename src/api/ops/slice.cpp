@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/ops/layer.h"
+#include "api/nn/layer.h"
 #include "api/ops/primitive.h"
 #include "frit/ops/indexing.h"
 

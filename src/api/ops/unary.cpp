@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "api/ops/primitive.h"
-#include "api/promotion.h"
+#include "api/tensor/promotion.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 

@@ -1,5 +1,5 @@
 /// All that frit uses of the CUDA driver, NVRTC and cuBLASLt, declared here so that it builds
-/// without the toolkit. tests/toolkit/abi_check.cpp checks each line against the real headers.
+/// without the toolkit. tests/cuda/toolkit/abi_check.cpp checks each line against the real headers.
 #pragma once
 
 #include <array>

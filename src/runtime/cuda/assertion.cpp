@@ -5,7 +5,7 @@
 
 #include "codegen/executable.h"
 #include "runtime/cuda/compiler.h"
-#include "runtime/locks.h"
+#include "runtime/support/locks.h"
 
 namespace frit::runtime::cuda {
 namespace {

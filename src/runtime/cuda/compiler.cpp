@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/fail.h"
+#include "graph/ir/fail.h"
 #include "runtime/cuda/libraries.h"
 
 namespace frit::runtime::cuda {

@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
-#include "graph/fail.h"
-#include "runtime/locks.h"
+#include "graph/ir/fail.h"
+#include "runtime/support/locks.h"
 
 namespace frit::runtime::cuda {
 namespace {

@@ -1,14 +1,14 @@
 #include "runtime/cuda/dump.h"
 
-#include "graph/fail.h"
-#include "graph/symbolic.h"
+#include "graph/ir/fail.h"
+#include "graph/symbolic/symbolic.h"
+#include "runtime/cache/lru_cache.h"
 #include "runtime/cuda/compiler.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/product.h"
-#include "runtime/dump.h"
-#include "runtime/locks.h"
-#include "runtime/lru_cache.h"
-#include "runtime/threads.h"
+#include "runtime/debug/dump.h"
+#include "runtime/exec/threads.h"
+#include "runtime/support/locks.h"
 
 namespace frit::runtime::cuda {
 namespace {

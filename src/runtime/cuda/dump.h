@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/executable.h"
-#include "runtime/settings.h"
+#include "runtime/support/settings.h"
 
 namespace frit::runtime::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <numbers>
 
-#include "graph/build.h"
-#include "runtime/trace.h"
+#include "graph/ir/build.h"
+#include "runtime/compile/trace.h"
 
 namespace frit::runtime::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/program.h"
+#include "runtime/compile/program.h"
 #include "schedule/gpu/product.h"
 
 namespace frit::runtime::cuda {

@@ -2,11 +2,11 @@
 
 #include <chrono>
 
-#include "graph/fail.h"
-#include "runtime/counters.h"
+#include "graph/ir/fail.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/cuda/compiler.h"
 #include "runtime/cuda/libraries.h"
-#include "runtime/disk_cache.h"
+#include "runtime/debug/counters.h"
 
 namespace frit::runtime::cuda {
 

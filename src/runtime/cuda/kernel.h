@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cuda/emit_cuda.h"
 #include "codegen/executable.h"
+#include "codegen/gpu/cuda/emit.h"
 #include "runtime/cuda/context.h"
 
 namespace frit::runtime::cuda {

@@ -4,15 +4,15 @@
 #include <bit>
 #include <cstring>
 
-#include "graph/fail.h"
+#include "graph/ir/fail.h"
 #include "runtime/cuda/assertion.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/product.h"
-#include "runtime/dump.h"
-#include "runtime/lending.h"
-#include "runtime/memory.h"
-#include "runtime/stack_memory.h"
+#include "runtime/debug/dump.h"
+#include "runtime/exec/lending.h"
+#include "runtime/memory/memory.h"
+#include "runtime/memory/stack_memory.h"
 
 namespace frit::runtime::cuda {
 namespace {

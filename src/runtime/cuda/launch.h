@@ -3,7 +3,7 @@
 #include <span>
 
 #include "frit/program.h"
-#include "runtime/program.h"
+#include "runtime/compile/program.h"
 
 namespace frit::runtime::cuda {
 

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "graph/fail.h"
-#include "runtime/settings.h"
+#include "graph/ir/fail.h"
+#include "runtime/support/settings.h"
 
 namespace frit::runtime::cuda {
 namespace {

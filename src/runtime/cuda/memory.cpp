@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "graph/fail.h"
+#include "graph/ir/fail.h"
 #include "runtime/cuda/context.h"
 
 namespace frit::runtime::cuda {

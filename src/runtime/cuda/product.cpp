@@ -4,14 +4,14 @@
 #include <bit>
 #include <map>
 
-#include "graph/fail.h"
+#include "graph/ir/fail.h"
+#include "runtime/cache/key.h"
+#include "runtime/cache/lru_cache.h"
 #include "runtime/cuda/generated_product.h"
 #include "runtime/cuda/launch.h"
-#include "runtime/dump.h"
-#include "runtime/key.h"
-#include "runtime/locks.h"
-#include "runtime/lru_cache.h"
-#include "runtime/settings.h"
+#include "runtime/debug/dump.h"
+#include "runtime/support/locks.h"
+#include "runtime/support/settings.h"
 
 namespace frit::runtime::cuda {
 namespace {

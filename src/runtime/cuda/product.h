@@ -9,8 +9,8 @@
 #include <optional>
 #include <span>
 
+#include "runtime/compile/program.h"
 #include "runtime/cuda/context.h"
-#include "runtime/program.h"
 #include "schedule/gpu/product.h"
 
 namespace frit::runtime::cuda {

@@ -4,8 +4,8 @@
 #include <bit>
 #include <numeric>
 
-#include "schedule/blocking.h"
-#include "schedule/plan.h"
+#include "schedule/cpu/blocking.h"
+#include "schedule/memory/plan.h"
 #include "schedule/target.h"
 
 namespace frit::schedule::gpu {

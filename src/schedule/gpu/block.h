@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "schedule/cluster.h"
+#include "schedule/ir/cluster.h"
 
 namespace frit::schedule::gpu {
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "schedule/cluster.h"
-#include "schedule/dependencies.h"
+#include "schedule/ir/cluster.h"
+#include "schedule/ir/dependencies.h"
 #include "schedule/target.h"
 
 namespace frit::schedule::gpu {

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "graph/fail.h"
-#include "graph/symbolic.h"
+#include "graph/ir/fail.h"
+#include "graph/symbolic/symbolic.h"
 
 namespace frit::schedule::gpu {
 namespace {

@@ -5,14 +5,14 @@
 #include <ranges>
 #include <utility>
 
-#include "graph/shape.h"
-#include "graph/symbolic.h"
-#include "schedule/contraction.h"
+#include "graph/ir/shape.h"
+#include "graph/symbolic/symbolic.h"
+#include "schedule/attention/online_softmax.h"
+#include "schedule/cpu/loops.h"
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/epilogue.h"
 #include "schedule/gpu/loops.h"
-#include "schedule/loops.h"
-#include "schedule/stream.h"
+#include "schedule/layout/contraction.h"
 
 namespace frit::schedule::gpu {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/rewrite.h"
-#include "graph/shape.h"
-#include "graph/symbolic.h"
+#include "graph/ir/shape.h"
+#include "graph/rewrite/rewrite.h"
+#include "graph/symbolic/symbolic.h"
 
 namespace frit::schedule::gpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "graph/shape.h"
+#include "graph/ir/shape.h"
 #include "schedule/gpu/block.h"
 #include "schedule/target.h"
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "schedule/stage.h"
+#include "schedule/ir/stage.h"
 
 namespace frit::schedule::gpu {
 

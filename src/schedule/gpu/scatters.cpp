@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "graph/shape.h"
+#include "graph/ir/shape.h"
 
 namespace frit::schedule::gpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/stage.h"
+#include "schedule/ir/stage.h"
 #include "schedule/target.h"
 
 namespace frit::schedule::gpu {

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "graph/shape.h"
+#include "graph/ir/shape.h"
 #include "schedule/gpu/loops.h"
 
 namespace frit::schedule::gpu {

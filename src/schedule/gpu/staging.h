@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "schedule/cluster.h"
-#include "schedule/dependencies.h"
+#include "schedule/ir/cluster.h"
+#include "schedule/ir/dependencies.h"
 
 namespace frit::schedule::gpu {
 

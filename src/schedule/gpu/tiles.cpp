@@ -6,10 +6,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "schedule/cpu/symbolic_tiles.h"
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/cost.h"
 #include "schedule/gpu/staging.h"
-#include "schedule/symbolic_tiles.h"
 
 namespace frit::schedule::gpu {
 namespace {

@@ -1,10 +1,10 @@
 /// A GPU's tiles: a block of threads works on each, and its scratch is shared memory.
 #pragma once
 
-#include "schedule/cluster.h"
-#include "schedule/dependencies.h"
+#include "schedule/cpu/tiles.h"
+#include "schedule/ir/cluster.h"
+#include "schedule/ir/dependencies.h"
 #include "schedule/target.h"
-#include "schedule/tiling.h"
 
 namespace frit::schedule::gpu {
 

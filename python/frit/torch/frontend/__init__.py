@@ -1,0 +1,1 @@
+"""From Dynamo's graph to the ATen graphs of the forward and the backward pass."""

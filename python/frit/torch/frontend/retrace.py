@@ -1,0 +1,117 @@
+"""Traces a graph again for each way in which its mutated inputs overlap others.
+
+AOTAutograd merges inputs that overlap into one, and builds their offsets into the graph. Dynamo
+guards neither those offsets nor that separate inputs stay separate.
+"""
+
+import collections
+import dataclasses
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from frit.torch import internals
+from frit.torch.frontend.eager import eagerly, misplaces_a_view
+from frit.torch.frontend.overlap import OverlapError
+
+Function = Callable[..., Any]
+
+_MOST_TRACES = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Traced:
+    function: Function
+    mutates: bool
+    #: Whether inputs were merged, which makes it right for one placement of them alone.
+    merges: bool
+    #: Merging forgets the tokens of effects, which shifts the inputs and results.
+    loses_tokens: bool
+
+
+Trace = Callable[[Sequence[Any]], Traced]
+
+
+def following_overlaps(first: Traced, module: fx.GraphModule, trace: Trace) -> Function:
+    retraced = _Retraced(module, trace)
+    # Dynamo is switched off around whatever a backend returns, and once is enough.
+    compiled = retraced.run if first.merges else internals.innermost_fn(first.function)
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OverlapError:
+            pass
+        return retraced.run(*arguments)
+
+    return call
+
+
+def _layout(x: torch.Tensor | None) -> Hashable:
+    return None if x is None else (x.shape, x.stride(), x.storage_offset())
+
+
+def _placement(arguments: Sequence[Any]) -> Hashable:
+    """All that a trace with fixed sizes assumes, beyond what Dynamo guards."""
+    storages = {
+        index: each.untyped_storage()
+        for index, each in enumerate(arguments)
+        if isinstance(each, torch.Tensor) and each.layout == torch.strided
+    }
+    sharers = collections.defaultdict(list)
+    for index, storage in storages.items():
+        sharers[id(storage)].append(index)
+
+    def describe(index: int, x: Any) -> Hashable:
+        if index not in storages:
+            return x if isinstance(x, (int, float)) else None
+        first, *others = sharers[id(storages[index])]
+        if not others:
+            return x.shape, x.stride()
+        return first, storages[index].nbytes(), _layout(x), _layout(internals.base_of(x))
+
+    return tuple(describe(index, each) for index, each in enumerate(arguments))
+
+
+class _Retraced:
+    def __init__(self, module: fx.GraphModule, trace: Trace) -> None:
+        self._module = module
+        self._trace = trace
+        self._misplaces_a_view = misplaces_a_view(module)
+        self._functions: dict[Hashable, Function] = {}
+        self._lock = threading.Lock()
+        # Only the program as the user wrote it has the order of its reads and writes.
+        self._run_eagerly = eagerly(
+            module,
+            "an input that it mutates shares memory with another input, in a way that PyTorch "
+            "cannot trace",
+        )
+
+    def run(self, *arguments: Any) -> Any:
+        try:
+            return self._function_for(arguments)(*arguments)
+        except OverlapError:  # They are separate storages, as through NumPy.
+            pass
+        return self._run_eagerly(*arguments)
+
+    def _function_for(self, arguments: Sequence[Any]) -> Function:
+        key = _placement(arguments)
+        with self._lock:
+            if key not in self._functions:
+                if len(self._functions) >= _MOST_TRACES:
+                    del self._functions[next(iter(self._functions))]
+                self._functions[key] = self._traced_for(arguments)
+            return self._functions[key]
+
+    def _traced_for(self, arguments: Sequence[Any]) -> Function:
+        try:
+            with internals.tracing_fixed_sizes():
+                traced = self._trace(arguments)
+        # PyTorch refuses some, such as two dtypes. frit's own work starts at the first call.
+        except (AssertionError, RuntimeError):
+            return self._run_eagerly
+        is_wrong = traced.loses_tokens or self._misplaces_a_view
+        return self._run_eagerly if is_wrong else traced.function

@@ -1,0 +1,219 @@
+"""Changes to Dynamo's graph, for calls that AOTAutograd would give another meaning than eager's.
+
+A rule is traced in place of a call. It takes the function that was called, and its arguments.
+"""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from frit.torch import internals, nodes
+from frit.torch.frontend import interpolation
+
+Function = Callable[..., Any]
+
+
+def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """Also those of the graphs within it, such as those of `checkpoint` and `torch.cond`."""
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            yield from [n for n in each.graph.nodes if n.op in ("call_function", "call_method")]
+
+
+def rewrite(module: fx.GraphModule) -> None:
+    for node in calls_in(module):
+        if node.target is torch._foreach_addcmul_:
+            _restore_lerp(node)
+    intercept(module, {node: rule for node in calls_in(module) if (rule := _rule_for(node))})
+
+
+def intercept(module: fx.GraphModule, rules: dict[fx.Node, Function]) -> None:
+    for node, rule in rules.items():
+        with node.graph.inserting_before(node):
+            call = node.graph.call_function(_ruled(rule, node.target), node.args, node.kwargs)
+        _replace(node, call)
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            each.recompile()
+
+
+def _replace(old: fx.Node, new: fx.Node) -> None:
+    old.replace_all_uses_with(new, propagate_meta=True)
+    old.graph.erase_node(old)
+
+
+def _ruled(rule: Function, target: Function | str) -> Function:
+    def method(x: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(x, str(target))(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return rule(target if callable(target) else method, *args, **kwargs)
+
+    return call
+
+
+def _is_pytorchs(target: Function | str) -> bool:
+    """A custom op, or a function that is allowed in the graph, may have the name of one."""
+    home = "torch" if isinstance(target, str) else getattr(target, "__module__", None) or ""
+    return home in ("torch", "torch._C._nn", "torch._ops.aten", "torch.nn.functional")
+
+
+def _rule_for(node: fx.Node) -> Function | None:
+    name = nodes.label_of(node)
+    if not _is_pytorchs(node.target):
+        return None
+    if re.fullmatch(r"_foreach_\w+_", name):
+        return _one_by_one
+    if name in ("unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"):
+        return functools.partial(_unsafe_pieces, name.removeprefix("unsafe_"))
+    if node.target == "unfold" and internals.is_written(node.meta["example_value"]):
+        return _unfold
+    if name in ("mul", "div") and [user.target for user in node.users] == [internals.fma]:
+        return _unrounded
+    return _BY_NAME.get(name)
+
+
+def _one_by_one(update: Function, *args: Any, **kwargs: Any) -> Any:
+    """An in-place op on lists is traced as if it read all its operands before it wrote any."""
+    written: set[int] = set()
+    lists = [each for each in (*args, *kwargs.values()) if isinstance(each, (list, tuple))]
+    shared = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
+    for row in zip(*lists, strict=False):
+        if written & {internals.storage_id(x) for x in (*row, *shared) if isinstance(x, Tensor)}:
+            break
+        written.add(internals.storage_id(row[0]))
+    else:
+        return update(*args, **kwargs)
+
+    def part(index: int, value: Any) -> Any:
+        is_vector_of_factors = len(lists) == 3 and isinstance(value, Tensor)
+        is_list = isinstance(value, (list, tuple)) or is_vector_of_factors
+        return value[index : index + 1] if is_list else value
+
+    for index in range(len(lists[0])):
+        update(*(part(index, x) for x in args), **{k: part(index, x) for k, x in kwargs.items()})
+    return lists[0]
+
+
+def _unrounded(combine: Function, *operands: Any) -> Any:
+    """Dynamo splits `addcmul_` in two. In 16 bits the product alone may overflow."""
+    return combine(*(x.float() if x.dtype in (torch.half, torch.bfloat16) else x for x in operands))
+
+
+def _restore_lerp(update: fx.Node) -> None:
+    """Dynamo spells out a `_foreach_lerp_` by a tensor, with all reads before all writes:
+
+    d = _foreach_sub(ends, starts)
+    bases = [where(w.abs() >= 0.5, end, start), ...]       ->     start.lerp_(end, w), ...
+    _foreach_addcmul_(bases, ..., d)
+    start.copy_(base), ...
+    """
+    bases: Any = update.args[0]
+    for base in bases if isinstance(bases, list) else ():
+        if base.target is not torch.where or len(base.args) != 3 or len(base.users) != 2:
+            return
+        (is_far, end, start), store = base.args, max(base.users)
+        if is_far.target is not operator.ge or is_far.args[1] != 0.5:
+            return
+        if is_far.args[0].target == "abs" and store.target == "copy_" and store.args[0] is start:
+            with store.graph.inserting_before(store):
+                call = store.graph.call_method("lerp_", (start, end, is_far.args[0].args[0]))
+            _replace(store, call)
+
+
+class _Pieces(torch.autograd.Function):
+    """Pieces that share a tensor's storage, but that autograd does not take for its views."""
+
+    @staticmethod
+    def forward(x: Tensor, sizes: Sequence[int], axis: int) -> tuple[Tensor, ...]:
+        return tuple(piece.data for piece in x.split_with_sizes(sizes, axis))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: Any) -> None:
+        context.axis = inputs[2]
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return torch.cat(gradients, context.axis), None, None
+
+
+def _unsafe_pieces(safe_name: str, _: Function, *args: Any, **kwargs: Any) -> Any:
+    """They are traced as copies."""
+    named = {"self" if name == "input" else name: value for name, value in kwargs.items()}
+    x, axis = (args or [named["self"]])[0], args[2] if len(args) > 2 else named.get("dim", 0)
+    views = getattr(torch.ops.aten, safe_name)(*args, **named)
+    if not views or not (x.requires_grad and torch.is_grad_enabled()):
+        return views
+    return _Pieces.apply(x, [view.shape[axis] for view in views], axis)
+
+
+def _unfold(_: Function, x: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A write through `unfold` is traced as its gradient, which zeroes what no window holds."""
+    windows = x.unfold(dimension, size, step)
+    if x.ndim == 0 or step < size:  # PyTorch refuses to write through windows that overlap.
+        return windows
+    axis = dimension % x.ndim
+    count = windows.shape[axis]
+    if count * step > x.shape[axis]:  # It refuses to write through this, if x is a view too.
+        return x.as_strided(windows.shape, windows.stride())
+    blocks = x.narrow(axis, 0, count * step).unflatten(axis, (count, step))
+    blocks = blocks.narrow(axis + 1, 0, size)
+    return torch.movedim(blocks, axis + 1, -1)
+
+
+def _hardshrink(_: Function, input: Tensor, lambd: float = 0.5) -> Tensor:
+    """It is traced as a select, which would pass a gradient to NaN."""
+    return torch.where(input.abs() > lambd, input, torch.where(input.isnan(), input.detach(), 0))
+
+
+def _margins(loss: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """The loss of one sample is traced as having an axis."""
+    result = loss(input, *args, **kwargs)
+    return result.reshape(()) if input.ndim < 2 else result
+
+
+def _keeping_channels_last(move: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """It is traced as giving a contiguous result, as a GPU's `roll` does."""
+    result = move(input, *args, **kwargs)
+    layout = internals.suggest_memory_format(input)
+    return result.contiguous(memory_format=layout) if input.is_cpu else result
+
+
+def _roll(roll: Function, input: Tensor, shifts: Any, dims: Any = ()) -> Any:
+    """Eager joins two pieces of each axis, and keeps the layout unless one is empty."""
+    steps, axes = (each if isinstance(each, Sequence) else [each] for each in (shifts, dims))
+    if not axes or not input.ndim or statically_known_true(input.numel() == 0):
+        return roll(input, shifts, dims)
+    if any(
+        statically_known_true(n % input.shape[a] == 0) for n, a in zip(steps, axes, strict=True)
+    ):
+        return roll(input, shifts, dims).contiguous()
+    return _keeping_channels_last(roll, input, shifts, dims)
+
+
+def _log_sigmoid(log_sigmoid: Function, input: Tensor) -> Any:
+    return log_sigmoid(input.contiguous() if input.is_cpu else input)
+
+
+def _assert_with_message(check: Function, condition: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """One with no message is traced as having no effect."""
+    return check(condition, *(args if args or kwargs else ["an assertion has failed"]), **kwargs)
+
+
+_BY_NAME: dict[str, Function] = {
+    "_assert_async": _assert_with_message,
+    "channel_shuffle": _keeping_channels_last,
+    "hardshrink": _hardshrink,
+    "interpolate": interpolation.interpolate,
+    "log_sigmoid": _log_sigmoid,
+    "multilabel_margin_loss": _margins,
+    "roll": _roll,
+    "upsample": interpolation.interpolate,
+    "upsample_bilinear": interpolation.upsample_bilinear,
+}

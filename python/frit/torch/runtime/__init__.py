@@ -1,0 +1,1 @@
+"""From an ATen graph to programs, and calls of those."""

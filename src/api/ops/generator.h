@@ -1,0 +1,47 @@
+/// The stream of random numbers: a Philox key, and a counter that each draw advances.
+#pragma once
+
+#include <cstdint>
+
+#include "api/tensor/scoped.h"
+#include "graph/ir/node.h"
+
+namespace frit::api {
+
+struct StreamPosition {
+  uint64_t key = 0;
+  uint64_t counter = 0;
+};
+
+void seed_generator(uint64_t seed);
+/// Reserves `count` counters of the process's stream, and returns where they start.
+StreamPosition advance_generator(uint64_t count);
+
+/// An int64 node of fresh random bits.
+graph::NodeRef random_bits(const Shape& shape);
+
+/// While one lives, this thread draws from placeholders, which each replay of the trace fills from
+/// `advance_generator(drawn())`. So a replay gets the numbers that eager code would have.
+class TracedStream {
+ public:
+  TracedStream();
+  /// Draws from the start of the stream that `key` names.
+  explicit TracedStream(graph::NodeRef key);
+
+  static bool is_active();
+  const graph::NodeRef& key() const { return state_.value().key; }
+  const graph::NodeRef& counter() const { return state_.value().counter; }
+  const Dim& drawn() const { return state_.value().drawn; }
+
+ private:
+  friend graph::NodeRef random_bits(const Shape& shape);
+  struct State {
+    graph::NodeRef key;
+    graph::NodeRef counter;
+    Dim drawn;
+  };
+
+  Scoped<State> state_;
+};
+
+}  // namespace frit::api

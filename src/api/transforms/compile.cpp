@@ -1,0 +1,301 @@
+#include "frit/compile.h"
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "api/ops/generator.h"
+#include "api/tensor/access.h"
+#include "api/tensor/handle.h"
+#include "api/transforms/dynamic_axes.h"
+#include "api/transforms/gradient.h"
+#include "api/transforms/stride_pattern.h"
+#include "graph/ir/build.h"
+#include "graph/ir/fail.h"
+#include "graph/symbolic/evaluator.h"
+#include "runtime/cache/key.h"
+#include "runtime/cache/lru_cache.h"
+#include "runtime/compile/sizes.h"
+#include "runtime/compile/trace.h"
+#include "runtime/exec/run.h"
+#include "runtime/support/locks.h"
+
+namespace frit::detail {
+namespace {
+
+using graph::Node;
+using graph::NodeRef;
+
+/// For one function. A program that calls it with ever new shapes must not grow without end.
+constexpr size_t kMostEntries = 1024;
+constexpr size_t kMostKeyBytes = 32 << 20;
+
+/// What a function does with arguments of some shapes and dtypes. The inputs of its graph are the
+/// arguments, the key and the counter of the random stream, and what it captured.
+struct Recording {
+  runtime::Trace trace;
+  /// For each result, its place among the arguments followed by the graph's outputs.
+  std::vector<size_t> results;
+  std::vector<size_t> result_lengths;
+  /// An argument that is returned as it is needs no copy, and cannot be overwritten.
+  std::vector<bool> is_returned;
+  /// How many random numbers a call draws, if it draws any.
+  std::optional<graph::SizeEvaluator> random_numbers;
+};
+
+/// A recording, compiled for its arguments' strides and for those of them that are donated.
+struct Variant {
+  std::shared_ptr<const Recording> recording;
+  runtime::Program program;
+  /// With dynamic axes, strides are no part of its key. Variants that share one form a list.
+  std::optional<api::StridePattern> strides;
+  std::shared_ptr<const Variant> next;
+};
+
+Recording record(const Flattened& arguments, std::span<const Shape> shapes,
+                 std::span<const Dim> symbols, const TraceCache::Function& function) {
+  std::vector<NodeRef> placeholders;
+  std::unordered_map<const Node*, size_t> place_of;
+  Flattened traced{.lengths = arguments.lengths};
+  for (const Tensor& argument : arguments.tensors) {
+    placeholders.push_back(
+        graph::placeholder(argument.dtype(), shapes[placeholders.size()], argument.device()));
+    place_of.emplace(placeholders.back().get(), place_of.size());
+    traced.tensors.push_back(TensorAccess::adopt(placeholders.back()));
+  }
+  const api::TracedStream stream;
+  Flattened returned = function(std::move(traced));
+  placeholders.insert(placeholders.end(), {stream.key(), stream.counter()});
+
+  Recording recording{.result_lengths = std::move(returned.lengths),
+                      .is_returned = std::vector<bool>(arguments.tensors.size())};
+  if (stream.drawn() != 0) {
+    recording.random_numbers.emplace(symbols, std::span(&stream.drawn(), 1));
+  }
+  std::vector<NodeRef> outputs;
+  for (const Tensor& result : returned.tensors) {
+    if (api::is_recorded(result)) {
+      fail(
+          "compile: the function captures a tensor that another thread differentiates in, whose "
+          "gradient would be lost: pass it as an argument");
+    }
+    const auto [entry, is_new] = place_of.emplace(&api::peek(result), place_of.size());
+    recording.results.push_back(entry->second);
+    if (is_new) {
+      outputs.push_back(api::node_of(result));
+    } else if (entry->second < arguments.tensors.size()) {
+      recording.is_returned[entry->second] = true;
+    }
+  }
+  recording.trace = runtime::make_trace("compile", placeholders, outputs);
+  recording.trace.graph.symbols.assign(symbols.begin(), symbols.end());
+  return recording;
+}
+
+Flattened replay(const Variant& variant, std::span<const int64_t> sizes, Flattened arguments) {
+  const Recording& recording = *variant.recording;
+  const runtime::SizedProgram sized(variant.program, sizes);
+  const runtime::Program& program = *sized;
+  const size_t count = arguments.tensors.size();
+  runtime::StackMemory<2048> memory;
+  std::pmr::vector<const graph::Buffer*> buffers(count, &memory);
+  std::pmr::vector<void*> addresses(recording.trace.graph.inputs.size(), &memory);
+  for (size_t index = 0; index < count; ++index) {
+    buffers[index] = api::peek(arguments.tensors[index]).buffer();
+    addresses[index] = buffers[index]->data;
+  }
+  api::StreamPosition position;
+  if (recording.random_numbers) {
+    position = api::advance_generator(
+        (*recording.random_numbers)(sizes.first(recording.trace.graph.symbols.size()))[0]);
+  }
+  addresses[count] = &position.key;
+  addresses[count + 1] = &position.counter;
+  std::ranges::copy(recording.trace.bound_addresses, addresses.data() + count + 2);
+
+  std::pmr::vector<graph::Buffer> outputs(program.outputs.size(), &memory);
+  runtime::throw_first(runtime::run_into_buffers(program, addresses, buffers, outputs));
+
+  std::pmr::vector<Tensor> values(&memory);
+  values.reserve(count + outputs.size());
+  std::ranges::move(arguments.tensors, std::back_inserter(values));
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const runtime::ProgramOutput& output = program.outputs[index];
+    values.push_back(TensorAccess::adopt(
+        Node::make(output.dtype, output.shape, std::move(outputs[index]), program.device)));
+  }
+  Flattened results = std::move(arguments);  // for the memory of its lists
+  results.lengths = recording.result_lengths;
+  results.tensors.clear();
+  for (const size_t place : recording.results) {
+    results.tensors.push_back(values[place]);
+  }
+  return results;
+}
+
+/// All about a call that selects its recording, and then its variant.
+class Call {
+ public:
+  Call(const void* signature, const Flattened& arguments, const api::DynamicAxes& axes,
+       std::span<const size_t> ends) {
+    if (!axes.empty()) {
+      dynamic_.emplace(axes, arguments.tensors, ends);
+    }
+    key_.add(reinterpret_cast<intptr_t>(signature));
+    key_.add_list(arguments.lengths);
+    key_.add(default_device());
+    for (size_t index = 0; index < arguments.tensors.size(); ++index) {
+      const Node& node = api::peek(arguments.tensors[index]);
+      key_.add(static_cast<int64_t>(node.dtype));
+      key_.add(node.device);
+      if (dynamic_) {
+        dynamic_->add_traced_shape(index, key_);
+      } else {
+        key_.add_list(node.shape);
+      }
+    }
+    recording_key_bytes_ = key_.bytes().size();
+    key_.add(options_.threads);
+    key_.add(options_.fuse);
+    key_.add(options_.is_deterministic);
+    given_up_.reserve(arguments.tensors.size());
+    for (const Tensor& argument : arguments.tensors) {
+      const Node& node = api::peek(argument);
+      given_up_.push_back(node.references() == 1 && runtime::can_donate(node));
+      key_.add(given_up_.back());
+      if (!dynamic_) {
+        key_.add_strides(node.shape, node.buffer()->strides);
+      }
+    }
+  }
+
+  std::string_view recording_key() const { return key_.bytes().substr(0, recording_key_bytes_); }
+  std::string_view variant_key() const { return key_.bytes(); }
+
+  /// The values of the symbols of the variant that it last accepted.
+  std::span<const int64_t> sizes() const { return sizes_; }
+
+  bool accepts(const Variant& variant, const Flattened& arguments) {
+    if (!dynamic_ || !variant.strides) {
+      return true;
+    }
+    sizes_.assign(dynamic_->values().begin(), dynamic_->values().end());
+    return variant.strides->match(arguments.tensors, sizes_);
+  }
+
+  std::vector<Shape> traced_shapes(const Flattened& arguments) const {
+    std::vector<Shape> shapes;
+    shapes.reserve(arguments.tensors.size());
+    for (const Tensor& argument : arguments.tensors) {
+      shapes.push_back(dynamic_ ? dynamic_->traced_shape(shapes.size()) : argument.shape());
+    }
+    return shapes;
+  }
+
+  Variant specialize(std::shared_ptr<const Recording> recording, const Flattened& arguments) const {
+    graph::Graph graph = recording->trace.graph;
+    for (size_t index = 0; index < given_up_.size(); ++index) {
+      graph::Input& input = graph.inputs[index];
+      input.strides = arguments.tensors[index].strides();
+      input.donated = given_up_[index] != 0 && !recording->is_returned[index] && !input.by_value;
+    }
+    runtime::Options options = options_;
+    options.device = recording->trace.device;
+    std::optional<api::StridePattern> strides;
+    if (dynamic_) {
+      strides.emplace(arguments.tensors, traced_shapes(arguments), graph);
+    }
+    return {std::move(recording), runtime::build_program(graph, options), std::move(strides)};
+  }
+
+ private:
+  runtime::Options options_ = runtime::current_options();
+  std::optional<api::CallSizes> dynamic_;
+  runtime::Key key_;
+  size_t recording_key_bytes_ = 0;
+  runtime::StackMemory<256> memory_;
+  /// For each argument, whether the call holds the only way to its memory.
+  std::pmr::vector<uint8_t> given_up_{&memory_};
+  std::pmr::vector<int64_t> sizes_{&memory_};
+};
+
+}  // namespace
+
+struct TraceCache::State {
+  explicit State(std::vector<DynamicAxis> dynamic_axes) : axes(std::move(dynamic_axes)) {}
+
+  std::shared_ptr<const Variant> find(Call& call, const Flattened& arguments) {
+    const auto lock = runtime::acquire(runtime::Lock::Traces);
+    std::shared_ptr<const Variant> variant = variants.find(call.variant_key());
+    while (variant && !call.accepts(*variant, arguments)) {
+      variant = variant->next;
+    }
+    return variant;
+  }
+
+  std::shared_ptr<const Recording> recording_for(const Call& call, const Flattened& arguments,
+                                                 const Function& function) {
+    auto lock = runtime::acquire(runtime::Lock::Traces);
+    if (auto known = recordings.find(call.recording_key())) {
+      return known;
+    }
+    lock.unlock();
+    auto recording = std::make_shared<const Recording>(
+        record(arguments, call.traced_shapes(arguments), axes.symbols(), function));
+    lock.lock();
+    // What is dropped may hold the last reference to a capture, whose deleter is the user's code.
+    const auto dropped = recordings.insert(call.recording_key(), recording);
+    lock.unlock();
+    return recording;
+  }
+
+  std::shared_ptr<const Variant> build(Call& call, const Flattened& arguments,
+                                       const Function& function) {
+    const std::scoped_lock lock(building);
+    if (auto built_meanwhile = find(call, arguments)) {
+      return built_meanwhile;
+    }
+    auto variant = std::make_shared<Variant>(
+        call.specialize(recording_for(call, arguments, function), arguments));
+    expect(call.accepts(*variant, arguments), "a variant suits the call that it is built for");
+    auto inserting = runtime::acquire(runtime::Lock::Traces);
+    variant->next = variants.find(call.variant_key());
+    const auto dropped = variants.insert(call.variant_key(), variant);
+    inserting.unlock();
+    return variant;
+  }
+
+  api::DynamicAxes axes;
+  /// Held while the function is traced or compiled, so that threads do neither twice.
+  runtime::Turn building;
+  runtime::LruCache<std::shared_ptr<const Recording>> recordings{kMostEntries, kMostKeyBytes};
+  runtime::LruCache<std::shared_ptr<const Variant>> variants{kMostEntries, kMostKeyBytes};
+};
+
+TraceCache::TraceCache(std::vector<DynamicAxis> dynamic_axes)
+    : state_(std::make_shared<State>(std::move(dynamic_axes))) {}
+
+Flattened TraceCache::call(const void* signature, Flattened arguments, std::span<const size_t> ends,
+                           const Function& function) const {
+  // A replay would hide the function's ops from a trace or a differentiation that is under way.
+  const auto is_watched = [](const Tensor& x) {
+    return api::peek(x).is_traced() || api::is_recorded(x);
+  };
+  if (api::TracedStream::is_active() || api::is_differentiating() ||
+      std::ranges::any_of(arguments.tensors, is_watched)) {
+    const api::CallSizes checked(state_->axes, arguments.tensors, ends);
+    return function(std::move(arguments));
+  }
+  if (!std::ranges::all_of(arguments.tensors, &Tensor::is_evaluated)) {
+    eval(arguments.tensors);
+  }
+  Call call(signature, arguments, state_->axes, ends);
+  std::shared_ptr<const Variant> variant = state_->find(call, arguments);
+  if (!variant) {
+    variant = state_->build(call, arguments, function);
+  }
+  return replay(*variant, call.sizes(), std::move(arguments));
+}
+
+}  // namespace frit::detail

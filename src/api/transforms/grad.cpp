@@ -1,0 +1,163 @@
+#include "frit/grad.h"
+
+#include <ranges>
+#include <unordered_map>
+
+#include "api/tensor/access.h"
+#include "api/transforms/gradient.h"
+#include "frit/ops/creation.h"
+#include "frit/runtime.h"
+#include "graph/autodiff/gradient.h"
+#include "graph/ir/fail.h"
+
+namespace frit {
+namespace {
+
+using graph::Node;
+using graph::NodeRef;
+
+thread_local int differentiations = 0;
+
+/// Keeps a tape open while a function runs, and no longer, even if that throws.
+class Recording {
+ public:
+  Recording() { ++differentiations; }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() {
+    --differentiations;
+    tape->close();
+  }
+
+  const std::shared_ptr<graph::Tape> tape = std::make_shared<graph::Tape>();
+};
+
+void require_floats(std::string_view op, std::string_view role, const std::vector<Tensor>& tensors,
+                    std::string_view remedy) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (const Tensor& x = tensors[index]; !is_floating(x.dtype())) {
+      fail("{}: {} {} is {} {}, and only floating tensors have gradients: {}", op, role, index,
+           x.dtype(), x.shape(), remedy);
+    }
+  }
+}
+
+/// The sums that flow back along one tape.
+class Cotangents {
+ public:
+  explicit Cotangents(std::shared_ptr<graph::Tape> tape) : tape_(std::move(tape)) {}
+
+  bool is_wanted(const Node& x) const {
+    return std::ranges::count(x.tapes, tape_) != 0 && x.shape.numel() != 0;
+  }
+
+  /// Each sum is a tensor, so a backward pass that grows too deep is flushed like any other graph.
+  void add(const Node& x, const NodeRef& gradient) {
+    if (gradient && is_wanted(x)) {
+      Tensor& total = totals_[&x];
+      const Tensor term = api::wrap(graph::fit_gradient(gradient, x));
+      total = total.defined() ? total + term : term;
+    }
+  }
+
+  /// Undefined for zero.
+  Tensor take(const Node& x) {
+    const auto entry = totals_.extract(&x);
+    return entry ? std::move(entry.mapped()) : Tensor();
+  }
+
+  void pass_back(const graph::Step& step) {
+    const Tensor total = take(*step.result);
+    if (!total.defined()) {
+      return;
+    }
+    std::optional<Label> label;
+    if (const graph::OriginRef& origin = step.result->origin) {
+      label.emplace(origin->label + ".backward", origin->source);
+    }
+    const NodeRef cotangent = api::node_of(total);
+    const auto given = step.rule ? step.rule(cotangent, step.result) : std::vector<NodeRef>();
+    for (size_t index = 0; index < step.operands.size(); ++index) {
+      if (const Node& x = *step.operands[index]; is_wanted(x)) {
+        add(x, step.rule ? given[index] : graph::gradient_of(step, index, cotangent));
+      }
+    }
+  }
+
+ private:
+  std::shared_ptr<graph::Tape> tape_;
+  std::unordered_map<const Node*, Tensor> totals_;
+};
+
+}  // namespace
+
+bool api::is_differentiating() { return differentiations != 0; }
+
+namespace detail {
+
+struct Backward::State {
+  std::string_view op;
+  std::shared_ptr<graph::Tape> tape;
+  /// The first of them are the inputs.
+  std::vector<graph::Step> steps;
+  Flattened inputs;
+  Flattened results;
+};
+
+Backward::Backward(const char* op, Flattened inputs,
+                   const std::function<Flattened(Flattened)>& function) {
+  require_floats(op, "input", inputs.tensors,
+                 "convert it with to(dtype), or leave it out of what is differentiated");
+  const Recording recording;
+  for (Tensor& input : inputs.tensors) {
+    input = TensorAccess::adopt(graph::watch(api::node_of(input), recording.tape));
+  }
+  Flattened results = function(inputs);
+  require_floats(op, "result", results.tensors, "return a floating one");
+  state_ = std::make_shared<const State>(
+      State{op, recording.tape, recording.tape->close(), std::move(inputs), std::move(results)});
+}
+
+Flattened Backward::operator()(const Flattened& cotangents) const {
+  const auto& [op, tape, steps, inputs, results] = *state_;
+  if (cotangents.lengths != results.lengths) {
+    fail(
+        "{}: the cotangent holds vectors of lengths [{}], and the result [{}]: give one tensor "
+        "for each of the result's",
+        op, fmt::join(cotangents.lengths, ", "), fmt::join(results.lengths, ", "));
+  }
+  Cotangents sums(tape);
+  for (size_t index = 0; index < results.tensors.size(); ++index) {
+    const Tensor& result = results.tensors[index];
+    const Tensor& cotangent = cotangents.tensors[index];
+    if (cotangent.shape() != result.shape() || !is_floating(cotangent.dtype())) {
+      fail("{}: cotangent {} is {} {}: it must be floating, and have its result's shape {}", op,
+           index, cotangent.dtype(), cotangent.shape(), result.shape());
+    }
+    sums.add(api::peek(result), api::node_of(cotangent));
+  }
+  for (const graph::Step& step :
+       std::span(steps).subspan(inputs.tensors.size()) | std::views::reverse) {
+    sums.pass_back(step);
+  }
+  Flattened gradients{.lengths = inputs.lengths};
+  for (const Tensor& input : inputs.tensors) {
+    const Tensor total = sums.take(api::peek(input));
+    gradients.tensors.push_back(total.defined() ? total.to(input.device()) : zeros_like(input));
+  }
+  return gradients;
+}
+
+Flattened Backward::gradients() const {
+  const Tensor& result = state_->results.tensors[0];
+  if (result.ndim() != 0) {
+    fail(
+        "{}: the function returned shape {}, not a single number: reduce it with sum or mean, or "
+        "use vjp",
+        state_->op, result.shape());
+  }
+  return (*this)({{ones_like(result)}});
+}
+
+}  // namespace detail
+}  // namespace frit

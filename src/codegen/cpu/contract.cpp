@@ -1,0 +1,271 @@
+// Contractions. An operand that cannot be read in place is an ordinary map into a packed panel, so
+// whatever it is computed from (a transpose, a window, a prologue) fuses.
+//
+//   for each block of terms:  pack the left operand
+//     for each few columns:   pack the right operand
+//       for each few rows:    multiply in registers, and fetch a share of the next columns
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/cpu/micro_kernel.h"
+#include "codegen/cpu/prefetch.h"
+#include "codegen/cpu/stages.h"
+#include "codegen/kernel/nest.h"
+#include "schedule/cpu/blocking.h"
+#include "schedule/cpu/loops.h"
+#include "schedule/layout/contraction.h"
+
+namespace frit::codegen {
+namespace {
+
+using schedule::AxisSet;
+using schedule::bit;
+using schedule::has;
+using schedule::Panel;
+
+class Contraction {
+ public:
+  Contraction(Frame& frame, const Stage& stage, const Region& region,
+              const schedule::Member& member)
+      : frame_(frame),
+        builder_(frame.builder()),
+        stage_(stage),
+        registers_(stage.loops.tile),
+        tile_(region),
+        block_(region),
+        dtype_(frame.pipeline().values[stage.value].dtype),
+        blocks_(block_contraction(stage, dtype_, most_of(region))),
+        work_offset_(member.work_offset),
+        result_(frame.scratch_buffer(member.tile_offset)) {}
+
+  void emit() {
+    const AxisSet batch = ~(stage_.rows | stage_.columns | stage_.reduced);
+    walk(batch, std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
+      walk(stage_.reduced, blocks_.lengths, [&](Value is_first) {
+        const Factor left = factor_of(0, blocks_.left, work_offset_);
+        walk(stage_.columns, blocks_.lengths, [&](Value /*is_first*/) {
+          const Dim offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
+          multiply(left, factor_of(1, blocks_.right, offset), is_first);
+        });
+      });
+    });
+  }
+
+ private:
+  static Shape most_of(const Region& region) {
+    Shape lengths;
+    std::ranges::transform(region, std::back_inserter(lengths), &Interval::most);
+    return lengths;
+  }
+
+  /// Narrows `block_` to each block of the axes in turn.
+  void walk(AxisSet axes, std::span<const Dim> lengths, const std::function<void(Value)>& body) {
+    std::vector<Loop> loops;
+    Shape steps;
+    for (const int axis : stage_.loops.order) {
+      if (has(axes, axis)) {
+        loops.push_back({axis, tile_[axis]});
+        steps.push_back(lengths[axis]);
+      }
+    }
+    walk_blocks(loops, steps, builder_, [&](LoopList cut, Value is_first) {
+      for (const auto& [axis, interval] : cut) {
+        block_[axis] = interval;
+      }
+      body(is_first);
+    });
+    for (const auto& [axis, interval] : loops) {
+      block_[axis] = interval;
+    }
+  }
+
+  Factor factor_of(int side, const Panel& panel, const Dim& byte_offset) {
+    if (stage_.loops.reads_in_place[side]) {
+      const Expr& load = *plain_load(stage_, side);
+      return {frame_.locate(load.value, load.index), load.dtype};
+    }
+    if (side == 1) {
+      clear_last_vectors(frame_.scratch_buffer(byte_offset));
+    }
+    pack(side, panel, byte_offset);
+    return {locate_panel(stage_, block_, panel, byte_offset), dtype_};
+  }
+
+  Location locate_panel(const Stage& stage, const Region& region, const Panel& panel,
+                        const Dim& byte_offset) {
+    std::vector<Index> coordinates(stage.rank());
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      coordinates[axis] = stage.position(axis);
+    }
+    return frame_.locate_in_scratch(
+        byte_offset, schedule::Layout::strided(stage.extents, panel.strides), region, coordinates);
+  }
+
+  /// What their spare lanes hold never reaches a result, but stale denormals would be slow.
+  void clear_last_vectors(int buffer) {
+    const int lanes = registers_.lanes;
+    const Value columns = flat_length(block_, stage_.columns);
+    if (block_[std::bit_width(stage_.columns) - 1].granule % lanes != 0) {
+      builder_.when(columns % lanes > 0, [&] {
+        builder_.loop(columns / lanes * lanes, builder_.index(blocks_.right.elements),
+                      blocks_.right.pitch, [&](Value offset) {
+                        builder_.store(buffer, offset, builder_.constant(0, dtype_, lanes));
+                      });
+      });
+    }
+  }
+
+  /// Terms that are contiguous become one axis, which is long enough to transpose in registers.
+  void pack(int side, const Panel& panel, const Dim& byte_offset) {
+    Stage operand = stage_.part(stage_.results[side],
+                                stage_.reduced | (side == 0 ? stage_.rows : stage_.columns));
+    const int inner = stage_.rank() - 1;
+    AxisSet joinable = bit(inner);
+    for (int axis = inner; has(stage_.reduced, axis - 1) && block_[axis].is_whole &&
+                           panel.strides[axis - 1] == panel.strides[axis] * block_[axis].most;
+         --axis) {
+      joinable |= bit(axis - 1);
+    }
+    const AxisSet joined = join_axes(operand, joinable, [&](const Expr& load) {
+      return frame_.locate(load.value, load.index).address;
+    });
+    Region region = block_;
+    for (int axis = inner - 1; has(joined, axis); --axis) {
+      region[inner] = joined_with(region[axis], region[inner].most);
+      region[axis] = {builder_.index(0), builder_.index(1)};
+    }
+    emit_copy(frame_, operand, region, locate_panel(operand, region, panel, byte_offset));
+  }
+
+  /// Where the next block starts: at the next columns, or the next terms, or else in the next tile.
+  std::vector<Value> next_block() {
+    std::vector<Value> at;
+    std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);
+    Value carries = builder_.constant(true, DType::Bool);
+    for (const AxisSet axes : {stage_.columns, stage_.reduced}) {
+      for (const int axis : std::views::reverse(stage_.loops.order)) {
+        if (has(axes, axis) && block_[axis].most != tile_[axis].most) {
+          const Value next = at[axis] + block_[axis].most;
+          const Value wraps = next >= tile_[axis].begin + tile_[axis].length;
+          at[axis] = select(carries, select(wraps, tile_[axis].begin, next), at[axis]);
+          carries = carries & wraps;
+        }
+      }
+    }
+    for (int axis = stage_.rank() - 1; axis >= 0; --axis) {
+      if (has(stage_.columns, axis) && !tile_[axis].is_whole) {
+        at[axis] = select(carries, at[axis] + tile_[axis].most, at[axis]);
+        break;
+      }
+    }
+    return at;
+  }
+
+  void multiply(const Factor& left, const Factor& right, Value is_first) {
+    const Multiplier multiplier(frame_, stage_, block_, left, right);
+    const Value rows = flat_length(block_, stage_.rows);
+    const Value columns = flat_length(block_, stage_.columns);
+    Value origin = builder_.index(0);
+    int64_t tiles = 1;
+    for (int axis = 0; axis < std::countr_zero(stage_.reduced); ++axis) {
+      if (block_[axis].begin.id != tile_[axis].begin.id) {
+        origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
+      }
+      tiles *= typical(block_[axis].most);
+    }
+    tiles = std::max<int64_t>(tiles / (registers_.rows * registers_.columns()), 1);
+    const Lookahead lookahead(frame_, stage_, block_, next_block(), tiles * multiplier.errands());
+    Multiplier::Errand errand;
+    if (lookahead) {
+      errand = [&] { lookahead.fetch(); };
+    }
+
+    const auto multiply_columns = [&](Value column, int vectors) {
+      builder_.loop(builder_.index(0), rows, registers_.rows, [&](Value row) {
+        add_to_result(multiplier.sums(row, column, vectors, errand), vectors,
+                      origin + row * blocks_.result.pitch + column, is_first);
+      });
+    };
+    const int64_t width = registers_.columns();
+    const int lanes = registers_.lanes;
+    const std::optional<int64_t> rest = known_rest(columns);
+    const bool is_narrow = rest && schedule::round_up(*rest, lanes) < width;
+    const Value wide = (columns + (lanes - 1)) / width * width;
+    if (!is_narrow || !provably_at_most(most_columns(), *rest)) {
+      builder_.loop(builder_.index(0), wide, width,
+                    [&](Value column) { multiply_columns(column, registers_.vectors); });
+    }
+    if (!rest || (is_narrow && *rest != 0)) {
+      const auto vectors = static_cast<int>(rest ? schedule::ceil_divide(*rest, lanes) : 1);
+      builder_.loop(wide, columns, vectors * lanes,
+                    [&](Value column) { multiply_columns(column, vectors); });
+    }
+  }
+
+  Dim most_columns() const {
+    Dim most = 1;
+    for (int axis = 0; axis < stage_.rank(); ++axis) {
+      most *= has(stage_.columns, axis) ? block_[axis].most : Dim(1);
+    }
+    return most;
+  }
+
+  /// The columns that a block leaves past its whole register tiles, if any does and that is known.
+  std::optional<int64_t> known_rest(Value columns) const {
+    const int64_t width = registers_.columns();
+    const int axis = std::bit_width(stage_.columns) - 1;
+    const Interval& tile = tile_[axis];
+    if (const std::optional<Scalar> known = columns.constant()) {
+      return known->to<int64_t>() % width;
+    }
+    if (block_[axis].granule % width == 0 && graph::known_divisor(block_[axis].most) % width == 0) {
+      return 0;
+    }
+    // Only the last block of the last tile can be short.
+    const bool ends_with_axis = !tile.has_halo && !tile.is_limited &&
+                                (tile.is_whole || graph::known_divisor(tile.most) % width == 0);
+    return std::has_single_bit(stage_.columns) && ends_with_axis &&
+                   stage_.extents[axis].is_constant()
+               ? std::optional(stage_.extents[axis].value() % width)
+               : std::nullopt;
+  }
+
+  /// Earlier blocks are added last, so each block's rounding errors start afresh.
+  void add_to_result(const std::vector<Value>& sums, int vectors, Value first, Value is_first) {
+    const auto place = [&](int sum) {
+      return first + (sum / vectors * blocks_.result.pitch + sum % vectors * registers_.lanes);
+    };
+    builder_.when(~is_first, [&] {
+      for (int sum = 0; sum < std::ssize(sums); ++sum) {
+        builder_.assign(sums[sum],
+                        builder_.read(sums[sum]) +
+                            builder_.load(result_, {dtype_, registers_.lanes}, place(sum)));
+      }
+    });
+    for (int sum = 0; sum < std::ssize(sums); ++sum) {
+      builder_.store(result_, place(sum), builder_.read(sums[sum]));
+    }
+  }
+
+  Frame& frame_;
+  Builder& builder_;
+  const Stage& stage_;
+  const schedule::RegisterTile& registers_;
+  const Region& tile_;
+  /// The part of the tile that is being worked on.
+  Region block_;
+  const DType dtype_;
+  const schedule::ContractBlocks blocks_;
+  const Dim work_offset_;
+  const int result_;
+};
+
+}  // namespace
+
+void emit_contract(Frame& frame, const Stage& stage, const Region& region,
+                   const schedule::Member& member) {
+  Contraction(frame, stage, region, member).emit();
+}
+
+}  // namespace frit::codegen

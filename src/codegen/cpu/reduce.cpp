@@ -1,0 +1,287 @@
+// Reductions. Long ones are added up block by block, which keeps their rounding error low.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "codegen/cpu/sliding.h"
+#include "codegen/cpu/stages.h"
+#include "codegen/kernel/nest.h"
+#include "schedule/cpu/blocking.h"
+#include "schedule/cpu/loops.h"
+
+namespace frit::codegen {
+namespace {
+
+/// One lane of one accumulator takes at most this many terms before it is emptied.
+constexpr int64_t kLongestRun = 256;
+/// Rows that are read side by side: enough to pay for visiting the result, few enough to prefetch.
+constexpr int64_t kRowsAtOnce = 8;
+
+Shape most_of(LoopList loops) {
+  Shape lengths;
+  for (const Loop& loop : loops) {
+    lengths.push_back(loop.interval.most);
+  }
+  return lengths;
+}
+
+/// The least of `most` and the greatest length that the interval can have.
+int64_t at_most(const Interval& interval, int64_t most) {
+  return std::min(graph::upper_bound(interval.most), most);
+}
+
+/// The square root of the number of terms is the length of block that rounds least. For a symbolic
+/// number it is a tangent to that, from a million terms.
+Dim root_of(const Dim& terms) {
+  constexpr int64_t kTangentRoot = 1024;
+  return terms.is_constant() ? Dim(static_cast<int64_t>(std::sqrt(static_cast<double>(terms))))
+                             : (terms / kTangentRoot + kTangentRoot) / 2;
+}
+
+class Reduction {
+ public:
+  Reduction(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
+            std::vector<Errand> errands)
+      : builder_(frame.builder()),
+        stage_(stage),
+        destination_(destination),
+        dtype_(frame.pipeline().values[stage.value].dtype),
+        identity_(constant_of(builder_, graph::identity_of(stage.combiner, dtype_), dtype_)),
+        nest_(frame, stage, region, destination),
+        errands_(std::move(errands)) {
+    const int lanes_axis = stage.loops.vector_axis;
+    along_lanes_ = lanes_axis == kAbsent || schedule::has(stage.reduced, lanes_axis);
+    for (const Loop& loop : nest_.loops()) {
+      if (schedule::has(stage.reduced, loop.axis)) {
+        reduced_.push_back(loop);
+      } else {
+        const bool is_inner = !along_lanes_ && (!reduced_.empty() || loop.axis == lanes_axis ||
+                                                loop.axis == stage.loops.jammed_axis);
+        (is_inner ? inner_ : outer_).push_back(loop);
+      }
+    }
+  }
+
+  void emit(Value is_first) {
+    if (!along_lanes_) {
+      nest_.walk(outer_, [&] { reduce_each_lane(is_first); });
+    } else if (stage_.loops.jammed_axis == kAbsent) {
+      nest_.walk(outer_, [&] { reduce_along_lanes({nest_.here()}, nest_.unroll(), is_first); });
+    } else {
+      nest_.walk(LoopList(outer_).first(outer_.size() - 1), [&] { reduce_jammed(is_first); });
+    }
+  }
+
+ private:
+  std::vector<Value> accumulators(size_t count) {
+    std::vector<Value> variables(count);
+    std::ranges::generate(variables, [&] {
+      return builder_.variable(builder_.broadcast(identity_, stage_.loops.lanes));
+    });
+    return variables;
+  }
+
+  void accumulate(std::span<Point> points, const std::vector<Value>& variables) {
+    nest_.evaluate(points);
+    for (size_t n = 0; n < points.size(); ++n) {
+      const Value before = builder_.read(variables[n]);
+      const Value after = points[n].added_to(before, dtype_);
+      builder_.assign(variables[n], along_lanes_ ? points[n].or_else(after, before) : after);
+    }
+  }
+
+  Value combine_lanes(const std::vector<Value>& variables) {
+    std::vector<Value> parts;
+    std::ranges::transform(variables, std::back_inserter(parts),
+                           [&](Value each) { return builder_.read(each); });
+    for (size_t next = 0; next + 1 < parts.size(); next += 2) {
+      parts.push_back(combine(stage_.combiner, dtype_, parts[next], parts[next + 1]));
+    }
+    Value total = parts.back();
+    while (total.lanes() > 1) {
+      std::vector<int> picks(total.lanes() / 2);
+      std::iota(picks.begin(), picks.end(), 0);
+      const Value low = builder_.shuffle(total, total, picks);
+      std::iota(picks.begin(), picks.end(), total.lanes() / 2);
+      total = combine(stage_.combiner, dtype_, low, builder_.shuffle(total, total, picks));
+    }
+    return total;
+  }
+
+  /// Every result is loaded before any is stored, as two of the points may be the same.
+  void finish(std::span<const Point> points, std::vector<Value> results, Value is_first) {
+    for (size_t n = 0; n < points.size() && !is_first.constant(); ++n) {
+      const Value before = points[n].load(destination_, dtype_);
+      results[n] =
+          select(is_first, results[n], combine(stage_.combiner, dtype_, before, results[n]));
+    }
+    for (size_t n = 0; n < points.size(); ++n) {
+      points[n].store(destination_, results[n]);
+    }
+  }
+
+  /// Memory is fastest when each of several rows gives one cache line in turn.
+  int vectors_in_a_line() const {
+    return static_cast<int>(
+        std::clamp<int64_t>(schedule::kAlignment / (stage_.loops.lanes * size_of(dtype_)), 1, 2));
+  }
+
+  /// Gives `body` a few positions of the loop at a time. Past its end, the last is given again.
+  void walk_jammed(const Loop& loop, const std::function<void(std::span<const Value>)>& body) {
+    const Interval& interval = loop.interval;
+    const int64_t count = at_most(interval, schedule::kJammedRows);
+    builder_.loop(builder_.index(0), interval.length, count, [&](Value offset) {
+      std::vector<Value> positions;
+      for (int n = 0; n < count; ++n) {
+        const bool may_pass = interval.granule % count != 0;
+        positions.push_back(interval.begin +
+                            (may_pass ? min(offset + n, interval.length - 1) : offset + n));
+      }
+      body(positions);
+    });
+  }
+
+  /// Each of the points at each position of the jammed axis.
+  std::vector<Point> spread(std::span<const Point> points, std::span<const Value> positions) const {
+    std::vector<Point> all;
+    for (const Value position : positions) {
+      for (const Point& point : points) {
+        all.emplace_back(point).move(stage_.loops.jammed_axis, position);
+      }
+    }
+    return all;
+  }
+
+  void reduce_jammed(Value is_first) {
+    const bool is_few =
+        graph::upper_bound(stage_.extents[stage_.loops.jammed_axis]) < schedule::kJammedRows;
+    walk_jammed(outer_.back(), [&](std::span<const Value> positions) {
+      reduce_along_lanes(spread(std::array{nest_.here()}, positions),
+                         is_few ? 2 : vectors_in_a_line(), is_first);
+    });
+  }
+
+  /// The lanes hold parts of one result, for each of `rows`.
+  void reduce_along_lanes(const std::vector<Point>& rows, int unroll, Value is_first) {
+    const int lanes = stage_.loops.lanes;
+    const int64_t run = at_most(reduced_.back().interval, int64_t{lanes} * unroll);
+    unroll = static_cast<int>(schedule::ceil_divide(run, lanes));
+    const Shape lengths = most_of(reduced_);
+    Shape blocks = schedule::block_lengths(lengths, kLongestRun * run);
+    blocks.back() = schedule::round_up(blocks.back(), lanes * unroll);
+    const bool cascades = graph::upper_bound(lengths.numel()) > kLongestRun * run;
+    const DType wide = cascades && dtype_ == DType::Float32 && stage_.combiner == graph::Op::Add
+                           ? DType::Float64
+                           : dtype_;
+    std::vector<Value> totals(rows.size());
+    std::ranges::generate(totals, [&] { return builder_.variable(convert(identity_, wide)); });
+    const int jammed = stage_.loops.jammed_axis;
+    walk_blocks(reduced_, blocks, builder_, [&](LoopList block, Value /*is_first*/) {
+      std::vector<std::vector<Value>> variables(rows.size());
+      std::ranges::generate(variables, [&] { return accumulators(unroll); });
+      nest_.walk_vectors(block, unroll, [&](std::span<Point> vectors) {
+        for (size_t row = 0; row < rows.size(); ++row) {
+          std::vector<Point> points(vectors.begin(), vectors.end());
+          for (size_t n = 0; n < points.size() && jammed != kAbsent; ++n) {
+            points[n].move(jammed, rows[row].position(jammed));
+          }
+          if (errands_.empty()) {  // or else they have fetched this tile
+            nest_.prefetch(points, {jammed, reduced_.back().interval.most, std::ssize(rows)}, row);
+          }
+          run_errands(errands_, points);
+          accumulate(points, variables[row]);
+        }
+      });
+      for (size_t row = 0; row < rows.size(); ++row) {
+        const Value part = convert(combine_lanes(variables[row]), wide);
+        builder_.assign(
+            totals[row],
+            cascades ? combine(stage_.combiner, wide, builder_.read(totals[row]), part) : part);
+      }
+    });
+    for (Value& total : totals) {
+      total = convert(builder_.read(total), dtype_);
+    }
+    finish(rows, totals, is_first);
+  }
+
+  /// Each lane has a result of its own, to which it adds a few rows at a time.
+  void reduce_each_lane(Value is_first) {
+    const Shape lengths = most_of(reduced_);
+    const Dim rows = lengths.numel();
+    const Dim root = root_of(rows);
+    Dim limit = max(kRowsAtOnce, min(rows / kLongestRun, root));
+    if (graph::upper_bound(rows) <= 4 * kRowsAtOnce ||
+        stage_.points(~stage_.reduced) <=
+            static_cast<double>(stage_.loops.lanes * nest_.unroll())) {
+      limit = max(kLongestRun, root);
+    }
+    const bool streams = typical(limit) <= 2 * kRowsAtOnce && nest_.reads_far();
+    const int unroll = streams ? std::min(nest_.unroll(), vectors_in_a_line()) : nest_.unroll();
+    walk_blocks(reduced_, schedule::block_lengths(lengths, limit), builder_,
+                [&](LoopList block, Value starts) {
+                  walk_results(unroll, [&](std::span<Point> results, size_t in_a_row) {
+                    add_block(block, results, in_a_row, is_first & starts);
+                  });
+                });
+  }
+
+  /// `body` also gets how many of the points are neighbours.
+  void walk_results(int unroll, const std::function<void(std::span<Point>, size_t)>& body) {
+    const LoopList loops = inner_;
+    if (loops.size() < 2 || loops[loops.size() - 2].axis != stage_.loops.jammed_axis) {
+      nest_.walk_vectors(loops, unroll, [&](std::span<Point> row) { body(row, row.size()); });
+      return;
+    }
+    nest_.walk(loops.first(loops.size() - 2), [&] {
+      walk_jammed(loops[loops.size() - 2], [&](std::span<const Value> positions) {
+        nest_.walk_vectors(loops.last(1), std::min(unroll, 2), [&](std::span<Point> row) {
+          std::vector<Point> results = spread(row, positions);
+          body(results, row.size());
+        });
+      });
+    });
+  }
+
+  void add_block(LoopList block, std::span<const Point> results, size_t in_a_row, Value is_first) {
+    const Rows ahead{block.back().axis, inner_.back().interval.most, block.back().interval.most};
+    const std::vector<Value> variables = accumulators(results.size());
+    nest_.walk(block, [&] {
+      std::vector<Point> points = nest_.moved(results, block);
+      nest_.prefetch(std::span(points).first(in_a_row), ahead);
+      accumulate(points, variables);
+    });
+    std::vector<Value> sums;
+    std::ranges::transform(variables, std::back_inserter(sums),
+                           [&](Value each) { return builder_.read(each); });
+    finish(results, sums, is_first);
+  }
+
+  Builder& builder_;
+  const Stage& stage_;
+  const Location& destination_;
+  const DType dtype_;
+  const Value identity_;
+  Nest nest_;
+  const std::vector<Errand> errands_;
+  bool along_lanes_ = false;
+  /// The kept axes are `outer_` and `inner_`, around and within the blocks of `reduced_`.
+  std::vector<Loop> outer_;
+  std::vector<Loop> reduced_;
+  std::vector<Loop> inner_;
+};
+
+}  // namespace
+
+void emit_reduce(Frame& frame, const Stage& stage, const Region& region,
+                 const Location& destination, Value is_first, std::vector<Errand> errands) {
+  if (is_first.constant() && slides(stage, region)) {
+    emit_sliding(frame, stage, region, destination);
+  } else {
+    Reduction(frame, stage, region, destination, std::move(errands)).emit(is_first);
+  }
+}
+
+}  // namespace frit::codegen

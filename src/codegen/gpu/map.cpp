@@ -1,0 +1,206 @@
+// The stages in which each point is on its own: maps, scatters and index checks.
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "codegen/gpu/stages.h"
+#include "codegen/gpu/thread_mapping.h"
+#include "codegen/math/elementwise.h"
+
+namespace frit::codegen::cuda {
+namespace {
+
+using schedule::AxisSet;
+
+constexpr AxisSet kAllAxes = ~AxisSet{0};
+
+/// The axes of a Map that match the block's rows, or nothing if it does not have their shape. There
+/// are none if it has one point for each row.
+std::optional<AxisSet> axes_along_rows(const Work& work) {
+  const auto points = [&](AxisSet axes) {
+    Dim count = 1;
+    for (const int axis : work.stage.loops.order) {
+      count *= schedule::has(axes, axis) ? work.region[axis].most : Dim(1);
+    }
+    return count;
+  };
+  AxisSet along = 0;
+  for (const int axis : std::views::reverse(work.stage.loops.order)) {
+    if (provably_at_most(points(~along), work.block.rows)) {
+      break;
+    }
+    along |= schedule::bit(axis);
+  }
+  const bool matches =
+      points(~along) == work.block.rows &&
+      (along == 0 || points(along) == work.block.row_points || !points(along).is_constant());
+  return matches ? std::optional(along) : std::nullopt;
+}
+
+/// Every load comes before any store, as the destination may be the memory of an operand.
+void store_results(const Spread& spread, std::span<Spot> spots, int result,
+                   const Location& destination, Value is_first) {
+  spread.evaluate(spots);
+  for (const auto& [point, is_active] : spots) {
+    Value value = point[result];
+    if (is_first && !is_first.constant()) {
+      value = select(is_first, value, value + point.load(destination, value.dtype()));
+    }
+    point.store(destination, value, is_active);
+  }
+}
+
+/// The region, with the granules that its halos leave. Both ends of an interval are multiples of
+/// its granule, so that vectors are whole and aligned.
+Region with_granules_of_halos(const Work& work) {
+  Region region = work.region;
+  for (int axis = 0; axis < work.stage.rank(); ++axis) {
+    const schedule::Span& span = work.member.spans[axis];
+    const Dim& extent = work.stage.extents[axis];
+    if (Interval& interval = region[axis]; interval.has_halo && interval.most != extent) {
+      interval.granule =
+          std::gcd(std::gcd(span.low, span.high),
+                   std::gcd(graph::known_divisor(interval.most), graph::known_divisor(extent)));
+    }
+  }
+  return region;
+}
+
+void emit_map(const Work& work) {
+  const std::optional<AxisSet> rows = axes_along_rows(work);
+  const AxisSet along = rows.value_or(kAllAxes);
+  const int result = work.stage.results[0];
+  Builder& builder = work.frame.builder();
+  const auto crews = split_block(builder, rows ? work.block.row_threads : builder.threads());
+  const auto emit = [&](const Spread& spread) {
+    const std::vector<Loop> inner = spread.loops(along);
+    const int64_t weight = spread.turns(inner, crews.first);
+    std::vector<Spot> done;
+    spread.walk_each(spread.loops(~along), crews.second, spread.start(), weight, [&](auto& row) {
+      spread.walk(inner, crews.first, row, spread.unroll(), [&](std::span<Spot> spots) {
+        store_results(spread, spots, result, work.destination, {});
+        done.insert(done.end(), spots.begin(), spots.end());
+      });
+    });
+    for (const Spot& spot : done) {
+      if (work.member.home == schedule::Home::Tile) {
+        spot.point.remember(work.destination, spot.point[result]);
+      }
+    }
+  };
+  Spread::with_best_lanes(work.frame, work.stage, with_granules_of_halos(work), work.destination,
+                          along == 0 ? 1 : work.block.lanes, along, emit);
+}
+
+/// An addition is one instruction. Anything else is tried until no other thread has come between.
+void combine_atomically(const Work& work, Value offset, Value value) {
+  Builder& builder = work.frame.builder();
+  const DType dtype = work.dtype();
+  const int buffer = work.destination.buffer;
+  if (work.stage.combiner == graph::Op::Add && size_of(dtype) >= 4) {
+    builder.atomic_add(buffer, offset, value);
+    return;
+  }
+  const DType integer = graph::integer_of_same_size(dtype);
+  const Value seen = builder.variable(builder.load(buffer, {integer}, offset));
+  builder.repeat([&] {
+    const Value before = builder.read(seen);
+    const Value after =
+        combine(work.stage.combiner, dtype, bitcast(before, carrier_of(dtype)), value);
+    const Value found = builder.compare_exchange(buffer, offset, before, bitcast(after, integer));
+    builder.assign(seen, found);
+    return not_equal(found, before);
+  });
+}
+
+/// Threads share the axes along which points cannot collide, and each walks the others in order.
+void emit_scatter(const Work& work) {
+  const Stage& stage = work.stage;
+  Builder& builder = work.frame.builder();
+  const bool overwrites = stage.combiner == graph::Op::Store;
+  const AxisSet shared = stage.independent_axes();
+  const bool has_vectors =
+      (overwrites || !stage.is_unordered) && !stage.loops.order.empty() &&
+      schedule::has(shared & stage.body.axes_of(work.destination.address), stage.loops.vector_axis);
+  const Spread spread(work.frame, stage, work.region, work.destination,
+                      has_vectors ? work.block.lanes : 1, shared);
+  const auto write = [&](std::span<Spot> spots) {
+    spread.evaluate(spots);
+    for (const Spot& spot : spots) {
+      const Point& point = spot.point;
+      const Value value = point[stage.results[0]];
+      if (overwrites) {
+        point.store(work.destination, value,
+                    stage.is_unordered ? spot.is_active & point[stage.results[1]] : spot.is_active);
+      } else if (stage.is_unordered) {
+        builder.when(spot.is_active, [&] {
+          combine_atomically(work, point.first_offset(work.destination), value);
+        });
+      } else {
+        const Value before = point.load(work.destination, work.dtype());
+        point.store(work.destination, combine(stage.combiner, work.dtype(), before, value),
+                    spot.is_active);
+      }
+    }
+  };
+  const std::vector<Loop> in_order = spread.loops(~shared);
+  const Crew all{builder.threads()};
+  if (in_order.empty()) {
+    spread.walk(spread.loops(), all, spread.start(), spread.unroll(), write);
+    return;
+  }
+  std::vector<Loop> ascending = in_order;
+  std::ranges::sort(ascending, {}, &Loop::axis);
+  spread.walk(spread.loops(shared), all, spread.start(), 0,
+              [&](std::span<Spot> own) { spread.walk(ascending, {}, own[0], 0, write); });
+}
+
+}  // namespace
+
+void emit_stage(const Work& work) {
+  switch (work.stage.kind) {
+    case Stage::Kind::Map:
+      emit_map(work);
+      break;
+    case Stage::Kind::Reduce:
+      emit_reduce(work);
+      break;
+    case Stage::Kind::Contract:
+      emit_contract(work);
+      break;
+    case Stage::Kind::Scan:
+      emit_scan(work);
+      break;
+    case Stage::Kind::Sort:
+      emit_sort(work);
+      break;
+    case Stage::Kind::Scatter:
+      emit_scatter(work);
+      break;
+  }
+  work.frame.builder().barrier();
+}
+
+void emit_copy(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
+               Value is_first) {
+  const Spread spread(frame, stage, region, destination, stage.loops.lanes);
+  spread.walk(spread.loops(), {frame.builder().threads()}, spread.start(), spread.unroll(),
+              [&](std::span<Spot> spots) {
+                store_results(spread, spots, stage.results[0], destination, is_first);
+              });
+  frame.builder().barrier();
+}
+
+void for_each_point(Frame& frame, const Stage& stage, const Region& region,
+                    const std::function<void(const Point&)>& visit) {
+  const Spread spread(frame, stage, region, {}, 1);
+  spread.walk(spread.loops(), {frame.builder().threads()}, spread.start(), 0,
+              [&](std::span<Spot> spots) {
+                spread.evaluate(spots);
+                visit(spots[0].point);
+              });
+  frame.builder().barrier();
+}
+
+}  // namespace frit::codegen::cuda

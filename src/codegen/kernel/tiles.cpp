@@ -1,0 +1,350 @@
+#include "codegen/kernel/tiles.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "codegen/cpu/stages.h"
+#include "codegen/gpu/stages.h"
+#include "codegen/kernel/nest.h"
+#include "graph/symbolic/symbolic.h"
+
+namespace frit::codegen {
+namespace {
+
+using schedule::Cluster;
+using schedule::Home;
+using schedule::Member;
+using schedule::Turn;
+
+Interval whole_axis(Builder& builder, const Dim& extent) {
+  return {builder.index(0), builder.index(extent), extent, graph::known_divisor(extent), true};
+}
+
+/// Whether some member's `test` is true.
+Value any_member(Frame& frame, const Cluster& cluster, int Stage::* test) {
+  Builder& builder = frame.builder();
+  Value any = builder.constant(false, DType::Bool);
+  for (const Member& member : cluster.members) {
+    if (const int value = frame.pipeline().stages[member.stage].*test; value != kAbsent) {
+      const Location at = frame.locate(value, {});
+      any = any | builder.load_invariant(at.buffer, {DType::Bool}, at.offset);
+    }
+  }
+  return any;
+}
+
+class Tiles {
+ public:
+  Tiles(Frame& frame, const Cluster& cluster)
+      : frame_(frame),
+        builder_(frame.builder()),
+        cluster_(cluster),
+        is_careful_(any_member(frame, cluster, &Stage::careful_if)),
+        tile_(cluster.axes.size()) {}
+
+  void emit_task(Value task) {
+    for (auto n = std::ssize(cluster_.axes) - 1; n >= 0; --n) {
+      const schedule::TileAxis& axis = cluster_.axes[n];
+      const Dim chunks = schedule::ceil_divide(axis.extent, axis.chunk);
+      const Value chunk = n == 0 ? task : task % chunks;
+      tile_[n] = block_of(whole_axis(builder_, axis.extent), chunk * axis.chunk, axis.chunk);
+      chunk_ = n == cluster_.accumulated_axis() ? chunk : chunk_;
+      task = task / chunks;
+    }
+    std::vector<Loop> chunks;
+    Shape sizes;
+    for (int n = 0; n < std::ssize(cluster_.axes); ++n) {
+      if (is_walked(n)) {
+        chunks.push_back({n, tile_[n]});
+        sizes.push_back(cluster_.axes[n].size);
+      }
+    }
+    chunk_of_task_ = tile_;
+    start_carried(false);
+    const std::span members(cluster_.members);
+    const auto last = std::ranges::find(members, Turn::Last, &Member::turn);
+    const auto emit_tile = [&] { emit_members(members, members.end() - last); };
+    const auto walk = [&] {
+      walk_blocks(chunks, sizes, builder_, [&](LoopList tiles, Value /*is_first*/) {
+        for (const auto& [axis, interval] : tiles) {
+          tile_[axis] = interval;
+        }
+        if (cluster_.is_sequential) {
+          const Value adds = cluster_.is_streaming() ? adds_to_stream() : has_effect();
+          builder_.when(adds | is_careful_, emit_tile);
+        } else {
+          emit_tile();
+        }
+      });
+    };
+    if (cluster_.is_streaming() && !is_careful_.constant()) {
+      builder_.loop(builder_.index(0), select(is_careful_, builder_.index(2), 1), 1, [&](Value n) {
+        builder_.when(n > 0, [&] { start_carried(true); });
+        walk();
+      });
+    } else {
+      walk();
+    }
+    emit_members({last, members.end()}, 0);
+  }
+
+ private:
+  /// Whether a task has several tiles along one of the cluster's axes.
+  bool is_walked(int axis) const {
+    return axis != kAbsent && cluster_.axes[axis].reduces && cluster_.axes[axis].is_cut();
+  }
+
+  /// Whether the member's destination holds nothing yet that this tile must add to.
+  Value starts(const Member& member, const Stage& stage) {
+    Value is_first = builder_.constant(true, DType::Bool);
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      const int along = member.spans[axis].tile_axis;
+      if (member.home != Home::Tile && schedule::has(stage.reduced, axis) && is_walked(along)) {
+        is_first = is_first & equal(tile_[along].begin, chunk_of_task_[along].begin);
+      }
+    }
+    return is_first;
+  }
+
+  /// A halo stops at the ends of the axis, and may even leave nothing.
+  Interval interval_of(const schedule::Span& span, const Dim& extent, const Dim& most,
+                       Value& is_inhabited) {
+    if (span.tile_axis == kAbsent || !cluster_.axes[span.tile_axis].is_cut()) {
+      return whole_axis(builder_, extent);
+    }
+    const Interval& tile = tile_[span.tile_axis];
+    if (!span.has_halo() && extent == cluster_.axes[span.tile_axis].extent) {
+      return {tile.begin, tile.length, most, tile.granule, tile.is_whole && most == extent};
+    }
+    const Value first = tile.begin * span.scale + span.low;
+    const Value begin = max(first, 0);
+    const Value length = min(first + span.length_for(tile.length), extent) - begin;
+    is_inhabited = is_inhabited & (length > 0);
+    return {.begin = begin, .length = length, .most = most, .has_halo = true};
+  }
+
+  Region region_of(const Member& member, Value& is_inhabited) {
+    const Stage& stage = frame_.pipeline().stages[member.stage];
+    const Shape lengths = cluster_.tile_shape(member, stage);
+    Region region;
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      region.push_back(
+          interval_of(member.spans[axis], stage.extents[axis], lengths[axis], is_inhabited));
+    }
+    if (member.limit) {
+      apply_limit(*member.limit, stage, region);
+    }
+    return region;
+  }
+
+  /// Of an index that moves evenly.
+  Value greatest(const Index& index, const Stage& stage, const Region& region) {
+    std::vector<Value> corner;
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      const bool rises = !graph::provably_at_most(*index.stride(axis), 0);
+      corner.push_back(rises ? region[axis].begin + region[axis].length - 1 : region[axis].begin);
+    }
+    return Point(builder_, stage, corner).value_of(index, false);
+  }
+
+  /// Whether the masks leave the member anything to add in this tile.
+  Value may_add(const Member& member) {
+    Value may = builder_.constant(true, DType::Bool);
+    Value is_inhabited = may;
+    for (const Index& condition : member.adds_if) {
+      may = may & (greatest(condition, frame_.pipeline().stages[member.stage],
+                            region_of(member, is_inhabited)) >= 0);
+    }
+    return may;
+  }
+
+  /// Whether the tile changes a result.
+  Value has_effect() {
+    Value any = builder_.constant(false, DType::Bool);
+    for (const Member& member : cluster_.members) {
+      if (member.home != Home::Tile) {
+        any = any | starts(member, frame_.pipeline().stages[member.stage]) | may_add(member);
+      }
+    }
+    return any;
+  }
+
+  /// The first tile always runs, so that a row that is all masked gives what it would have.
+  Value adds_to_stream() {
+    const auto along = std::ranges::find_if(cluster_.axes, &schedule::TileAxis::streams);
+    Value adds = builder_.constant(true, DType::Bool);
+    for (const Member& member : cluster_.members) {
+      adds = adds & may_add(member);
+    }
+    return adds | equal(tile_[along - cluster_.axes.begin()].begin, builder_.index(0));
+  }
+
+  void start_carried(bool again) {
+    for (const Member& member : cluster_.members) {
+      const std::optional<double> start = again ? member.restart : member.start;
+      if (member.turn != Turn::Carried || !start) {
+        continue;
+      }
+      const Stage& stage = frame_.pipeline().stages[member.stage];
+      const DType dtype = frame_.pipeline().values[stage.value].dtype;
+      Value is_inhabited = builder_.constant(true, DType::Bool);
+      const Region region = region_of(member, is_inhabited);
+      if (!again) {
+        frame_.add_tile(stage.value, member, region);
+      }
+      Stage fill{.extents = stage.extents};
+      fill.results = {fill.body.constant(*start, dtype)};
+      emit_copy(frame_, std::move(fill), region, frame_.locate(stage.value, stage.destination()));
+    }
+  }
+
+  /// Some positions always remain, so that a row that is all masked gives what it would have.
+  void apply_limit(const schedule::Limit& limit, const Stage& stage, Region& region) {
+    constexpr int64_t kGranule = schedule::Limit::kGranule;
+    const Value last = greatest(limit.last, stage, region);
+    if (Interval& interval = region[limit.axis]; !last.constant()) {
+      const Value needed = (max(last - interval.begin, 0) + kGranule) & -kGranule;
+      interval.length = select(is_careful_, interval.length, min(needed, interval.length));
+      interval.granule = std::gcd(interval.granule, kGranule);
+      interval.is_whole = false;
+      interval.is_limited = true;
+    }
+  }
+
+  /// All but the last few, which may still read what these compute.
+  void emit_members(std::span<const Member> members, size_t left_out) {
+    while (members.size() > left_out) {
+      const MapGroup group = frame_.target().gpu
+                                 ? MapGroup()
+                                 : group_maps(frame_.pipeline(), frame_.slots_of_values(), members);
+      emit_group(members.first(group.members), group);
+      members = members.subspan(group.members);
+    }
+  }
+
+  void emit_group(std::span<const Member> members, const MapGroup& group) {
+    Value is_inhabited = builder_.constant(true, DType::Bool);
+    const Region region = region_of(members.back(), is_inhabited);
+    for (const Member& member : members) {
+      if (member.tile_offset != kAbsent && member.turn != Turn::Carried) {
+        frame_.add_tile(frame_.pipeline().stages[member.stage].value, member, region);
+      }
+    }
+    const Stage& stage =
+        group.members > 1 ? group.stage : frame_.pipeline().stages[members[0].stage];
+    const auto emit = [&] {
+      emit_checks(frame_, stage, region);
+      emit_member(members, stage, region, group.others);
+    };
+    // On a GPU a member's registers stay in reach of those after it.
+    if (frame_.target().gpu && is_inhabited.constant()) {
+      emit();
+    } else {
+      builder_.when(is_inhabited, emit);
+    }
+  }
+
+  void emit_member(std::span<const Member> members, const Stage& stage, const Region& region,
+                   std::span<const SideResult> others) {
+    const Member& member = members.back();
+    const bool accumulates = member.home == Home::Accumulator;
+    const Value is_first = starts(member, stage);
+    const Location destination = member.home == Home::Tile
+                                     ? frame_.locate(stage.value, stage.destination())
+                                     : locate_in_slot(stage, accumulates);
+    if (frame_.target().gpu) {
+      cuda::emit_stage({frame_, cluster_.block, member, stage, region, destination, is_first});
+    } else if (stage.kind == Stage::Kind::Map) {
+      emit_map(frame_, stage, region, destination,
+               {.errands = errands_of(frame_, cluster_, members), .others = others});
+    } else {
+      emit_for_cpu(member, stage, region, destination, is_first);
+    }
+    if (stage.kind == Stage::Kind::Contract && member.home != Home::Tile) {
+      copy_tile_to_slot(stage, region, destination, is_first);
+    }
+  }
+
+  void emit_for_cpu(const Member& member, const Stage& stage, const Region& region,
+                    const Location& destination, Value is_first) {
+    switch (stage.kind) {
+      case Stage::Kind::Reduce:
+        return emit_reduce(frame_, stage, region, destination, is_first,
+                           errands_of(frame_, cluster_, {&member, 1}));
+      case Stage::Kind::Scan:
+        return emit_scan(frame_, stage, region, destination);
+      case Stage::Kind::Sort:
+        return emit_sort(frame_, stage, region, destination,
+                         frame_.scratch_buffer(member.work_offset));
+      case Stage::Kind::Scatter:
+        return emit_scatter(frame_, stage, region, destination);
+      default:
+        return emit_contract(frame_, stage, region, member);
+    }
+  }
+
+  Location locate_in_slot(const Stage& stage, bool accumulates) {
+    std::vector<Index> coordinates = stage.destination();
+    if (!accumulates) {
+      return frame_.locate_in_slot(stage.value, coordinates);
+    }
+    coordinates.back() = {};
+    Location location = frame_.locate_in_slot(stage.value, coordinates);
+    location.offset = chunk_ * frame_.pipeline().values[stage.value].layout->axes.back()[0].stride;
+    return location;
+  }
+
+  void copy_tile_to_slot(const Stage& stage, const Region& region, const Location& destination,
+                         Value is_first) {
+    const int kept = std::countr_zero(stage.reduced);
+    Expr load{.kind = Expr::Kind::Load,
+              .dtype = frame_.pipeline().values[stage.value].dtype,
+              .value = stage.value,
+              .index = stage.destination()};
+    // A tile has room for one chunk's partial results.
+    std::fill(load.index.begin() + kept, load.index.end(), Index());
+    Stage copy{.extents = {stage.extents.begin(), stage.extents.begin() + kept}};
+    copy.results = {copy.body.add(std::move(load))};
+    emit_copy(frame_, std::move(copy), region, destination, {.is_first = is_first});
+    frame_.remove_tile(stage.value);
+  }
+
+  Frame& frame_;
+  Builder& builder_;
+  const Cluster& cluster_;
+  const Value is_careful_;
+  /// For each of the cluster's axes.
+  std::vector<Interval> tile_;
+  std::vector<Interval> chunk_of_task_;
+  /// Of the axis that members accumulate over.
+  Value chunk_;
+};
+
+}  // namespace
+
+void emit_cluster(Frame& frame, const Cluster& cluster) {
+  Builder& builder = frame.builder();
+  const auto emit_task = [&](Value task) {
+    const Value is_cancelled = any_member(frame, cluster, &Stage::cancelled_if);
+    if (is_cancelled.constant()) {
+      Tiles(frame, cluster).emit_task(task);
+    } else {
+      builder.when(~is_cancelled, [&] { Tiles(frame, cluster).emit_task(task); });
+    }
+  };
+  if (!frame.target().gpu) {
+    builder.loop(builder.first_task(), builder.end_task(), 1, emit_task);
+    return;
+  }
+  const Dim blocks = cluster.workers();
+  const Value block = builder.begin_block(graph::upper_bound(blocks), cluster.block.threads,
+                                          cluster.has_scratch_in_arena);
+  if (blocks == cluster.tasks()) {
+    emit_task(block);
+  } else {
+    builder.loop(block, builder.index(cluster.tasks()), blocks, emit_task);
+  }
+}
+
+}  // namespace frit::codegen

@@ -1,0 +1,213 @@
+#include "schedule/attention/recomputing.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "graph/ir/shape.h"
+#include "schedule/attention/online_softmax.h"
+#include "schedule/tiling/tile_axes.h"
+
+namespace frit::schedule {
+namespace {
+
+/// Adding this many products again takes a few times as long as a trip through memory.
+constexpr int64_t kMostTerms = 256;
+/// A huge value has at least so many bytes, and so many times those of either operand.
+constexpr double kLeastBytes = 8 << 20;
+constexpr double kLeastGrowth = 8;
+/// Attention's gradients take up to half as long again if it is computed twice, which is worth it
+/// for so many bytes.
+constexpr double kLeastToRecompute = 128 << 20;
+/// A forward pass, and two for the gradients.
+constexpr int kMostRounds = 3;
+
+/// Symbolic rows and columns count as long.
+double long_points(const Stage& stage, AxisSet axes) {
+  double points = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    const Dim& extent = stage.extents[axis];
+    points *= has(axes, axis) ? static_cast<double>(value_at(extent, graph::Scale::Huge)) : 1;
+  }
+  return points;
+}
+
+double long_bytes(const Pipeline& pipeline, const Stage& stage) {
+  return long_points(stage, ~stage.reduced) *
+         static_cast<double>(size_of(pipeline.values[stage.value].dtype));
+}
+
+bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
+  const double terms = stage.points(stage.reduced);
+  return stage.kind == Stage::Kind::Contract && terms <= kMostTerms &&
+         long_bytes(pipeline, stage) >= kLeastBytes &&
+         std::min(long_points(stage, stage.rows), long_points(stage, stage.columns)) >=
+             kLeastGrowth * terms;
+}
+
+/// Huge values that are computed from one another.
+struct Region {
+  std::set<int> makers;
+  /// The other stages that read them.
+  std::set<int> readers;
+};
+
+/// It is empty if one of the values must be in memory anyway.
+Region region_around(const Pipeline& pipeline, int first,
+                     const std::vector<std::vector<int>>& readers) {
+  const Dim size = pipeline.values[pipeline.stages[first].value].shape.numel();
+  const auto is_huge = [&](int value) {
+    return provably_at_most(size, pipeline.values[value].shape.numel());
+  };
+  Region region;
+  for (std::vector<int> open{first}; !open.empty();) {
+    const int id = open.back();
+    open.pop_back();
+    const Stage& stage = pipeline.stages[id];
+    const ValueInfo& value = pipeline.values[stage.value];
+    const bool makes = is_huge(stage.value);
+    if (!(makes ? region.makers : region.readers).insert(id).second) {
+      continue;
+    }
+    const bool is_temporary =
+        value.output == kAbsent && value.replaces == kAbsent && !value.pinned &&
+        std::ranges::count(pipeline.values, stage.value, &ValueInfo::replaces) == 0;
+    const bool is_cheap = stage.kind == Stage::Kind::Map || makes_huge_value(pipeline, stage);
+    if ((makes && !(is_temporary && is_cheap)) || region.makers.size() > kMostMembers) {
+      return {};
+    }
+    for (const Expr& load : stage.body.exprs) {
+      if (load.kind == Expr::Kind::Load && is_huge(load.value) &&
+          pipeline.values[load.value].producer != kAbsent) {
+        open.push_back(pipeline.values[load.value].producer);
+      }
+    }
+    if (makes) {
+      std::ranges::copy(readers[stage.value], std::back_inserter(open));
+    }
+  }
+  return region;
+}
+
+/// For each reader. The sums of a stream do not wait for its peak. It is empty unless there is a
+/// stream, or the values are exponentials whose shift is known, as in attention's gradients.
+std::map<int, int> rounds_of(const Pipeline& pipeline, const Region& region) {
+  std::map<int, int> rounds;
+  std::vector<int> first_round_for(pipeline.values.size());
+  std::optional<Stream> stream;
+  for (auto id = pipeline.order.begin(); id != pipeline.order.end(); ++id) {
+    const Stage& stage = pipeline.stages[*id];
+    int round = 0;
+    for (const Expr& load : stage.body.exprs) {
+      round = std::max(round, load.kind == Expr::Kind::Load ? first_round_for[load.value] : 0);
+    }
+    if (region.readers.contains(*id)) {
+      if (!stream && is_peak(pipeline, stage)) {
+        stream = follow_peak(pipeline, *id, {id + 1, pipeline.order.end()});
+      }
+      const bool streams =
+          stream && std::ranges::count(stream->sums, *id, &Stream::Sum::stage) != 0;
+      round = (rounds[*id] = streams ? rounds[stream->peak] : round) + 1;
+    }
+    first_round_for[stage.value] = round;
+  }
+  const bool is_given_a_shift = std::ranges::any_of(region.makers, [&](int id) {
+    const Body& body = pipeline.stages[id].body;
+    return std::ranges::any_of(body.exprs, [&](const Expr& expr) {
+      return expr.op == graph::Op::Exp && body[expr.operands[0]].op == graph::Op::Sub;
+    });
+  });
+  return (stream ? !stream->sums.empty() : is_given_a_shift) ? rounds : std::map<int, int>();
+}
+
+/// Whether all that the makers read is still there when their copies run.
+bool has_lasting_operands(const Pipeline& pipeline, const Region& region) {
+  return std::ranges::none_of(pipeline.values, [&](const ValueInfo& value) {
+    return value.replaces != kAbsent && std::ranges::any_of(region.makers, [&](int maker) {
+             return pipeline.stages[maker].loads(value.replaces);
+           });
+  });
+}
+
+/// The copies for one round, each made when a stage first needs it.
+class Round {
+ public:
+  Round(Pipeline& pipeline, const Region& region) : pipeline_(pipeline), region_(region) {}
+
+  void add(int id) {
+    for (int step = 0; step < pipeline_.stages[id].body.size(); ++step) {
+      const Expr& load = pipeline_.stages[id].body[step];
+      if (load.kind == Expr::Kind::Load &&
+          region_.makers.contains(pipeline_.values[load.value].producer)) {
+        const int copy = copy_of(load.value);
+        pipeline_.stages[id].body.exprs[step].value = copy;
+      }
+    }
+    pipeline_.order.push_back(id);
+    stages_.push_back(id);
+  }
+
+  const std::vector<int>& stages() const { return stages_; }
+
+ private:
+  int copy_of(int value) {
+    if (!copies_.contains(value)) {
+      Stage copy = pipeline_.stages[pipeline_.values[value].producer];
+      copy.value = copies_[value] = pipeline_.add_value(pipeline_.values[value]);
+      add(pipeline_.add_stage(std::move(copy)));
+    }
+    return copies_[value];
+  }
+
+  Pipeline& pipeline_;
+  const Region& region_;
+  std::map<int, int> copies_;
+  std::vector<int> stages_;
+};
+
+}  // namespace
+
+std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline) {
+  std::vector<std::vector<int>> groups;
+  std::set<int> seen;
+  for (const int first : std::vector(pipeline.order)) {
+    if (seen.contains(first) || !makes_huge_value(pipeline, pipeline.stages[first])) {
+      continue;
+    }
+    const Region region = region_around(pipeline, first, pipeline.readers());
+    seen.insert(region.makers.begin(), region.makers.end());
+    const std::map<int, int> round_of = rounds_of(pipeline, region);
+    int count = 0;
+    for (const auto& [reader, round] : round_of) {
+      count = std::max(count, round + 1);
+    }
+    if (count == 1) {
+      std::ranges::copy_if(pipeline.order, std::back_inserter(groups.emplace_back()), [&](int id) {
+        return region.makers.contains(id) || region.readers.contains(id);
+      });
+    }
+    if (count < 2 || count > kMostRounds ||
+        long_bytes(pipeline, pipeline.stages[first]) < kLeastToRecompute ||
+        !has_lasting_operands(pipeline, region)) {
+      continue;
+    }
+    std::vector<Round> rounds(count, Round(pipeline, region));
+    for (const int id : std::exchange(pipeline.order, {})) {
+      if (region.readers.contains(id)) {
+        rounds[round_of.at(id)].add(id);
+      } else if (!region.makers.contains(id)) {
+        pipeline.order.push_back(id);
+      }
+    }
+    std::ranges::transform(rounds, std::back_inserter(groups), &Round::stages);
+  }
+  // A later region may have replaced the copies of an earlier one.
+  const std::vector<int> positions = pipeline.positions();
+  for (std::vector<int>& stages : groups) {
+    std::erase_if(stages, [&](int id) { return positions[id] == kAbsent; });
+  }
+  return groups;
+}
+
+}  // namespace frit::schedule

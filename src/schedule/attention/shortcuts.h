@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "schedule/ir/cluster.h"
+#include "schedule/target.h"
+
+namespace frit::schedule {
+
+/// Three ways to save work give the same answer only for ordinary numbers: skipping what a mask
+/// hides (skipping.h), streaming in one walk (rescaling.h) and dropping faint weights
+/// (faint_weights.h). A cluster that takes one gets small kernels before it, which test the
+/// operands in each run. If a test fails, the cluster does all the work.
+///
+///   y = softmax(causal(q * k)) * v    ->    c = whether some |v| is above 2^30, or NaN
+///                                           y = ..., where rows end at the diagonal unless c
+void take_shortcuts(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target);
+
+}  // namespace frit::schedule

@@ -1,0 +1,167 @@
+#include "schedule/cpu/blocking.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "schedule/memory/plan.h"
+
+namespace frit::schedule {
+namespace {
+
+/// More rows would need more pointers than there are registers.
+constexpr int kMostRows = 8;
+/// Neighbouring contractions share tiles best if they have one shape, so another must gain this.
+constexpr double kGainOfOddShape = 1.04;
+
+/// Cuts the outermost column axis that a tile has several of, to as few as fill register tiles.
+/// Returns the lengths that a block has room for, which a symbolic tile may leave shorter still.
+Shape block_columns(const Stage& stage, Shape& lengths) {
+  int outermost = kAbsent;
+  Dim inner = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    if (has(stage.columns, axis) && outermost != kAbsent) {
+      inner *= lengths[axis];
+    } else if (has(stage.columns, axis) && lengths[axis] != 1) {
+      outermost = axis;
+    }
+  }
+  Shape room = lengths;
+  if (outermost != kAbsent) {
+    const int64_t columns = stage.loops.tile.columns();
+    const int64_t least = columns / std::gcd(columns, graph::known_divisor(inner));
+    lengths[outermost] =
+        provably_at_most(lengths[outermost], least) ? lengths[outermost] : Dim(least);
+    room[outermost] = inner == 1 ? lengths[outermost] : min(room[outermost], least);
+  }
+  return room;
+}
+
+/// Each product needs a core's attention once, but no sooner than its sum is ready, and each load
+/// about as long. The loop and the second cache add a little.
+double products_in(int rows, int vectors) {
+  constexpr double kLatency = 8;
+  return std::max<double>({1.0 * rows * vectors, 1.0 * rows + vectors, kLatency}) +
+         0.1 * (rows + vectors);
+}
+
+/// An operand's blocks are short, so it can afford the pitch of the widest, which is a constant.
+Dim operand_pitch(const Dim& columns, DType dtype) {
+  constexpr int64_t kWidestConstant = 1024;
+  const int64_t widest = graph::upper_bound(columns);
+  return spread_pitch(widest <= kWidestConstant ? Dim(widest) : columns, dtype);
+}
+
+}  // namespace
+
+Shape block_lengths(std::span<const Dim> lengths, Dim limit) {
+  Shape blocks(lengths.begin(), lengths.end());
+  for (auto loop = std::ssize(lengths) - 1; loop >= 0; --loop) {
+    // The second term changes nothing, but shows the bound.
+    blocks[loop] = min(ceil_divide(lengths[loop], ceil_divide(lengths[loop], limit)),
+                       graph::upper_bound(limit));
+    limit = max(limit / lengths[loop], 1);
+  }
+  return blocks;
+}
+
+int lanes_of(DType dtype, const Target& target) {
+  return static_cast<int>(target.vector_bytes / std::max<int64_t>(size_of(dtype), 4));
+}
+
+RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target) {
+  // Six rows leave registers for a row of the right operand and one element of the left.
+  constexpr int kUsualRows = 6;
+  const int64_t depth = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
+  RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), depth};
+  const auto extent_of = [&](AxisSet axes, int granule) {
+    Dim extent = 1;
+    for (int axis = 0; axis < stage.rank(); ++axis) {
+      extent *= has(axes, axis) ? stage.extents[axis] : Dim(1);
+    }
+    return static_cast<double>(extent.is_constant() ? extent.value() : granule);
+  };
+  // A symbolic extent suits every shape alike.
+  constexpr int kCommonMultiple = 840;
+  const double rows = extent_of(stage.rows, kCommonMultiple);
+  const double columns = extent_of(stage.columns, kCommonMultiple * best.lanes);
+  double least = products_per_term(best, rows, columns) / kGainOfOddShape;
+  const int spare = target.has_fma ? 1 : 2;
+  for (RegisterTile tile{1, 1, best.lanes, depth}; tile.vectors <= kUsualRows; ++tile.vectors) {
+    for (tile.rows = 2; tile.rows <= kMostRows &&
+                        (tile.rows + 1) * tile.vectors + spare <= target.vector_registers;
+         ++tile.rows) {
+      if (const double products = products_per_term(tile, rows, columns); products < least) {
+        least = products;
+        best = tile;
+      }
+    }
+  }
+  return best;
+}
+
+double products_per_term(const RegisterTile& tile, double rows, double columns) {
+  const double vectors = std::ceil(columns / tile.lanes);
+  const double whole = std::floor(vectors / tile.vectors);
+  const auto rest = static_cast<int>(vectors - whole * tile.vectors);
+  return std::ceil(rows / tile.rows) * (whole * products_in(tile.rows, tile.vectors) +
+                                        (rest == 0 ? 0 : products_in(tile.rows, rest)));
+}
+
+Dim spread_pitch(const Dim& elements, DType dtype) {
+  const int64_t line = kAlignment / size_of(dtype);
+  return graph::grouped(ceil_divide(elements, line) / 2 * 2 + 1) * line;
+}
+
+Shape block_terms(const Stage& stage, const Shape& lengths, int64_t depth) {
+  const auto terms = std::span(stage.loops.order).last(std::popcount(stage.reduced));
+  Shape whole;
+  for (const int axis : terms) {
+    whole.push_back(lengths[axis]);
+  }
+  Shape cut = block_lengths(whole, depth);
+  Shape blocks = lengths;
+  // A short last tile would leave gaps between the terms, unless the axes outside it advance
+  // singly.
+  bool is_outside = false;
+  for (auto loop = std::ssize(terms) - 1; loop >= 0; --loop) {
+    blocks[terms[loop]] = is_outside ? Dim(1) : cut[loop];
+    is_outside |= whole[loop] != stage.extents[terms[loop]];
+  }
+  return blocks;
+}
+
+ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& lengths) {
+  const Loops& loops = stage.loops;
+  ContractBlocks blocks{.lengths = block_terms(stage, lengths, loops.tile.depth)};
+  const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns, auto pitch_of) {
+    Panel made{.strides = Strides(lengths.size())};
+    made.pitch = pitch_of(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);
+    made.elements =
+        round_up(flatten(stage, rows, blocks.lengths, made.pitch, made.strides), row_multiple) *
+        made.pitch;
+    return made;
+  };
+  blocks.result = panel(stage.rows, loops.tile.rows, stage.columns, spread_pitch);
+  const AxisSet batch = ~(stage.rows | stage.columns | stage.reduced);
+  blocks.result.elements *=
+      flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);
+  if (!loops.reads_in_place[0]) {
+    blocks.left = loops.packs_rows_inner ? panel(stage.reduced, 1, stage.rows, spread_pitch)
+                                         : panel(stage.rows, 1, stage.reduced, operand_pitch);
+  }
+  Shape steps = blocks.lengths;
+  blocks.lengths = block_columns(stage, steps);
+  if (!loops.reads_in_place[1]) {
+    blocks.right = panel(stage.reduced, 1, stage.columns, [&](const Dim& columns, DType) {
+      return provably_at_most(columns, loops.tile.columns()) && columns.is_constant()
+                 ? round_up(columns, loops.tile.lanes)
+                 : operand_pitch(columns, dtype);
+    });
+  }
+  blocks.lengths = std::move(steps);
+  return blocks;
+}
+
+}  // namespace frit::schedule

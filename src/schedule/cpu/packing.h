@@ -1,0 +1,26 @@
+/// The right operand of a contraction is packed by each tile, unless a stage does so ahead of it. A
+/// vector's terms then lie one after another.
+///
+///   y[i, j] = sum over k of x[i, k] * w[j, k]
+///     ->   p[b, k, l] = w[b*16 + l, k];   y[i, j] = sum over k of x[i, k] * p[j / 16, k, j % 16]
+#pragma once
+
+#include <vector>
+
+#include "schedule/ir/cluster.h"
+#include "schedule/target.h"
+
+namespace frit::schedule {
+
+/// Gives each constant right operand such a stage, which then runs only once.
+void pack_constants(Pipeline& pipeline, const Target& target);
+
+/// Whether the member's operand would be packed ahead if a tile had few enough rows. It must not
+/// come from the cluster itself.
+bool may_pack_ahead(const Pipeline& pipeline, const Cluster& cluster, const Member& member);
+/// Whether so many rows are that few.
+bool pays_to_pack_ahead(const Stage& stage, double rows_in_a_tile);
+/// Does so, in a new cluster for each.
+void pack_ahead(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target);
+
+}  // namespace frit::schedule

@@ -1,0 +1,181 @@
+#include "schedule/layout/refine.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+namespace frit::schedule {
+namespace {
+
+/// Leaves a stage's axes room in an AxisSet, and bounds the work of the pass.
+constexpr int kMostAxes = 32;
+
+struct Split {
+  int stage = kAbsent;
+  int axis = 0;
+  Dim inner = 0;
+};
+
+AxisSet with_axis_doubled(AxisSet axes, int axis) {
+  return (axes & (bit(axis + 1) - 1)) | (axes >> axis << (axis + 1));
+}
+
+/// Whether two terms move by the same step, as the position of a window and one within it do.
+bool overlaps(const Index& index) {
+  return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
+    return std::ranges::count(index.terms(), term.coefficient, &Index::Term::coefficient) > 1;
+  });
+}
+
+class Refiner {
+ public:
+  explicit Refiner(Pipeline& pipeline)
+      : pipeline_(pipeline), readers_(pipeline.readers()), fixed_(pipeline.values.size()) {
+    for (const int id : pipeline.order) {
+      const Stage& stage = pipeline.stages[id];
+      if (stage.kind == Stage::Kind::Scatter) {
+        fixed_[stage.value] = true;
+      }
+    }
+  }
+
+  void run() {
+    pending_.assign(pipeline_.order.begin(), pipeline_.order.end());
+    for (; !pending_.empty(); pending_.pop_front()) {
+      while (const std::optional<Split> split = find_split(pending_.front())) {
+        apply(*split);
+      }
+    }
+  }
+
+ private:
+  bool is_possible(const Split& split) const {
+    const Stage& stage = pipeline_.stages[split.stage];
+    const Dim& extent = stage.extents[split.axis];
+    return split.inner != 1 && split.inner != extent && provably_at_most(1, split.inner) &&
+           graph::exact_quotient(extent, split.inner) && split.axis != stage.axis &&
+           stage.rank() < kMostAxes;
+  }
+
+  /// A split of one of the stage's axes that a division in the index would cut along.
+  std::optional<Split> split_for_division(int stage, const Index& index) const {
+    std::optional<Split> found;
+    index.for_each_atom([&](const Atom& atom) {
+      if (atom.kind != Atom::Kind::Divide && atom.kind != Atom::Kind::Modulo) {
+        return;
+      }
+      const Dim& divisor = atom.right.constant();
+      for (const auto& [part, coefficient] : atom.left.terms()) {
+        if (!found && part->kind == Atom::Kind::Variable && part->variable < kFirstLoaded &&
+            provably_at_most(1, coefficient) && graph::exact_quotient(divisor, coefficient) &&
+            provably_at_most(atom.left.constant() % divisor + 1, coefficient)) {
+          const Split split{stage, part->variable, divisor / coefficient};
+          found = is_possible(split) ? std::optional(split) : std::nullopt;
+        }
+      }
+    });
+    return found;
+  }
+
+  /// A split of the loaded value's axis into the digits that the load's index is made of.
+  std::optional<Split> split_for_digits(const Expr& load, int axis) const {
+    const Index& index = load.index[axis];
+    const int producer = pipeline_.values[load.value].producer;
+    if (producer == kAbsent || fixed_[load.value] || !index.is_affine() ||
+        index.terms().size() < 2 || overlaps(index)) {
+      return std::nullopt;
+    }
+    for (const Index::Term& term : index.terms()) {
+      Split split{producer, axis, term.coefficient};
+      if (is_possible(split) && (index / split.inner).is_affine()) {
+        return split;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Split> find_split(int id) const {
+    for (const Expr& expr : pipeline_.stages[id].body.exprs) {
+      // No tile lines up with a pinned value, so only its address matters.
+      if (expr.kind == Expr::Kind::Load && pipeline_.values[expr.value].pinned &&
+          pipeline_.address(expr).is_affine()) {
+        continue;
+      }
+      for (const std::vector<Index>* list : {&expr.index, &expr.guard}) {
+        for (const Index& index : *list) {
+          if (const std::optional<Split> split = split_for_division(id, index)) {
+            return split;
+          }
+        }
+      }
+      for (int axis = 0; expr.kind == Expr::Kind::Load && axis < std::ssize(expr.index); ++axis) {
+        if (const std::optional<Split> split = split_for_digits(expr, axis)) {
+          return split;
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  void apply(const Split& split) {
+    Stage& stage = pipeline_.stages[split.stage];
+    const int axis = split.axis;
+    if (stage.kind != Stage::Kind::Scatter && !has(stage.reduced, axis)) {
+      split_value(stage.value, axis, split.inner);
+    }
+    split_extent(stage.extents, axis, split.inner);
+    const Index::Replacement renamed = [&](const Atom& atom) -> std::optional<Index> {
+      if (atom.variable >= kFirstLoaded || atom.variable < axis) {
+        return std::nullopt;
+      }
+      const Index next = stage.position(atom.variable + 1);
+      return atom.variable == axis ? stage.position(axis) * split.inner + next : next;
+    };
+    for (Expr& expr : std::exchange(stage.body.exprs, {})) {
+      substitute_axes(expr, renamed);
+      stage.body.add(std::move(expr));
+    }
+    for (Index& coordinate : stage.write) {
+      coordinate = coordinate.substitute(renamed);
+    }
+    for (AxisSet* axes : {&stage.reduced, &stage.rows, &stage.columns}) {
+      *axes = with_axis_doubled(*axes, axis);
+    }
+    stage.axis += stage.axis > axis ? 1 : 0;
+    pending_.push_back(split.stage);
+  }
+
+  static void split_extent(Shape& extents, int axis, const Dim& inner) {
+    extents[axis] /= inner;
+    extents.insert(extents.begin() + axis + 1, inner);
+  }
+
+  void split_value(int value, int axis, const Dim& inner) {
+    split_extent(pipeline_.values[value].shape, axis, inner);
+    if (std::optional<Layout>& layout = pipeline_.values[value].layout) {
+      layout->split(axis, inner);
+    }
+    for (const int reader : readers_[value]) {
+      for (Expr& expr : pipeline_.stages[reader].body.exprs) {
+        if (expr.kind == Expr::Kind::Load && expr.value == value) {
+          const Index whole = expr.index[axis];
+          expr.index[axis] = whole / inner;
+          expr.index.insert(expr.index.begin() + axis + 1, whole % inner);
+        }
+      }
+      pending_.push_back(reader);
+    }
+  }
+
+  Pipeline& pipeline_;
+  const std::vector<std::vector<int>> readers_;
+  /// The values of scatters, whose axes are not those of their stages.
+  std::vector<bool> fixed_;
+  std::deque<int> pending_;
+};
+
+}  // namespace
+
+void refine_axes(Pipeline& pipeline) { Refiner(pipeline).run(); }
+
+}  // namespace frit::schedule

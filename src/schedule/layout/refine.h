@@ -1,0 +1,15 @@
+#pragma once
+
+#include "schedule/ir/stage.h"
+
+namespace frit::schedule {
+
+/// Splits axes until both sides of a reshape see the same ones. That takes division and modulo out
+/// of the loops, and lets tiles line up across the reshape. No element moves in memory.
+///
+///   v0[i] = ...,  i < 768                    v0[h, d] = ...,  h < 12, d < 64
+///   v1[h, d] = f(v0[h*64 + d])         ->    v1[h, d] = f(v0[h, d])
+///   v2[j] = g(v1[j / 64, j % 64])            v2[h, d] = g(v1[h, d])
+void refine_axes(Pipeline& pipeline);
+
+}  // namespace frit::schedule

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "schedule/ir/cluster.h"
+#include "schedule/ir/dependencies.h"
+
+namespace frit::schedule {
+
+/// A cluster whose temporaries take more memory than it frees waits until another needs it.
+///
+///   u = transform(w);  a = f(x);  b = g(a);  y = b * u
+///     ->   a = f(x);  b = g(a);  u = transform(w);  y = b * u
+void delay_growth(const Dataflow& flow, std::vector<Cluster>& clusters);
+
+}  // namespace frit::schedule

@@ -1,0 +1,1 @@
+"""Comparisons with eager PyTorch, on its operators and on whole models."""

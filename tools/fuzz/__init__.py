@@ -1,0 +1,1 @@
+"""Fuzzers of graphs, of PyTorch programs and of the file readers."""
