@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/gpu/sharing.h"
+#include "codegen/emitter.h"
 #include "codegen/kernel/tiles.h"
 #include "graph/ir/fail.h"
-#include "schedule/cpu/symbolic_tiles.h"
 
 namespace frit::codegen {
 namespace {
@@ -18,7 +17,7 @@ std::string name_of(const Schedule& schedule, const schedule::Cluster& cluster) 
   constexpr size_t kMostOps = 8;
   std::set<int> instructions;
   for (const schedule::Member& member : cluster.members) {
-    const std::vector<int>& own = schedule.pipeline.stages[member.stage].instructions;
+    const std::vector<int>& own = schedule.pipeline.stage(member.stage).instructions;
     instructions.insert(own.begin(), own.end());
   }
   std::string label;
@@ -58,18 +57,18 @@ CheckDescription describe_check(const Schedule& schedule, const schedule::IndexC
 
 std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
   const schedule::Pipeline& pipeline = schedule.pipeline;
-  if (pipeline.checks.empty()) {
+  if (pipeline.checks().empty()) {
     return {};
   }
   // The outputs that each value, and each check, leads to.
-  std::vector<std::set<int>> of_value(pipeline.values.size());
-  std::vector<std::set<int>> of_check(pipeline.checks.size());
-  for (auto id = pipeline.order.rbegin(); id != pipeline.order.rend(); ++id) {
-    const Stage& stage = pipeline.stages[*id];
-    const schedule::ValueInfo& value = pipeline.values[stage.value];
+  std::vector<std::set<int>> of_value(pipeline.values().size());
+  std::vector<std::set<int>> of_check(pipeline.checks().size());
+  for (auto id = pipeline.order().rbegin(); id != pipeline.order().rend(); ++id) {
+    const Stage& stage = pipeline.stage(*id);
+    const schedule::ValueInfo& value = pipeline.value(stage.value);
     std::set<int> outputs = std::move(of_value[stage.value]);
-    if (value.output != kAbsent) {
-      outputs.insert(value.output);
+    if (value.output() != kAbsent) {
+      outputs.insert(value.output());
     }
     if (value.replaces != kAbsent) {
       of_value[value.replaces].insert(outputs.begin(), outputs.end());
@@ -83,7 +82,7 @@ std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
   }
   std::vector<CheckDescription> checks;
   for (size_t check = 0; check < of_check.size(); ++check) {
-    checks.push_back(describe_check(schedule, pipeline.checks[check]));
+    checks.push_back(describe_check(schedule, pipeline.checks()[check]));
     checks.back().outputs.assign(of_check[check].begin(), of_check[check].end());
   }
   return checks;
@@ -91,10 +90,10 @@ std::vector<CheckDescription> describe_checks(const Schedule& schedule) {
 
 Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes) {
   const schedule::Cluster& cluster = schedule.clusters[place];
-  const Stage& first = schedule.pipeline.stages[cluster.members[0].stage];
+  const Stage& first = schedule.pipeline.stage(cluster.members[0].stage);
   Launch launch{
       .kernel = {.name = name_of(schedule, cluster)},
-      .product = first.product,
+      .product = first.is<schedule::Contract>() ? first.contract().library_call : std::nullopt,
       .tasks = cluster.tasks(),
       .workers = cluster.workers(),
       .scratch = schedule.plan.scratch[place],
@@ -103,11 +102,11 @@ Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes
     launch.bytes = cluster.estimate.bytes;
     launch.flops = cluster.estimate.flops;
   }
-  if (const schedule::ValueInfo& value = schedule.pipeline.values[first.value]; value.is_constant) {
+  if (const schedule::ValueInfo& value = schedule.pipeline.value(first.value); value.is_constant) {
     launch.folded_bytes = value.bytes().value();
   }
   Frame frame(schedule, sizes);
-  if (first.product) {
+  if (launch.product) {
     for (const int result : first.results) {
       const Expr& load = first.body[result];
       launch.arguments.push_back(
@@ -121,7 +120,9 @@ Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes
   emit_cluster(frame, cluster);
   launch.kernel = std::move(frame.builder()).finish(launch.kernel.name);
   launch.arguments = frame.arguments();
-  if (schedule.target.gpu && !cuda::trim_sharing(launch.kernel) && !cluster.has_scratch_in_arena) {
+  const Emitter& emitter = frame.emitter();
+  if (emitter.keeps_tiles_in_registers() && !emitter.trim_scratch(launch.kernel) &&
+      !cluster.has_scratch_in_arena) {
     launch.scratch = {};
   }
   return launch;
@@ -159,7 +160,7 @@ void for_each_dim(Executable& executable, const std::function<void(Dim&)>& visit
       visit(argument.byte_offset);
     }
     if (std::optional<schedule::MatrixProduct>& product = launch.product) {
-      visit_all(product->batch, product->rows, product->columns, product->terms);
+      visit_all(product->batch, product->rows, product->columns, product->k);
       for (schedule::MatrixStrides* strides : {&product->left, &product->right, &product->result}) {
         visit_all(strides->row, strides->column, strides->batch);
       }
@@ -172,7 +173,7 @@ Executable generate(const Schedule& schedule) {
                         .donors = std::vector<int>(schedule.graph.outputs.size(), kAbsent),
                         .arena_bytes = schedule.plan.arena_bytes,
                         .arena_lower_bound = schedule.plan.lower_bound};
-  for (const schedule::IndexCheck& check : schedule.pipeline.checks) {
+  for (const schedule::IndexCheck& check : schedule.pipeline.checks()) {
     executable.checked_ranges.push_back(range_of(schedule, check));
   }
   for (const schedule::Slot& slot : schedule.plan.slots) {
@@ -195,17 +196,17 @@ std::vector<SlotBytes> measure_slots(const Schedule& schedule) {
   for (const schedule::Slot& slot : schedule.plan.slots) {
     SlotBytes& bytes = slots.emplace_back();
     for (const int id : slot.values) {
-      bytes.is_written |= schedule.pipeline.values[id].producer != kAbsent;
+      bytes.is_written |= schedule.pipeline.producer(id) != kAbsent;
     }
     if (slot.values.empty()) {
       continue;
     }
-    const schedule::ValueInfo& value = schedule.pipeline.values[slot.values[0]];
+    const schedule::ValueInfo& value = schedule.pipeline.value(slot.values[0]);
     const schedule::Layout layout =
-        value.input == kAbsent
+        value.input() == kAbsent
             ? *value.layout
             : schedule::Layout::strided(schedule.graph[value.instruction].shape,
-                                        schedule.graph.inputs[value.input].strides);
+                                        schedule.graph.inputs[value.input()].strides);
     Dim low = layout.offset;
     Dim high = low;
     for (const std::vector<schedule::Layout::Digit>& digits : layout.axes) {

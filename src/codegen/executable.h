@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "codegen/ir/ir.h"
-#include "schedule/gpu/product.h"
+#include "schedule/ir/matrix_product.h"
 #include "schedule/schedule.h"
 
 namespace frit::codegen {

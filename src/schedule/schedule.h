@@ -1,44 +1,48 @@
+/// From a graph to the clusters, loops and memory of its kernels, by a table of passes.
 #pragma once
 
-#include <string>
+#include <functional>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "graph/ir/graph.h"
 #include "schedule/ir/cluster.h"
-#include "schedule/memory/plan.h"
+#include "schedule/ir/pipeline.h"
+#include "schedule/ir/plan.h"
 #include "schedule/target.h"
 
 namespace frit::schedule {
 
+/// The passes fill it in from top to bottom.
 struct Schedule {
   Target target;
+  /// Without it, each primitive but the views is a cluster of its own.
+  bool fuse = true;
   /// After the rewrites. Stages and values name its instructions.
   graph::Graph graph;
   Pipeline pipeline;
-  /// In the order in which they run.
+  /// Sets of stages that gain by being in one cluster, though no two of them may.
+  std::vector<std::vector<int>> groups;
+  /// In the order in which they run. Their members, end to end, are the pipeline's order.
   std::vector<Cluster> clusters;
   std::vector<Refusal> refusals;
   BufferPlan plan;
 };
 
-/// Runs every pass. Without `fuse`, each primitive but the views is a cluster of its own.
-Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse);
-
-/// An instruction whose value never has a buffer of its own.
-struct Elision {
-  int instruction = kAbsent;
-  /// "inlined", "tile" or "accumulator".
-  std::string_view home;
-  /// The value that it was fused into.
-  int root = kAbsent;
-  int cluster = kAbsent;
+struct Pass {
+  std::string_view name;
+  void (*run)(Schedule& schedule);
+  bool needs_fusion = false;
 };
-std::vector<Elision> elisions_of(const Schedule& schedule);
 
-/// The clusters with their stages and tiles, and the merges that were refused. `with_steps` adds
-/// each stage's body and dependencies.
-std::string describe_clusters(const Schedule& schedule, bool with_steps = false);
-/// The slots, the elisions and the arena.
-std::string describe_plan(const Schedule& schedule);
+/// Sees the schedule as a pass has left it.
+using PassObserver = std::function<void(const Pass&, const Schedule&)>;
+
+void run_passes(std::span<const Pass> passes, Schedule& schedule, const PassObserver& observe);
+
+/// Runs the target's passes.
+Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse,
+                       const PassObserver& observe = nullptr);
 
 }  // namespace frit::schedule

@@ -50,6 +50,8 @@ struct Target {
   bool has_distant_shared_cache = false;
   int threads = 1;
 
+  /// Such as "sm_90" or "znver4".
+  std::string name() const { return gpu ? "sm_" + std::to_string(gpu->architecture) : cpu; }
   /// Lanes in a vector of 32-bit elements.
   int lanes() const { return vector_bytes / 4; }
 };

@@ -11,6 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    os.environ.setdefault("FRIT_CHECK", "passes")
     config.addinivalue_line("markers", "cpu_only: skipped where --device names a GPU")
     if device := config.getoption("--device"):
         torch.set_default_device(device)

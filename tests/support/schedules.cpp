@@ -3,6 +3,7 @@
 #include "api/tensor/handle.h"
 #include "codegen/cpu/llvm/compile.h"
 #include "runtime/eager/capture.h"
+#include "schedule/debug/verify.h"
 
 namespace frit::test {
 
@@ -21,7 +22,8 @@ schedule::Schedule schedule_of(const std::vector<Tensor>& tensors, const schedul
   }
   const runtime::Capture capture(roots, Device::cpu(), runtime::Capture::Purpose::Explain,
                                  runtime::Keep::Updates);
-  return schedule::make_schedule(capture.to_graph(capture.varying_constants()), target, fuse);
+  return schedule::make_schedule(capture.to_graph(capture.varying_constants()), target, fuse,
+                                 schedule::verify);
 }
 
 int64_t temporary_bytes(const schedule::Schedule& schedule) {

@@ -11,42 +11,40 @@
 #include "codegen/cpu/micro_kernel.h"
 #include "codegen/cpu/prefetch.h"
 #include "codegen/cpu/stages.h"
-#include "codegen/kernel/nest.h"
+#include "codegen/cpu/vector_walker.h"
 #include "schedule/cpu/blocking.h"
-#include "schedule/cpu/loops.h"
-#include "schedule/layout/contraction.h"
+#include "schedule/cpu/contraction.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 using schedule::AxisSet;
-using schedule::bit;
 using schedule::has;
-using schedule::Panel;
+using schedule::cpu::Panel;
 
 class Contraction {
  public:
-  Contraction(Frame& frame, const Stage& stage, const Region& region,
-              const schedule::Member& member)
-      : frame_(frame),
-        builder_(frame.builder()),
-        stage_(stage),
-        registers_(stage.loops.tile),
-        tile_(region),
-        block_(region),
-        dtype_(frame.pipeline().values[stage.value].dtype),
-        blocks_(block_contraction(stage, dtype_, most_of(region))),
-        work_offset_(member.work_offset),
-        result_(frame.scratch_buffer(member.tile_offset)) {}
+  explicit Contraction(const Work& work)
+      : work_(work),
+        frame_(work.frame),
+        builder_(frame_.builder()),
+        stage_(work.stage),
+        registers_(stage_.contract().tile),
+        tile_(work.region),
+        block_(work.region),
+        dtype_(work.dtype()),
+        blocks_(schedule::cpu::block_contraction(stage_, dtype_, most_of(tile_))),
+        work_offset_(work.member.work_offset),
+        result_(frame_.scratch_buffer(work.member.tile_offset)) {}
 
   void emit() {
-    const AxisSet batch = ~(stage_.rows | stage_.columns | stage_.reduced);
+    const AxisSet batch = stage_.batch();
     walk(batch, std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
-      walk(stage_.reduced, blocks_.lengths, [&](Value is_first) {
-        const Factor left = factor_of(0, blocks_.left, work_offset_);
-        walk(stage_.columns, blocks_.lengths, [&](Value /*is_first*/) {
+      walk(stage_.reduced(), blocks_.lengths, [&](Value is_first) {
+        const Operand left = operand_of(0, blocks_.left, work_offset_);
+        walk(stage_.columns(), blocks_.lengths, [&](Value /*is_first*/) {
           const Dim offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
-          multiply(left, factor_of(1, blocks_.right, offset), is_first);
+          multiply(left, operand_of(1, blocks_.right, offset), is_first);
         });
       });
     });
@@ -80,9 +78,9 @@ class Contraction {
     }
   }
 
-  Factor factor_of(int side, const Panel& panel, const Dim& byte_offset) {
-    if (stage_.loops.reads_in_place[side]) {
-      const Expr& load = *plain_load(stage_, side);
+  Operand operand_of(int side, const Panel& panel, const Dim& byte_offset) {
+    if (stage_.contract().reads_in_place[side]) {
+      const Expr& load = *schedule::cpu::plain_load(stage_, side);
       return {frame_.locate(load.value, load.index), load.dtype};
     }
     if (side == 1) {
@@ -92,21 +90,18 @@ class Contraction {
     return {locate_panel(stage_, block_, panel, byte_offset), dtype_};
   }
 
-  Location locate_panel(const Stage& stage, const Region& region, const Panel& panel,
+  Location locate_panel(const LoopNest& nest, const Region& region, const Panel& panel,
                         const Dim& byte_offset) {
-    std::vector<Index> coordinates(stage.rank());
-    for (int axis = 0; axis < stage.rank(); ++axis) {
-      coordinates[axis] = stage.position(axis);
-    }
-    return frame_.locate_in_scratch(
-        byte_offset, schedule::Layout::strided(stage.extents, panel.strides), region, coordinates);
+    return frame_.locate_in_scratch(byte_offset,
+                                    schedule::Layout::strided(nest.extents, panel.strides), region,
+                                    nest.positions());
   }
 
   /// What their spare lanes hold never reaches a result, but stale denormals would be slow.
   void clear_last_vectors(int buffer) {
     const int lanes = registers_.lanes;
-    const Value columns = flat_length(block_, stage_.columns);
-    if (block_[std::bit_width(stage_.columns) - 1].granule % lanes != 0) {
+    const Value columns = flat_length(block_, stage_.columns());
+    if (block_[std::bit_width(stage_.columns()) - 1].granule % lanes != 0) {
       builder_.when(columns % lanes > 0, [&] {
         builder_.loop(columns / lanes * lanes, builder_.index(blocks_.right.elements),
                       blocks_.right.pitch, [&](Value offset) {
@@ -116,20 +111,9 @@ class Contraction {
     }
   }
 
-  /// Terms that are contiguous become one axis, which is long enough to transpose in registers.
   void pack(int side, const Panel& panel, const Dim& byte_offset) {
-    Stage operand = stage_.part(stage_.results[side],
-                                stage_.reduced | (side == 0 ? stage_.rows : stage_.columns));
+    const auto& [operand, joined] = work_.packing(side);
     const int inner = stage_.rank() - 1;
-    AxisSet joinable = bit(inner);
-    for (int axis = inner; has(stage_.reduced, axis - 1) && block_[axis].is_whole &&
-                           panel.strides[axis - 1] == panel.strides[axis] * block_[axis].most;
-         --axis) {
-      joinable |= bit(axis - 1);
-    }
-    const AxisSet joined = join_axes(operand, joinable, [&](const Expr& load) {
-      return frame_.locate(load.value, load.index).address;
-    });
     Region region = block_;
     for (int axis = inner - 1; has(joined, axis); --axis) {
       region[inner] = joined_with(region[axis], region[inner].most);
@@ -143,7 +127,7 @@ class Contraction {
     std::vector<Value> at;
     std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);
     Value carries = builder_.constant(true, DType::Bool);
-    for (const AxisSet axes : {stage_.columns, stage_.reduced}) {
+    for (const AxisSet axes : {stage_.columns(), stage_.reduced()}) {
       for (const int axis : std::views::reverse(stage_.loops.order)) {
         if (has(axes, axis) && block_[axis].most != tile_[axis].most) {
           const Value next = at[axis] + block_[axis].most;
@@ -154,7 +138,7 @@ class Contraction {
       }
     }
     for (int axis = stage_.rank() - 1; axis >= 0; --axis) {
-      if (has(stage_.columns, axis) && !tile_[axis].is_whole) {
+      if (has(stage_.columns(), axis) && !tile_[axis].is_whole) {
         at[axis] = select(carries, at[axis] + tile_[axis].most, at[axis]);
         break;
       }
@@ -162,28 +146,29 @@ class Contraction {
     return at;
   }
 
-  void multiply(const Factor& left, const Factor& right, Value is_first) {
-    const Multiplier multiplier(frame_, stage_, block_, left, right);
-    const Value rows = flat_length(block_, stage_.rows);
-    const Value columns = flat_length(block_, stage_.columns);
+  void multiply(const Operand& left, const Operand& right, Value is_first) {
+    const MicroKernel micro_kernel(frame_, stage_, block_, left, right);
+    const Value rows = flat_length(block_, stage_.rows());
+    const Value columns = flat_length(block_, stage_.columns());
     Value origin = builder_.index(0);
     int64_t tiles = 1;
-    for (int axis = 0; axis < std::countr_zero(stage_.reduced); ++axis) {
+    for (int axis = 0; axis < std::countr_zero(stage_.reduced()); ++axis) {
       if (block_[axis].begin.id != tile_[axis].begin.id) {
         origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
       }
       tiles *= typical(block_[axis].most);
     }
     tiles = std::max<int64_t>(tiles / (registers_.rows * registers_.columns()), 1);
-    const Lookahead lookahead(frame_, stage_, block_, next_block(), tiles * multiplier.errands());
-    Multiplier::Errand errand;
-    if (lookahead) {
-      errand = [&] { lookahead.fetch(); };
+    const PanelPrefetch next_panel(frame_, stage_, block_, next_block(),
+                                   tiles * micro_kernel.prefetches());
+    MicroKernel::Prefetcher prefetch;
+    if (next_panel) {
+      prefetch = [&] { next_panel.fetch(); };
     }
 
     const auto multiply_columns = [&](Value column, int vectors) {
       builder_.loop(builder_.index(0), rows, registers_.rows, [&](Value row) {
-        add_to_result(multiplier.sums(row, column, vectors, errand), vectors,
+        add_to_result(micro_kernel.sums(row, column, vectors, prefetch), vectors,
                       origin + row * blocks_.result.pitch + column, is_first);
       });
     };
@@ -206,7 +191,7 @@ class Contraction {
   Dim most_columns() const {
     Dim most = 1;
     for (int axis = 0; axis < stage_.rank(); ++axis) {
-      most *= has(stage_.columns, axis) ? block_[axis].most : Dim(1);
+      most *= has(stage_.columns(), axis) ? block_[axis].most : Dim(1);
     }
     return most;
   }
@@ -214,7 +199,7 @@ class Contraction {
   /// The columns that a block leaves past its whole register tiles, if any does and that is known.
   std::optional<int64_t> known_rest(Value columns) const {
     const int64_t width = registers_.columns();
-    const int axis = std::bit_width(stage_.columns) - 1;
+    const int axis = std::bit_width(stage_.columns()) - 1;
     const Interval& tile = tile_[axis];
     if (const std::optional<Scalar> known = columns.constant()) {
       return known->to<int64_t>() % width;
@@ -225,7 +210,7 @@ class Contraction {
     // Only the last block of the last tile can be short.
     const bool ends_with_axis = !tile.has_halo && !tile.is_limited &&
                                 (tile.is_whole || graph::known_divisor(tile.most) % width == 0);
-    return std::has_single_bit(stage_.columns) && ends_with_axis &&
+    return std::has_single_bit(stage_.columns()) && ends_with_axis &&
                    stage_.extents[axis].is_constant()
                ? std::optional(stage_.extents[axis].value() % width)
                : std::nullopt;
@@ -248,6 +233,7 @@ class Contraction {
     }
   }
 
+  const Work& work_;
   Frame& frame_;
   Builder& builder_;
   const Stage& stage_;
@@ -256,16 +242,13 @@ class Contraction {
   /// The part of the tile that is being worked on.
   Region block_;
   const DType dtype_;
-  const schedule::ContractBlocks blocks_;
+  const schedule::cpu::ContractBlocks blocks_;
   const Dim work_offset_;
   const int result_;
 };
 
 }  // namespace
 
-void emit_contract(Frame& frame, const Stage& stage, const Region& region,
-                   const schedule::Member& member) {
-  Contraction(frame, stage, region, member).emit();
-}
+void emit_contract(const Work& work) { Contraction(work).emit(); }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

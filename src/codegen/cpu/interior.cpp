@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 /// A row of so few vectors is nearly all edge. It is written out, which folds constant guards away.
@@ -12,12 +12,12 @@ constexpr int kShortRow = 4;
 constexpr int kMostUnrolled = 2;
 
 /// For each linear guard, it or its opposite: whichever holds in the middle of the stage.
-std::set<Index> central_conditions(const Stage& stage, const Point& point) {
+std::set<Index> central_conditions(const LoopNest& nest, const Point& point) {
   const auto middle = [](const schedule::Atom& axis) {
     return Index(typical(axis.range.high) / 2);
   };
   std::set<Index> conditions;
-  for (const Expr& expr : stage.body.exprs) {
+  for (const Expr& expr : nest.body.exprs) {
     for (const Index& condition : expr.guard) {
       if (point.is_linear(condition)) {
         conditions.insert(typical(condition.substitute(middle).constant()) >= 0
@@ -48,32 +48,33 @@ std::pair<Value, Value> interior_of(const std::set<Index>& conditions, const Poi
 
 }  // namespace
 
-void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest::Body& body) {
-  const LoopList loops = nest.loops();
-  const int lanes = stage.loops.lanes;
+void walk_splitting(Builder& builder, const LoopNest& nest, VectorWalker& walker,
+                    const VectorWalker::Body& body) {
+  const LoopList loops = walker.loops();
+  const int lanes = nest.loops.lanes;
   const int unroll =
-      nest.has_long_chains() ? nest.unroll() : std::min(nest.unroll(), kMostUnrolled);
+      walker.has_long_chains() ? walker.unroll() : std::min(walker.unroll(), kMostUnrolled);
   const std::set<Index> conditions =
-      lanes > 1 ? central_conditions(stage, nest.here()) : std::set<Index>();
+      lanes > 1 ? central_conditions(nest, walker.here()) : std::set<Index>();
   const bool is_short =
       !conditions.empty() && graph::upper_bound(loops.back().interval.most) <= kShortRow * lanes;
   if (conditions.empty() || is_short) {
-    const bool unrolls = is_short && nest.unroll() > 1 && loops.back().interval.is_whole;
-    nest.walk_vectors(loops, unrolls ? kShortRow : unroll, body);
+    const bool unrolls = is_short && walker.unroll() > 1 && loops.back().interval.is_whole;
+    walker.walk_vectors(loops, unrolls ? kShortRow : unroll, body);
     return;
   }
   const Loop& row = loops.back();
   const Value length = row.interval.length;
   const int64_t step = int64_t{lanes} * unroll;
-  nest.walk(loops.first(loops.size() - 1), [&] {
+  walker.walk(loops.first(loops.size() - 1), [&] {
     const auto [low, high] =
-        interior_of(conditions, nest.points_at(row, builder.index(0), lanes, {})[0], row);
+        interior_of(conditions, walker.points_at(row, builder.index(0), lanes, {})[0], row);
     const Value begin = min((low + (lanes - 1)) / lanes * lanes, length);
     const Value end = begin + max(high - begin, 0) / step * step;
     // Its loads have no guards, so they must not move out to where the interior may be empty.
     builder.when(begin < end, [&] {
       builder.loop(begin, end, step, [&](Value offset) {
-        std::vector<Point> points = nest.points_at(row, offset, step, {});
+        std::vector<Point> points = walker.points_at(row, offset, step, {});
         for (Point& point : points) {
           point.assume(conditions);
         }
@@ -84,10 +85,10 @@ void walk_splitting(Builder& builder, const Stage& stage, Nest& nest, const Nest
     builder.loop(builder.index(0), length - (end - begin), lanes, [&](Value done) {
       const Value offset = select(done < begin, done, done + (end - begin));
       const Value count = row.interval.granule % lanes == 0 ? Value{} : min(length - offset, lanes);
-      std::vector<Point> points = nest.points_at(row, offset, lanes, count);
+      std::vector<Point> points = walker.points_at(row, offset, lanes, count);
       body(points);
     });
   });
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

@@ -8,16 +8,16 @@
 #include "codegen/kernel/point.h"
 #include "codegen/math/elementwise.h"
 #include "graph/ir/fail.h"
-#include "schedule/layout/contraction.h"
+#include "schedule/cpu/contraction.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 using schedule::AxisSet;
 using schedule::has;
 
-/// Errands this often keep memory evenly busy.
-constexpr int64_t kTermsBetweenErrands = 16;
+/// Prefetches this often keep memory evenly busy.
+constexpr int64_t kPrefetchInterval = 16;
 
 }  // namespace
 
@@ -33,8 +33,8 @@ Value flat_length(const Region& region, AxisSet axes) {
   return length;
 }
 
-Multiplier::Multiplier(Frame& frame, const Stage& stage, const Region& block, Factor left,
-                       Factor right)
+MicroKernel::MicroKernel(Frame& frame, const Stage& stage, const Region& block, Operand left,
+                         Operand right)
     : frame_(frame),
       builder_(frame.builder()),
       stage_(stage),
@@ -44,8 +44,8 @@ Multiplier::Multiplier(Frame& frame, const Stage& stage, const Region& block, Fa
   find_loops();
 }
 
-void Multiplier::find_loops() {
-  const std::vector<int> order = order_of_terms(frame_.pipeline(), stage_);
+void MicroKernel::find_loops() {
+  const std::vector<int> order = schedule::cpu::order_of_k(frame_.pipeline(), stage_);
   bool is_whole = false;
   for (const int axis : std::views::reverse(order)) {
     const Interval& interval = block_[axis];
@@ -55,8 +55,8 @@ void Multiplier::find_loops() {
     const std::optional<Dim> left = left_.location.address.stride(axis);
     const std::optional<Dim> right = right_.location.address.stride(axis);
     expect(left && right, "the operands of a contraction move evenly with its terms");
-    TermLoop loop{interval.length, interval.most, *left, *right};
-    if (TermLoop* inner = loops_.empty() ? nullptr : &loops_.back();
+    KLoop loop{interval.length, interval.most, *left, *right};
+    if (KLoop* inner = loops_.empty() ? nullptr : &loops_.back();
         is_whole && loop.left_stride == inner->left_stride * inner->most &&
         loop.right_stride == inner->right_stride * inner->most) {
       inner->length = loop.length * inner->most;
@@ -69,10 +69,10 @@ void Multiplier::find_loops() {
   std::ranges::reverse(loops_);
 }
 
-Value Multiplier::offset_at(const Factor& factor, AxisSet axes, Value flat, int unit) const {
+Value MicroKernel::offset_at(const Operand& operand, AxisSet axes, Value flat, int unit) const {
   std::vector<Value> at;
   std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);
-  const Index& address = factor.location.address;
+  const Index& address = operand.location.address;
   const int innermost = std::bit_width(axes) - 1;
   const std::optional<Dim> step = address.stride(innermost);
   bool is_even = step.has_value();
@@ -87,9 +87,9 @@ Value Multiplier::offset_at(const Factor& factor, AxisSet axes, Value flat, int 
     const Value length = flat_length(block_, axes);
     const std::optional<Scalar> known = length.constant();
     const int64_t granule = known ? known->to<int64_t>() : block_[innermost].granule;
-    const bool may_pass = unit == 1 && (granule % stage_.loops.tile.rows != 0 ||
+    const bool may_pass = unit == 1 && (granule % stage_.contract().tile.rows != 0 ||
                                         !(known || std::has_single_bit(axes)));
-    return Point(builder_, stage_, at).first_offset(factor.location) +
+    return Point(builder_, stage_, at).first_offset(operand.location) +
            (may_pass ? min(flat, length - 1) : flat) * *step;
   }
   for (int axis = innermost; axis >= 0; --axis) {
@@ -104,70 +104,70 @@ Value Multiplier::offset_at(const Factor& factor, AxisSet axes, Value flat, int 
       flat = flat / interval.most;
     }
   }
-  return Point(builder_, stage_, at).first_offset(factor.location);
+  return Point(builder_, stage_, at).first_offset(operand.location);
 }
 
-int64_t Multiplier::errands() const {
-  int64_t count = std::max<int64_t>(typical(loops_.back().most) / kTermsBetweenErrands, 1);
-  for (const TermLoop& loop : std::span(loops_).first(loops_.size() - 1)) {
+int64_t MicroKernel::prefetches() const {
+  int64_t count = std::max<int64_t>(typical(loops_.back().most) / kPrefetchInterval, 1);
+  for (const KLoop& loop : std::span(loops_).first(loops_.size() - 1)) {
     count *= typical(loop.most);
   }
   return count;
 }
 
-void Multiplier::walk(size_t level, Value left, Value right, const Errand& errand,
-                      const std::function<void(Value, Value)>& body) const {
-  const TermLoop& loop = loops_[level];
+void MicroKernel::walk(size_t level, Value left, Value right, const Prefetcher& prefetch,
+                       const std::function<void(Value, Value)>& body) const {
+  const KLoop& loop = loops_[level];
   const auto run = [&](Value begin, Value end) {
-    builder_.loop(begin, end, 1, [&](Value term) {
-      const Value left_here = left + term * loop.left_stride;
-      const Value right_here = right + term * loop.right_stride;
+    builder_.loop(begin, end, 1, [&](Value k) {
+      const Value left_here = left + k * loop.left_stride;
+      const Value right_here = right + k * loop.right_stride;
       level + 1 == loops_.size() ? body(left_here, right_here)
-                                 : walk(level + 1, left_here, right_here, errand, body);
+                                 : walk(level + 1, left_here, right_here, prefetch, body);
     });
   };
-  if (level + 1 < loops_.size() || !errand) {
+  if (level + 1 < loops_.size() || !prefetch) {
     run(builder_.index(0), loop.length);
-  } else if (provably_at_most(loop.most, 2 * kTermsBetweenErrands - 1)) {
-    errand();
+  } else if (provably_at_most(loop.most, 2 * kPrefetchInterval - 1)) {
+    prefetch();
     run(builder_.index(0), loop.length);
   } else {
-    builder_.loop(builder_.index(0), loop.length, kTermsBetweenErrands, [&](Value first) {
-      errand();
-      run(first, min(first + kTermsBetweenErrands, loop.length));
+    builder_.loop(builder_.index(0), loop.length, kPrefetchInterval, [&](Value first) {
+      prefetch();
+      run(first, min(first + kPrefetchInterval, loop.length));
     });
   }
 }
 
-std::vector<Value> Multiplier::sums(Value row, Value column, int vectors,
-                                    const Errand& errand) const {
-  const schedule::RegisterTile& tile = stage_.loops.tile;
-  const DType dtype = frame_.pipeline().values[stage_.value].dtype;
+std::vector<Value> MicroKernel::sums(Value row, Value column, int vectors,
+                                     const Prefetcher& prefetch) const {
+  const schedule::RegisterTile& tile = stage_.contract().tile;
+  const DType dtype = frame_.pipeline().value(stage_.value).dtype;
   std::vector<Value> rows(tile.rows);
   std::vector<Value> columns(vectors);
   for (int m = 0; m < tile.rows; ++m) {
-    rows[m] = offset_at(left_, stage_.rows, row + m, 1);
+    rows[m] = offset_at(left_, stage_.rows(), row + m, 1);
   }
   for (int n = 0; n < vectors; ++n) {
-    columns[n] = offset_at(right_, stage_.columns, column + n * tile.lanes, tile.lanes);
+    columns[n] = offset_at(right_, stage_.columns(), column + n * tile.lanes, tile.lanes);
   }
   std::vector<Value> sums(tile.rows * vectors);
   std::ranges::generate(sums,
                         [&] { return builder_.variable(builder_.constant(0, dtype, tile.lanes)); });
-  const auto load = [&](const Factor& factor, int lanes, Value offset) {
+  const auto load = [&](const Operand& operand, int lanes, Value offset) {
     const Value loaded =
-        builder_.load(factor.location.buffer, {carrier_of(factor.dtype), lanes}, offset);
-    return factor.dtype == dtype
+        builder_.load(operand.location.buffer, {carrier_of(operand.dtype), lanes}, offset);
+    return operand.dtype == dtype
                ? loaded
-               : emit_elementwise(graph::Op::Cast, factor.dtype, dtype, std::array{loaded});
+               : emit_elementwise(graph::Op::Cast, operand.dtype, dtype, std::array{loaded});
   };
-  walk(0, builder_.index(0), builder_.index(0), errand, [&](Value left_term, Value right_term) {
+  walk(0, builder_.index(0), builder_.index(0), prefetch, [&](Value left_k, Value right_k) {
     std::vector<Value> right(vectors);
     for (int n = 0; n < vectors; ++n) {
-      right[n] = load(right_, tile.lanes, columns[n] + right_term);
+      right[n] = load(right_, tile.lanes, columns[n] + right_k);
     }
     for (int m = 0; m < tile.rows; ++m) {
-      const Value left = load(left_, 1, rows[m] + left_term);
+      const Value left = load(left_, 1, rows[m] + left_k);
       for (int n = 0; n < vectors; ++n) {
         const Value sum = sums[m * vectors + n];
         builder_.assign(sum, multiply_add(left, right[n], builder_.read(sum)));
@@ -177,4 +177,4 @@ std::vector<Value> Multiplier::sums(Value row, Value column, int vectors,
   return sums;
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

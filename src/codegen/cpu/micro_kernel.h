@@ -6,31 +6,31 @@
 
 #include "codegen/kernel/frame.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 
 /// Where the register tiles of one block find an operand.
-struct Factor {
+struct Operand {
   Location location;
   /// In memory. A 16-bit float is widened as it is loaded.
   DType dtype = DType::Float32;
 };
 
-class Multiplier {
+class MicroKernel {
  public:
   /// Runs before every few terms.
-  using Errand = std::function<void()>;
+  using Prefetcher = std::function<void()>;
 
-  Multiplier(Frame& frame, const Stage& stage, const Region& block, Factor left, Factor right);
+  MicroKernel(Frame& frame, const Stage& stage, const Region& block, Operand left, Operand right);
 
   /// The sums for a tile's rows from `row`, each with `vectors` from `column`. Both count from the
   /// start of the block. Past its last row, that row is used again.
-  std::vector<Value> sums(Value row, Value column, int vectors, const Errand& errand) const;
+  std::vector<Value> sums(Value row, Value column, int vectors, const Prefetcher& prefetch) const;
 
-  /// How often `sums` typically runs its errand.
-  int64_t errands() const;
+  /// How often `sums` typically runs its prefetch.
+  int64_t prefetches() const;
 
  private:
-  struct TermLoop {
+  struct KLoop {
     Value length;
     Dim most;
     Dim left_stride;
@@ -39,21 +39,21 @@ class Multiplier {
 
   void find_loops();
   /// Of the position that is `flat` along `axes`, a multiple of `unit`.
-  Value offset_at(const Factor& factor, schedule::AxisSet axes, Value flat, int unit) const;
-  void walk(size_t level, Value left, Value right, const Errand& errand,
+  Value offset_at(const Operand& operand, schedule::AxisSet axes, Value flat, int unit) const;
+  void walk(size_t level, Value left, Value right, const Prefetcher& prefetch,
             const std::function<void(Value left, Value right)>& body) const;
 
   Frame& frame_;
   Builder& builder_;
   const Stage& stage_;
   const Region& block_;
-  const Factor left_;
-  const Factor right_;
+  const Operand left_;
+  const Operand right_;
   /// Outermost first.
-  std::vector<TermLoop> loops_;
+  std::vector<KLoop> loops_;
 };
 
 /// How many positions the region reaches along `axes`, laid end to end at their greatest lengths.
 Value flat_length(const Region& region, schedule::AxisSet axes);
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

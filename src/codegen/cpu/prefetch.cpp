@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 /// About what arrives from memory while one request is under way.
-constexpr int64_t kStreamAhead = 2 << 10;
+constexpr int64_t kBytesAhead = 2 << 10;
 /// The hardware takes much of a row this short to notice it.
 constexpr int64_t kShortRow = 4 << 10;
 /// A buffer of up to this many second caches is likely in the third, which keeps up with a stream.
@@ -30,25 +30,25 @@ Dim prefetch_distance(const Location& location, const Rows& rows, const schedule
   const bool short_rows = typical(pitch) > length && row_bytes <= kShortRow;
   const bool several_rows = typical(pitch) > 0 && at_once > 1;
   if (location.is_far(target) && several_rows && row_bytes > 4 * kShortRow) {
-    return kStreamAhead / 2;
+    return kBytesAhead / 2;
   }
   if (location.is_far(target) && (short_rows || several_rows)) {
     return max(schedule::ceil_divide(kShortRow, rows.length * location.element_bytes),
                rows.at_once) *
            pitch * location.element_bytes;
   }
-  return is_distant ? kStreamAhead : 0;
+  return is_distant ? kBytesAhead : 0;
 }
 
-bool should_stream(Frame& frame, const Stage& stage, const Location& destination) {
-  const bool is_in_place = std::ranges::any_of(stage.body.exprs, [&](const Expr& expr) {
+bool should_bypass_caches(Frame& frame, const LoopNest& nest, const Location& destination) {
+  const bool is_in_place = std::ranges::any_of(nest.body.exprs, [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load &&
            frame.locate(expr.value, expr.index).buffer == destination.buffer;
   });
   // Each store fills whole lines, and each row starts on one if the first does.
   const int64_t line = schedule::kAlignment / std::max<int64_t>(destination.element_bytes, 1);
   const bool fills_lines =
-      stage.loops.transposed_axis == kAbsent && stage.loops.lanes * 2 >= line &&
+      nest.loops.transposed_axis == kAbsent && nest.loops.lanes * 2 >= line &&
       std::ranges::all_of(destination.address.terms(), [&](const Index::Term& term) {
         return term.coefficient == 1 || term.coefficient % line == 0;
       });
@@ -63,9 +63,11 @@ void prefetch_run(const Location& location, Value offset, int64_t elements, cons
   }
 }
 
-std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
-                               std::span<const schedule::Member> group) {
-  const std::vector<Stage>& stages = frame.pipeline().stages;
+std::vector<Prefetch> prefetches_of(const Work& work) {
+  Frame& frame = work.frame;
+  const schedule::Cluster& cluster = work.cluster;
+  const auto group = std::span(cluster.members).subspan(work.section.first, work.section.count);
+  const std::span<const Stage> stages = frame.pipeline().stages();
   const auto cost_of = [&](const schedule::Member& each) {
     return stages[each.stage].loops.cost_per_point * stages[each.stage].points();
   };
@@ -80,16 +82,17 @@ std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
       busy.loops.lanes == 1 || advancing == cluster.axes.rend() || along == member.spans.end()) {
     return {};
   }
-  std::vector<Errand> errands;
+  std::vector<Prefetch> prefetches;
   const auto add = [&](const Location& location, bool next_tile) {
     const std::optional<Dim> stride =
         location.address.stride(static_cast<int>(along - member.spans.begin()));
-    const bool is_new = std::ranges::none_of(
-        errands, [&](const Errand& known) { return known.location.buffer == location.buffer; });
+    const bool is_new = std::ranges::none_of(prefetches, [&](const Prefetch& known) {
+      return known.location.buffer == location.buffer;
+    });
     if (is_new && location.is_far(frame.target()) && stride.value_or(0) != 0 &&
         location.address.is_affine() && (location.address.axes() & schedule::kAnyLoaded) == 0 &&
         location.address.stride(busy.loops.vector_axis) == Dim(1)) {
-      errands.push_back(
+      prefetches.push_back(
           {location, next_tile ? *stride * advancing->size * location.element_bytes : Dim(0)});
     }
   };
@@ -103,8 +106,7 @@ std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
         add(frame.locate_in_slot(expr.value, expr.index), &other <= &group.back());
       }
     }
-    if (&other > &group.back() && stage.kind == Stage::Kind::Map &&
-        other.home == schedule::Home::Slot) {
+    if (&other > &group.back() && stage.is<schedule::Map>() && other.home == schedule::Home::Slot) {
       const Location destination = frame.locate_in_slot(stage.value, stage.destination());
       if (graph::lower_bound(destination.slot_bytes) <
           kBeyondCachesRatio * frame.target().l2_bytes) {
@@ -112,21 +114,21 @@ std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
       }
     }
   }
-  return errands;
+  return prefetches;
 }
 
-void run_errands(std::span<const Errand> errands, std::span<const Point> points) {
-  for (const auto& [location, ahead] : errands) {
+void issue_prefetches(std::span<const Prefetch> prefetches, std::span<const Point> points) {
+  for (const auto& [location, ahead] : prefetches) {
     prefetch_run(location, points[0].first_offset(location), std::ssize(points) * points[0].lanes(),
                  ahead);
   }
 }
 
-Lookahead::Lookahead(Frame& frame, const Stage& contraction, const Region& block,
-                     const std::vector<Value>& next, int64_t shares) {
-  const Stage operand = contraction.part(contraction.results[1], ~contraction.rows);
+PanelPrefetch::PanelPrefetch(Frame& frame, const Stage& contraction, const Region& block,
+                             const std::vector<Value>& next, int64_t shares) {
+  const LoopNest operand = contraction.operand(1);
   for (const Expr& load : operand.body.exprs) {
-    if (load.kind != Expr::Kind::Load || runs_ != 0 || (load.axes & contraction.reduced) == 0) {
+    if (load.kind != Expr::Kind::Load || runs_ != 0 || (load.axes & contraction.reduced()) == 0) {
       continue;
     }
     location_ = frame.locate(load.value, load.index);
@@ -143,29 +145,28 @@ Lookahead::Lookahead(Frame& frame, const Stage& contraction, const Region& block
   }
 }
 
-void Lookahead::measure(Frame& frame, const Stage& contraction, const Expr& load,
-                        const Region& block) {
+void PanelPrefetch::measure(Frame& frame, const Stage& contraction, const Expr& load,
+                            const Region& block) {
   const auto length_of = [&](int axis) {
     const int64_t most = graph::upper_bound(block[axis].most);
-    return most <= contraction.loops.tile.depth ? most : typical(block[axis].most);
+    return most <= contraction.contract().tile.k_block ? most : typical(block[axis].most);
   };
   int64_t run = 1;
-  if (frame.pipeline().values[load.value].is_packed) {
-    const int lanes = contraction.loops.tile.lanes;
+  if (frame.pipeline().value(load.value).is_packed()) {
+    const int lanes = contraction.contract().tile.lanes;
     pitch_ = run = lanes;
     runs_ = 1;
     for (int axis = 0; axis < contraction.rank(); ++axis) {
-      const bool is_term = schedule::has(contraction.reduced, axis);
+      const bool is_term = schedule::has(contraction.reduced(), axis);
       pitch_ *= is_term ? contraction.extents[axis] : Dim(1);
       run *= is_term ? length_of(axis) : 1;
-      runs_ *= schedule::has(contraction.columns, axis) ? length_of(axis) : 1;
+      runs_ *= schedule::has(contraction.columns(), axis) ? length_of(axis) : 1;
     }
     runs_ = schedule::ceil_divide(runs_, lanes);
   } else if (location_.address.is_affine()) {
-    Stage shape{.extents = contraction.extents};
     runs_ = 1;
     for (const auto& [axis, extent, stride] :
-         schedule::access_at(frame.pipeline(), shape, load.value, location_.address).steps) {
+         schedule::access_at(frame.pipeline(), contraction, load.value, location_.address).axes) {
       const int64_t step = typical(stride);
       if (runs_ == 1 && step > 0 && (step - run) * location_.element_bytes < schedule::kAlignment) {
         run += (length_of(axis) - 1) * step;
@@ -178,7 +179,7 @@ void Lookahead::measure(Frame& frame, const Stage& contraction, const Expr& load
   lines_ = schedule::ceil_divide(run * location_.element_bytes, schedule::kAlignment);
 }
 
-void Lookahead::fetch() const {
+void PanelPrefetch::fetch() const {
   Builder& builder = *first_.builder;
   const Value begin = builder.read(fetched_);
   const Value end = min(begin + lines_in_a_share_, runs_ * lines_);
@@ -190,4 +191,4 @@ void Lookahead::fetch() const {
   });
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

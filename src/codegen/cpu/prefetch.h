@@ -1,10 +1,9 @@
 /// Asks for memory ahead of its use, where the hardware's own prefetchers would be late.
 #pragma once
 
-#include "codegen/kernel/frame.h"
-#include "codegen/kernel/point.h"
+#include "codegen/emitter.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 
 /// How loops walk memory: in rows of `length` elements, one after another along `axis`.
 struct Rows {
@@ -18,14 +17,14 @@ struct Rows {
 Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target);
 
 /// Whether a Map should write around the caches, which spares it reading what it overwrites.
-bool should_stream(Frame& frame, const Stage& stage, const Location& destination);
+bool should_bypass_caches(Frame& frame, const LoopNest& nest, const Location& destination);
 
 /// The lines that hold `elements` from `offset`, moved by `ahead` bytes.
 void prefetch_run(const Location& location, Value offset, int64_t elements, const Dim& ahead = 0);
 
 /// Memory that another stage will touch, which a stage that is busy with arithmetic asks for.
-struct Errand {
-  /// In terms of the axes of the stage that runs the errand.
+struct Prefetch {
+  /// In terms of the axes of the stage that runs the prefetch.
   Location location;
   Dim ahead = 0;
 };
@@ -33,17 +32,16 @@ struct Errand {
 /// For the reduction or the group of Maps that does most of a cluster's arithmetic: what the
 /// members of its shape will write in this tile, or read in the next. Otherwise memory would be
 /// idle while it runs.
-std::vector<Errand> errands_of(Frame& frame, const schedule::Cluster& cluster,
-                               std::span<const schedule::Member> group);
+std::vector<Prefetch> prefetches_of(const Work& work);
 /// Their shares for some neighbouring vectors.
-void run_errands(std::span<const Errand> errands, std::span<const Point> points);
+void issue_prefetches(std::span<const Prefetch> prefetches, std::span<const Point> points);
 
 /// Fetches, a share at a time, what the right operand of a contraction will read in its next block.
-class Lookahead {
+class PanelPrefetch {
  public:
   /// That block has the lengths of `block`, and starts at `next`.
-  Lookahead(Frame& frame, const Stage& contraction, const Region& block,
-            const std::vector<Value>& next, int64_t shares);
+  PanelPrefetch(Frame& frame, const Stage& contraction, const Region& block,
+                const std::vector<Value>& next, int64_t shares);
 
   explicit operator bool() const { return runs_ != 0; }
   void fetch() const;
@@ -63,4 +61,4 @@ class Lookahead {
   Value fetched_;
 };
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

@@ -7,11 +7,11 @@
 
 #include "codegen/cpu/sliding.h"
 #include "codegen/cpu/stages.h"
-#include "codegen/kernel/nest.h"
-#include "schedule/cpu/blocking.h"
+#include "codegen/cpu/vector_walker.h"
 #include "schedule/cpu/loops.h"
+#include "schedule/tiling/blocks.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 /// One lane of one accumulator takes at most this many terms before it is emptied.
@@ -43,18 +43,18 @@ Dim root_of(const Dim& terms) {
 class Reduction {
  public:
   Reduction(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
-            std::vector<Errand> errands)
+            std::vector<Prefetch> prefetches)
       : builder_(frame.builder()),
         stage_(stage),
         destination_(destination),
-        dtype_(frame.pipeline().values[stage.value].dtype),
-        identity_(constant_of(builder_, graph::identity_of(stage.combiner, dtype_), dtype_)),
-        nest_(frame, stage, region, destination),
-        errands_(std::move(errands)) {
+        dtype_(frame.pipeline().value(stage.value).dtype),
+        identity_(constant_of(builder_, graph::identity_of(stage.combiner(), dtype_), dtype_)),
+        walker_(frame, stage, region, destination),
+        prefetches_(std::move(prefetches)) {
     const int lanes_axis = stage.loops.vector_axis;
-    along_lanes_ = lanes_axis == kAbsent || schedule::has(stage.reduced, lanes_axis);
-    for (const Loop& loop : nest_.loops()) {
-      if (schedule::has(stage.reduced, loop.axis)) {
+    along_lanes_ = lanes_axis == kAbsent || schedule::has(stage.reduced(), lanes_axis);
+    for (const Loop& loop : walker_.loops()) {
+      if (schedule::has(stage.reduced(), loop.axis)) {
         reduced_.push_back(loop);
       } else {
         const bool is_inner = !along_lanes_ && (!reduced_.empty() || loop.axis == lanes_axis ||
@@ -66,11 +66,12 @@ class Reduction {
 
   void emit(Value is_first) {
     if (!along_lanes_) {
-      nest_.walk(outer_, [&] { reduce_each_lane(is_first); });
+      walker_.walk(outer_, [&] { reduce_each_lane(is_first); });
     } else if (stage_.loops.jammed_axis == kAbsent) {
-      nest_.walk(outer_, [&] { reduce_along_lanes({nest_.here()}, nest_.unroll(), is_first); });
+      walker_.walk(outer_,
+                   [&] { reduce_along_lanes({walker_.here()}, walker_.unroll(), is_first); });
     } else {
-      nest_.walk(LoopList(outer_).first(outer_.size() - 1), [&] { reduce_jammed(is_first); });
+      walker_.walk(LoopList(outer_).first(outer_.size() - 1), [&] { reduce_jammed(is_first); });
     }
   }
 
@@ -84,7 +85,7 @@ class Reduction {
   }
 
   void accumulate(std::span<Point> points, const std::vector<Value>& variables) {
-    nest_.evaluate(points);
+    walker_.evaluate_body(points);
     for (size_t n = 0; n < points.size(); ++n) {
       const Value before = builder_.read(variables[n]);
       const Value after = points[n].added_to(before, dtype_);
@@ -97,7 +98,7 @@ class Reduction {
     std::ranges::transform(variables, std::back_inserter(parts),
                            [&](Value each) { return builder_.read(each); });
     for (size_t next = 0; next + 1 < parts.size(); next += 2) {
-      parts.push_back(combine(stage_.combiner, dtype_, parts[next], parts[next + 1]));
+      parts.push_back(combine(stage_.combiner(), dtype_, parts[next], parts[next + 1]));
     }
     Value total = parts.back();
     while (total.lanes() > 1) {
@@ -105,7 +106,7 @@ class Reduction {
       std::iota(picks.begin(), picks.end(), 0);
       const Value low = builder_.shuffle(total, total, picks);
       std::iota(picks.begin(), picks.end(), total.lanes() / 2);
-      total = combine(stage_.combiner, dtype_, low, builder_.shuffle(total, total, picks));
+      total = combine(stage_.combiner(), dtype_, low, builder_.shuffle(total, total, picks));
     }
     return total;
   }
@@ -115,7 +116,7 @@ class Reduction {
     for (size_t n = 0; n < points.size() && !is_first.constant(); ++n) {
       const Value before = points[n].load(destination_, dtype_);
       results[n] =
-          select(is_first, results[n], combine(stage_.combiner, dtype_, before, results[n]));
+          select(is_first, results[n], combine(stage_.combiner(), dtype_, before, results[n]));
     }
     for (size_t n = 0; n < points.size(); ++n) {
       points[n].store(destination_, results[n]);
@@ -131,7 +132,7 @@ class Reduction {
   /// Gives `body` a few positions of the loop at a time. Past its end, the last is given again.
   void walk_jammed(const Loop& loop, const std::function<void(std::span<const Value>)>& body) {
     const Interval& interval = loop.interval;
-    const int64_t count = at_most(interval, schedule::kJammedRows);
+    const int64_t count = at_most(interval, schedule::cpu::kJammedRows);
     builder_.loop(builder_.index(0), interval.length, count, [&](Value offset) {
       std::vector<Value> positions;
       for (int n = 0; n < count; ++n) {
@@ -144,7 +145,7 @@ class Reduction {
   }
 
   /// Each of the points at each position of the jammed axis.
-  std::vector<Point> spread(std::span<const Point> points, std::span<const Value> positions) const {
+  std::vector<Point> jam(std::span<const Point> points, std::span<const Value> positions) const {
     std::vector<Point> all;
     for (const Value position : positions) {
       for (const Point& point : points) {
@@ -156,9 +157,9 @@ class Reduction {
 
   void reduce_jammed(Value is_first) {
     const bool is_few =
-        graph::upper_bound(stage_.extents[stage_.loops.jammed_axis]) < schedule::kJammedRows;
+        graph::upper_bound(stage_.extents[stage_.loops.jammed_axis]) < schedule::cpu::kJammedRows;
     walk_jammed(outer_.back(), [&](std::span<const Value> positions) {
-      reduce_along_lanes(spread(std::array{nest_.here()}, positions),
+      reduce_along_lanes(jam(std::array{walker_.here()}, positions),
                          is_few ? 2 : vectors_in_a_line(), is_first);
     });
   }
@@ -172,7 +173,7 @@ class Reduction {
     Shape blocks = schedule::block_lengths(lengths, kLongestRun * run);
     blocks.back() = schedule::round_up(blocks.back(), lanes * unroll);
     const bool cascades = graph::upper_bound(lengths.numel()) > kLongestRun * run;
-    const DType wide = cascades && dtype_ == DType::Float32 && stage_.combiner == graph::Op::Add
+    const DType wide = cascades && dtype_ == DType::Float32 && stage_.combiner() == graph::Op::Add
                            ? DType::Float64
                            : dtype_;
     std::vector<Value> totals(rows.size());
@@ -181,16 +182,17 @@ class Reduction {
     walk_blocks(reduced_, blocks, builder_, [&](LoopList block, Value /*is_first*/) {
       std::vector<std::vector<Value>> variables(rows.size());
       std::ranges::generate(variables, [&] { return accumulators(unroll); });
-      nest_.walk_vectors(block, unroll, [&](std::span<Point> vectors) {
+      walker_.walk_vectors(block, unroll, [&](std::span<Point> vectors) {
         for (size_t row = 0; row < rows.size(); ++row) {
           std::vector<Point> points(vectors.begin(), vectors.end());
           for (size_t n = 0; n < points.size() && jammed != kAbsent; ++n) {
             points[n].move(jammed, rows[row].position(jammed));
           }
-          if (errands_.empty()) {  // or else they have fetched this tile
-            nest_.prefetch(points, {jammed, reduced_.back().interval.most, std::ssize(rows)}, row);
+          if (prefetches_.empty()) {  // or else they have fetched this tile
+            walker_.prefetch(points, {jammed, reduced_.back().interval.most, std::ssize(rows)},
+                             row);
           }
-          run_errands(errands_, points);
+          issue_prefetches(prefetches_, points);
           accumulate(points, variables[row]);
         }
       });
@@ -198,7 +200,7 @@ class Reduction {
         const Value part = convert(combine_lanes(variables[row]), wide);
         builder_.assign(
             totals[row],
-            cascades ? combine(stage_.combiner, wide, builder_.read(totals[row]), part) : part);
+            cascades ? combine(stage_.combiner(), wide, builder_.read(totals[row]), part) : part);
       }
     });
     for (Value& total : totals) {
@@ -214,12 +216,13 @@ class Reduction {
     const Dim root = root_of(rows);
     Dim limit = max(kRowsAtOnce, min(rows / kLongestRun, root));
     if (graph::upper_bound(rows) <= 4 * kRowsAtOnce ||
-        stage_.points(~stage_.reduced) <=
-            static_cast<double>(stage_.loops.lanes * nest_.unroll())) {
+        stage_.points(~stage_.reduced()) <=
+            static_cast<double>(stage_.loops.lanes * walker_.unroll())) {
       limit = max(kLongestRun, root);
     }
-    const bool streams = typical(limit) <= 2 * kRowsAtOnce && nest_.reads_far();
-    const int unroll = streams ? std::min(nest_.unroll(), vectors_in_a_line()) : nest_.unroll();
+    const bool is_bound_by_memory = typical(limit) <= 2 * kRowsAtOnce && walker_.reads_far();
+    const int unroll =
+        is_bound_by_memory ? std::min(walker_.unroll(), vectors_in_a_line()) : walker_.unroll();
     walk_blocks(reduced_, schedule::block_lengths(lengths, limit), builder_,
                 [&](LoopList block, Value starts) {
                   walk_results(unroll, [&](std::span<Point> results, size_t in_a_row) {
@@ -232,13 +235,13 @@ class Reduction {
   void walk_results(int unroll, const std::function<void(std::span<Point>, size_t)>& body) {
     const LoopList loops = inner_;
     if (loops.size() < 2 || loops[loops.size() - 2].axis != stage_.loops.jammed_axis) {
-      nest_.walk_vectors(loops, unroll, [&](std::span<Point> row) { body(row, row.size()); });
+      walker_.walk_vectors(loops, unroll, [&](std::span<Point> row) { body(row, row.size()); });
       return;
     }
-    nest_.walk(loops.first(loops.size() - 2), [&] {
+    walker_.walk(loops.first(loops.size() - 2), [&] {
       walk_jammed(loops[loops.size() - 2], [&](std::span<const Value> positions) {
-        nest_.walk_vectors(loops.last(1), std::min(unroll, 2), [&](std::span<Point> row) {
-          std::vector<Point> results = spread(row, positions);
+        walker_.walk_vectors(loops.last(1), std::min(unroll, 2), [&](std::span<Point> row) {
+          std::vector<Point> results = jam(row, positions);
           body(results, row.size());
         });
       });
@@ -248,9 +251,9 @@ class Reduction {
   void add_block(LoopList block, std::span<const Point> results, size_t in_a_row, Value is_first) {
     const Rows ahead{block.back().axis, inner_.back().interval.most, block.back().interval.most};
     const std::vector<Value> variables = accumulators(results.size());
-    nest_.walk(block, [&] {
-      std::vector<Point> points = nest_.moved(results, block);
-      nest_.prefetch(std::span(points).first(in_a_row), ahead);
+    walker_.walk(block, [&] {
+      std::vector<Point> points = walker_.moved(results, block);
+      walker_.prefetch(std::span(points).first(in_a_row), ahead);
       accumulate(points, variables);
     });
     std::vector<Value> sums;
@@ -264,8 +267,8 @@ class Reduction {
   const Location& destination_;
   const DType dtype_;
   const Value identity_;
-  Nest nest_;
-  const std::vector<Errand> errands_;
+  VectorWalker walker_;
+  const std::vector<Prefetch> prefetches_;
   bool along_lanes_ = false;
   /// The kept axes are `outer_` and `inner_`, around and within the blocks of `reduced_`.
   std::vector<Loop> outer_;
@@ -275,13 +278,13 @@ class Reduction {
 
 }  // namespace
 
-void emit_reduce(Frame& frame, const Stage& stage, const Region& region,
-                 const Location& destination, Value is_first, std::vector<Errand> errands) {
-  if (is_first.constant() && slides(stage, region)) {
-    emit_sliding(frame, stage, region, destination);
+void emit_reduce(const Work& work) {
+  if (const auto* window = std::get_if<schedule::SlidingWindow>(&work.section.loops)) {
+    emit_sliding(work, *window);
   } else {
-    Reduction(frame, stage, region, destination, std::move(errands)).emit(is_first);
+    Reduction(work.frame, work.stage, work.region, work.destination, prefetches_of(work))
+        .emit(work.is_first);
   }
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

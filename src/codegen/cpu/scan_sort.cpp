@@ -3,65 +3,67 @@
 #include <array>
 
 #include "codegen/cpu/stages.h"
-#include "codegen/kernel/nest.h"
+#include "codegen/cpu/vector_walker.h"
 #include "codegen/math/convert.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
-std::vector<Loop> other_loops(const Nest& nest, const Stage& stage) {
-  std::vector<Loop> loops = nest.loops();
-  std::erase_if(loops, [&](const Loop& loop) { return loop.axis == stage.axis; });
+std::vector<Loop> other_loops(const VectorWalker& walker, const Stage& stage) {
+  std::vector<Loop> loops = walker.loops();
+  std::erase_if(loops, [&](const Loop& loop) { return loop.axis == stage.ordered_axis(); });
   return loops;
 }
 
 }  // namespace
 
-void emit_scan(Frame& frame, const Stage& stage, const Region& region,
-               const Location& destination) {
-  Builder& builder = frame.builder();
-  Nest nest(frame, stage, region, destination);
-  const DType dtype = frame.pipeline().values[stage.value].dtype;
+void emit_scan(const Work& work) {
+  const Stage& stage = work.stage;
+  Builder& builder = work.frame.builder();
+  VectorWalker walker(work.frame, stage, work.region, work.destination);
+  const DType dtype = work.dtype();
   const DType wide = is_floating(dtype) ? DType::Float64 : dtype;
-  const Value identity = constant_of(builder, graph::identity_of(stage.combiner, wide), wide);
-  const std::array along{Loop{stage.axis, region[stage.axis]}};
-  nest.walk_vectors(other_loops(nest, stage), 1, [&](std::span<Point> starts) {
+  const Value identity = constant_of(builder, graph::identity_of(stage.combiner(), wide), wide);
+  const std::array along{Loop{stage.ordered_axis(), work.region[stage.ordered_axis()]}};
+  walker.walk_vectors(other_loops(walker, stage), 1, [&](std::span<Point> starts) {
     const Value running = builder.variable(builder.broadcast(identity, stage.loops.lanes));
-    nest.walk(along, [&] {
-      std::vector<Point> points = nest.moved(starts, along);
-      nest.evaluate(points);
-      const Value next = combine(stage.combiner, wide, builder.read(running),
+    walker.walk(along, [&] {
+      std::vector<Point> points = walker.moved(starts, along);
+      walker.evaluate_body(points);
+      const Value next = combine(stage.combiner(), wide, builder.read(running),
                                  emit_cast(points[0][stage.results[0]], dtype, wide));
       builder.assign(running, next);
-      points[0].store(destination, emit_cast(next, wide, dtype));
+      points[0].store(work.destination, emit_cast(next, wide, dtype));
     });
   });
 }
 
 // Each key is paired with its position, which breaks ties and so makes the sort stable.
-void emit_sort(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
-               int pairs) {
-  Builder& builder = frame.builder();
-  Nest nest(frame, stage, region, destination);
-  const Value count = region[stage.axis].length;
-  const Value wanted = builder.index(frame.pipeline().values[stage.value].shape[stage.axis]);
+void emit_sort(const Work& work) {
+  const Stage& stage = work.stage;
+  Builder& builder = work.frame.builder();
+  const int pairs = work.frame.scratch_buffer(work.member.work_offset);
+  VectorWalker walker(work.frame, stage, work.region, work.destination);
+  const Value count = work.region[stage.ordered_axis()].length;
+  const Value wanted =
+      builder.index(work.frame.pipeline().value(stage.value).shape[stage.ordered_axis()]);
   const auto point_at = [&](Value position) {
-    Point point = nest.here();
-    point.move(stage.axis, position);
+    Point point = walker.here();
+    point.move(stage.ordered_axis(), position);
     return std::array{point};
   };
-  nest.walk(other_loops(nest, stage), [&] {
+  walker.walk(other_loops(walker, stage), [&] {
     builder.loop(builder.index(0), count, 1, [&](Value position) {
       std::array points = point_at(position);
-      nest.evaluate(points);
+      walker.evaluate_body(points);
       builder.store(pairs, position * 2, points[0][stage.results[0]]);
       builder.store(pairs, position * 2 + 1, position);
     });
     builder.sort_pairs(pairs, count, wanted);
     builder.loop(builder.index(0), wanted, 1, [&](Value position) {
-      point_at(position)[0].store(destination, builder.load(pairs, {}, position * 2 + 1));
+      point_at(position)[0].store(work.destination, builder.load(pairs, {}, position * 2 + 1));
     });
   });
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

@@ -7,10 +7,10 @@
 #include "codegen/math/elementwise.h"
 #include "schedule/cpu/loops.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
-using schedule::kTransposedRun;
+using schedule::cpu::kTransposedRun;
 using Quad = std::array<Value, kTransposedRun>;
 
 /// Picks from two vectors alike in each group of four lanes, where 4 to 7 name the second's.
@@ -74,9 +74,10 @@ Value weave(const std::vector<Value>& strands, int part) {
 
 }  // namespace
 
-void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Nest::Body& body) {
-  std::vector<Loop> loops = nest.loops();
-  const auto found = std::ranges::find(loops, stage.loops.transposed_axis, &Loop::axis);
+void walk_transposing(Builder& builder, const LoopNest& nest, VectorWalker& walker,
+                      const VectorWalker::Body& body) {
+  std::vector<Loop> loops = walker.loops();
+  const auto found = std::ranges::find(loops, nest.loops.transposed_axis, &Loop::axis);
   const Loop across = std::move(*found);
   loops.erase(found);
   const auto points_at = [&](const Point& point, Value offset, int count) {
@@ -88,17 +89,17 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
   };
   const auto run_quad = [&](const Point& point, Value offset) {
     std::vector<Point> points = points_at(point, offset, kTransposedRun);
-    for (int step = 0; step < stage.body.size(); ++step) {
-      const Location& location = nest.location_of(step);
-      if (is_transposed(stage, stage.loops, stage.body[step], location.address) &&
+    for (int step = 0; step < nest.body.size(); ++step) {
+      const Location& location = walker.location_of(step);
+      if (schedule::cpu::is_transposed(nest, nest.loops, nest.body[step], location.address) &&
           (location.address.axes() & schedule::kAnyLoaded) == 0) {
         const Value first = points[0].first_offset(location);
-        const Dim stride = *stage.body.exact_stride(location.address, stage.loops.vector_axis);
+        const Dim stride = *nest.body.exact_stride(location.address, nest.loops.vector_axis);
         const Quad quad =
             load_transposed(builder, location.buffer,
-                            {carrier_of(stage.body[step].dtype), stage.loops.lanes}, first, stride);
+                            {carrier_of(nest.body[step].dtype), nest.loops.lanes}, first, stride);
         if (location.is_far(builder.target())) {
-          prefetch_next_rows(location, first, offset, stride, stage.loops.lanes);
+          prefetch_next_rows(location, first, offset, stride, nest.loops.lanes);
         }
         for (int n = 0; n < kTransposedRun; ++n) {
           points[n].set(step, quad[n]);
@@ -107,7 +108,7 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
     }
     body(points);
   };
-  nest.walk_vectors(loops, 1, [&](std::span<Point> column) {
+  walker.walk_vectors(loops, 1, [&](std::span<Point> column) {
     const Value length = across.interval.length;
     const Value end =
         column[0].is_full() ? length / kTransposedRun * kTransposedRun : builder.index(0);
@@ -122,27 +123,27 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
   });
 }
 
-bool emit_interleaved(Builder& builder, const Stage& stage, Nest& nest,
+bool emit_interleaved(Builder& builder, const LoopNest& nest, VectorWalker& walker,
                       const Location& destination) {
-  const int axis = stage.loops.interleaved_axis;
-  const int lanes = stage.loops.lanes;
-  std::vector<Loop> loops = nest.loops();
+  const int axis = nest.loops.interleaved_axis;
+  const int lanes = nest.loops.lanes;
+  std::vector<Loop> loops = walker.loops();
   const auto tiny = std::ranges::find(loops, axis, &Loop::axis);
   if (tiny == loops.end() || !tiny->interval.is_whole ||
-      tiny->interval.most != stage.extents[axis] || destination.address.stride(axis) != Dim(1) ||
-      destination.address.stride(stage.loops.vector_axis) != stage.extents[axis]) {
+      tiny->interval.most != nest.extents[axis] || destination.address.stride(axis) != Dim(1) ||
+      destination.address.stride(nest.loops.vector_axis) != nest.extents[axis]) {
     return false;
   }
   loops.erase(tiny);
-  nest.walk_vectors(loops, 1, [&](std::span<Point> first) {
-    std::vector<Point> points(stage.extents[axis], first[0]);
+  walker.walk_vectors(loops, 1, [&](std::span<Point> first) {
+    std::vector<Point> points(nest.extents[axis], first[0]);
     for (int n = 0; n < std::ssize(points); ++n) {
       points[n].move(axis, builder.index(n));
     }
-    nest.evaluate(points);
+    walker.evaluate_body(points);
     std::vector<Value> strands;
     std::ranges::transform(points, std::back_inserter(strands), [&](const Point& point) {
-      return builder.broadcast(point[stage.results[0]], lanes);
+      return builder.broadcast(point[nest.results[0]], lanes);
     });
     for (int n = 0; n < std::ssize(points); ++n) {
       if (first[0].is_full()) {
@@ -156,4 +157,4 @@ bool emit_interleaved(Builder& builder, const Stage& stage, Nest& nest,
   return true;
 }
 
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

@@ -4,76 +4,34 @@
 #include <array>
 #include <optional>
 
-#include "codegen/kernel/nest.h"
+#include "codegen/cpu/vector_walker.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 namespace {
 
 using schedule::bit;
 using schedule::has;
 
-/// A row of the window is unrolled, and all of it is added up in one run.
-constexpr int64_t kLongestRow = 11;
-constexpr int64_t kLargestWindow = kLongestRow * kLongestRow;
-constexpr int kMostArithmetic = 4;
 /// Enough to hide the latency of a multiply-add, and to share most loads.
 constexpr int64_t kMostResults = 14;
 
-/// One coordinate of the load at `step` is `stride` * results + `dilation` * taps + ...
-struct Window {
-  int results = kAbsent;
-  int taps = kAbsent;
-  int step = kAbsent;
-  int64_t stride = 0;
-  int64_t dilation = 0;
-};
-
-std::optional<Window> window_of(const Stage& stage) {
-  Window window;
-  for (const int axis : stage.loops.order) {
-    if (axis != stage.loops.vector_axis) {
-      (has(stage.reduced, axis) ? window.taps : window.results) = axis;
-    }
-  }
-  if (window.results == kAbsent || window.taps == kAbsent) {
-    return std::nullopt;
-  }
-  const auto moves = [&](const Index& index) {
-    return (index.axes() & (bit(window.results) | bit(window.taps) | schedule::kAnyLoaded)) != 0;
-  };
-  for (window.step = 0; window.step < stage.body.size(); ++window.step) {
-    const Expr& load = stage.body[window.step];
-    if (load.kind != Expr::Kind::Load || !load.guard.empty() ||
-        std::ranges::count_if(load.index, moves) != 1) {
-      continue;
-    }
-    const Index& coordinate = *std::ranges::find_if(load.index, moves);
-    window.stride = stage.body.stride_of(coordinate, window.results).value_or(0);
-    window.dilation = stage.body.stride_of(coordinate, window.taps).value_or(0);
-    if (window.stride > 0 && window.dilation != 0 &&
-        (coordinate.axes() & schedule::kAnyLoaded) == 0) {
-      return window;
-    }
-  }
-  return std::nullopt;
-}
-
 class Slider {
  public:
-  Slider(Frame& frame, const Stage& stage, const Region& region, const Location& destination)
-      : builder_(frame.builder()),
-        stage_(stage),
-        destination_(destination),
-        dtype_(frame.pipeline().values[stage.value].dtype),
-        window_(*window_of(stage)),
-        nest_(frame, stage, region, destination, bit(window_.results) | bit(window_.taps)) {
-    for (const Loop& loop : nest_.loops()) {
+  Slider(const Work& work, const schedule::SlidingWindow& window)
+      : builder_(work.frame.builder()),
+        stage_(work.stage),
+        destination_(work.destination),
+        dtype_(work.dtype()),
+        window_(window),
+        walker_(work.frame, stage_, work.region, destination_,
+                bit(window.results) | bit(window.taps)) {
+    for (const Loop& loop : walker_.loops()) {
       if (loop.axis == window_.results) {
         row_ = loop.interval;
-      } else if (loop.axis == stage.loops.vector_axis) {
+      } else if (loop.axis == stage_.loops.vector_axis) {
         lanes_ = loop;
       } else if (loop.axis != window_.taps) {
-        (has(stage.reduced, loop.axis) ? reduced_ : kept_).push_back(loop);
+        (has(stage_.reduced(), loop.axis) ? reduced_ : kept_).push_back(loop);
       }
     }
   }
@@ -81,11 +39,11 @@ class Slider {
   /// A strip of one vector keeps all the rows of a window in the first cache. Memory is rather read
   /// in its own order.
   void emit() {
-    const LoopList outer = nest_.reads_far() ? LoopList(kept_) : LoopList();
+    const LoopList outer = walker_.reads_far() ? LoopList(kept_) : LoopList();
     const LoopList inner = LoopList(kept_).subspan(outer.size());
-    nest_.walk(outer, [&] {
-      nest_.walk_vectors(std::array{lanes_}, 1, [&](std::span<Point> strip) {
-        nest_.walk(inner, [&] { walk_row(nest_.moved(strip, inner)[0]); });
+    walker_.walk(outer, [&] {
+      walker_.walk_vectors(std::array{lanes_}, 1, [&](std::span<Point> strip) {
+        walker_.walk(inner, [&] { walk_row(walker_.moved(strip, inner)[0]); });
       });
     });
   }
@@ -115,8 +73,8 @@ class Slider {
     std::vector<Value> sums(count);
     std::ranges::generate(
         sums, [&] { return builder_.variable(builder_.broadcast(identity, stage_.loops.lanes)); });
-    nest_.walk(reduced_,
-               [&] { add_row(nest_.moved(std::array{point}, reduced_)[0], first, sums); });
+    walker_.walk(reduced_,
+                 [&] { add_row(walker_.moved(std::array{point}, reduced_)[0], first, sums); });
     for (int64_t n = 0; n < count; ++n) {
       Point result = point;
       result.move(window_.results, first + n);
@@ -127,7 +85,7 @@ class Slider {
   /// Those of a later strip. They lie far apart, where the hardware would miss them.
   void fetch_weights(Point point) const {
     for (int step = 0; step < stage_.body.size(); ++step) {
-      const Location& location = nest_.location_of(step);
+      const Location& location = walker_.location_of(step);
       if (location.slot_bytes == 0 || has(stage_.body[step].axes, window_.results) ||
           !point.is_linear(location.address)) {
         continue;
@@ -157,7 +115,7 @@ class Slider {
       if (term != 0 && place == terms[term - 1][0]) {
         point.set(window_.step, operand);
       }
-      nest_.evaluate({&point, 1});
+      walker_.evaluate_body({&point, 1});
       operand = point[window_.step];
       builder_.assign(sums[n], point.added_to(builder_.read(sums[n]), dtype_));
     }
@@ -167,8 +125,8 @@ class Slider {
   const Stage& stage_;
   const Location& destination_;
   const DType dtype_;
-  const Window window_;
-  Nest nest_;
+  const schedule::SlidingWindow& window_;
+  VectorWalker walker_;
   Loop lanes_;
   Interval row_;
   /// The other loops.
@@ -178,26 +136,8 @@ class Slider {
 
 }  // namespace
 
-bool slides(const Stage& stage, const Region& region) {
-  if (stage.combiner != graph::Op::Add || stage.loops.lanes == 1 ||
-      has(stage.reduced, stage.loops.vector_axis) || stage.loops.transposed_axis != kAbsent ||
-      stage.body.arithmetic_cost() > kMostArithmetic ||
-      stage.points(stage.reduced) > kLargestWindow) {
-    return false;
-  }
-  for (int axis = 0; axis < stage.rank(); ++axis) {
-    const Dim& extent = stage.extents[axis];
-    if (has(stage.reduced, axis) &&
-        !(region[axis].is_whole && extent.is_constant() && extent.value() <= kLongestRow)) {
-      return false;
-    }
-  }
-  return window_of(stage).has_value();
+void emit_sliding(const Work& work, const schedule::SlidingWindow& window) {
+  Slider(work, window).emit();
 }
 
-void emit_sliding(Frame& frame, const Stage& stage, const Region& region,
-                  const Location& destination) {
-  Slider(frame, stage, region, destination).emit();
-}
-
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

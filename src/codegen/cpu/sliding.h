@@ -1,17 +1,10 @@
 #pragma once
 
-#include "codegen/kernel/frame.h"
+#include "codegen/emitter.h"
 
-namespace frit::codegen {
+namespace frit::codegen::cpu {
 
-/// Whether a reduction adds up a small window that slides along an axis other than that of its
-/// lanes, as in a depthwise convolution or an average pooling with the channels last.
-bool slides(const Stage& stage, const Region& region);
+/// A reduction whose window slides (schedule/cpu/sliding_windows.h).
+void emit_sliding(const Work& work, const schedule::SlidingWindow& window);
 
-/// Keeps a row of results in registers, and loads each operand once for all whose windows hold it.
-///
-///   for n: for k: sum[n] += w[k] * x[n + k]   ->   for i: v = x[i]; for k: sum[i - k] += w[k] * v
-void emit_sliding(Frame& frame, const Stage& stage, const Region& region,
-                  const Location& destination);
-
-}  // namespace frit::codegen
+}  // namespace frit::codegen::cpu

@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "codegen/cpu/stages.h"
 #include "codegen/gpu/stages.h"
-#include "codegen/kernel/nest.h"
+#include "codegen/kernel/walker.h"
 #include "schedule/gpu/block.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 using schedule::gpu::Panels;
@@ -30,7 +29,7 @@ class Contraction {
 
   void emit() {
     std::vector<Loop> reduced;
-    for (int axis = std::countr_zero(stage_.reduced); axis < stage_.rank(); ++axis) {
+    for (int axis = std::countr_zero(stage_.reduced()); axis < stage_.rank(); ++axis) {
       reduced.push_back({axis, work_.region[axis]});
     }
     const Shape lengths(panels_.lengths.end() - std::ssize(reduced), panels_.lengths.end());
@@ -41,8 +40,8 @@ class Contraction {
         block[axis] = interval;
         terms = terms + (interval.length - 1) * (panels_.left.strides[axis] / panels_.left.pitch);
       }
-      pack(0, ~stage_.columns, block, panels_.left, left_offset_);
-      pack(1, ~stage_.rows, block, panels_.right, right_offset_);
+      pack(0, block, panels_.left, left_offset_);
+      pack(1, block, panels_.right, right_offset_);
       builder_.loop(builder_.thread(), builder_.index(panels_.parts()), builder_.threads(),
                     [&](Value part) { multiply(part, terms, is_first); });
       builder_.barrier();
@@ -53,18 +52,14 @@ class Contraction {
   static Panels choose_panels(const Work& work) {
     Shape lengths;
     std::ranges::transform(work.region, std::back_inserter(lengths), &Interval::most);
-    return schedule::gpu::choose_panels(work.stage, work.dtype(), lengths, work.block.threads);
+    return schedule::gpu::choose_panels(work.stage, work.dtype(), lengths,
+                                        work.cluster.block.threads);
   }
 
-  void pack(int side, schedule::AxisSet axes, const Region& block, const Panels::Matrix& panel,
-            const Dim& byte_offset) {
-    std::vector<Index> coordinates(stage_.rank());
-    for (int axis = 0; axis < stage_.rank(); ++axis) {
-      coordinates[axis] = stage_.position(axis);
-    }
+  void pack(int side, const Region& block, const Panels::Matrix& panel, const Dim& byte_offset) {
     const schedule::Layout layout = schedule::Layout::strided(stage_.extents, panel.strides);
-    codegen::emit_copy(work_.frame, stage_.part(stage_.results[side], axes), block,
-                       work_.frame.locate_in_scratch(byte_offset, layout, block, coordinates));
+    emit_copy(work_.frame, work_.packing(side).nest, block,
+              work_.frame.locate_in_scratch(byte_offset, layout, block, stage_.positions()));
   }
 
   /// A thread's vectors lie far apart, so that those of neighbouring threads lie side by side.
@@ -135,4 +130,4 @@ class Contraction {
 
 void emit_contract(const Work& work) { Contraction(work).emit(); }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

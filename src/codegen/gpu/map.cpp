@@ -1,4 +1,4 @@
-// The stages in which each point is on its own: maps, scatters and index checks.
+// The stages in which each point is on its own: maps and scatters.
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +8,7 @@
 #include "codegen/gpu/thread_mapping.h"
 #include "codegen/math/elementwise.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 using schedule::AxisSet;
@@ -27,21 +27,21 @@ std::optional<AxisSet> axes_along_rows(const Work& work) {
   };
   AxisSet along = 0;
   for (const int axis : std::views::reverse(work.stage.loops.order)) {
-    if (provably_at_most(points(~along), work.block.rows)) {
+    if (provably_at_most(points(~along), work.cluster.block.rows)) {
       break;
     }
     along |= schedule::bit(axis);
   }
-  const bool matches =
-      points(~along) == work.block.rows &&
-      (along == 0 || points(along) == work.block.row_points || !points(along).is_constant());
+  const bool matches = points(~along) == work.cluster.block.rows &&
+                       (along == 0 || points(along) == work.cluster.block.row_points ||
+                        !points(along).is_constant());
   return matches ? std::optional(along) : std::nullopt;
 }
 
 /// Every load comes before any store, as the destination may be the memory of an operand.
-void store_results(const Spread& spread, std::span<Spot> spots, int result,
+void store_results(const ThreadMapping& mapping, std::span<Spot> spots, int result,
                    const Location& destination, Value is_first) {
-  spread.evaluate(spots);
+  mapping.evaluate(spots);
   for (const auto& [point, is_active] : spots) {
     Value value = point[result];
     if (is_first && !is_first.constant()) {
@@ -67,38 +67,12 @@ Region with_granules_of_halos(const Work& work) {
   return region;
 }
 
-void emit_map(const Work& work) {
-  const std::optional<AxisSet> rows = axes_along_rows(work);
-  const AxisSet along = rows.value_or(kAllAxes);
-  const int result = work.stage.results[0];
-  Builder& builder = work.frame.builder();
-  const auto crews = split_block(builder, rows ? work.block.row_threads : builder.threads());
-  const auto emit = [&](const Spread& spread) {
-    const std::vector<Loop> inner = spread.loops(along);
-    const int64_t weight = spread.turns(inner, crews.first);
-    std::vector<Spot> done;
-    spread.walk_each(spread.loops(~along), crews.second, spread.start(), weight, [&](auto& row) {
-      spread.walk(inner, crews.first, row, spread.unroll(), [&](std::span<Spot> spots) {
-        store_results(spread, spots, result, work.destination, {});
-        done.insert(done.end(), spots.begin(), spots.end());
-      });
-    });
-    for (const Spot& spot : done) {
-      if (work.member.home == schedule::Home::Tile) {
-        spot.point.remember(work.destination, spot.point[result]);
-      }
-    }
-  };
-  Spread::with_best_lanes(work.frame, work.stage, with_granules_of_halos(work), work.destination,
-                          along == 0 ? 1 : work.block.lanes, along, emit);
-}
-
 /// An addition is one instruction. Anything else is tried until no other thread has come between.
 void combine_atomically(const Work& work, Value offset, Value value) {
   Builder& builder = work.frame.builder();
   const DType dtype = work.dtype();
   const int buffer = work.destination.buffer;
-  if (work.stage.combiner == graph::Op::Add && size_of(dtype) >= 4) {
+  if (work.stage.combiner() == graph::Op::Add && size_of(dtype) >= 4) {
     builder.atomic_add(buffer, offset, value);
     return;
   }
@@ -107,100 +81,118 @@ void combine_atomically(const Work& work, Value offset, Value value) {
   builder.repeat([&] {
     const Value before = builder.read(seen);
     const Value after =
-        combine(work.stage.combiner, dtype, bitcast(before, carrier_of(dtype)), value);
+        combine(work.stage.combiner(), dtype, bitcast(before, carrier_of(dtype)), value);
     const Value found = builder.compare_exchange(buffer, offset, before, bitcast(after, integer));
     builder.assign(seen, found);
     return not_equal(found, before);
   });
 }
 
+}  // namespace
+
+void for_each_task(Builder& builder, const schedule::Cluster& cluster,
+                   const std::function<void(Value task)>& body) {
+  const Dim blocks = cluster.workers();
+  const Value block = builder.begin_block(graph::upper_bound(blocks), cluster.block.threads,
+                                          cluster.has_scratch_in_arena);
+  if (blocks == cluster.tasks()) {
+    body(block);
+  } else {
+    builder.loop(block, builder.index(cluster.tasks()), blocks, body);
+  }
+}
+
+void emit_map(const Work& work) {
+  const std::optional<AxisSet> rows = axes_along_rows(work);
+  const AxisSet along = rows.value_or(kAllAxes);
+  const int result = work.stage.results[0];
+  Builder& builder = work.frame.builder();
+  const auto groups =
+      split_block(builder, rows ? work.cluster.block.row_threads : builder.threads());
+  const auto emit = [&](const ThreadMapping& mapping) {
+    const std::vector<Loop> inner = mapping.loops(along);
+    const int64_t weight = mapping.iterations(inner, groups.first);
+    std::vector<Spot> done;
+    mapping.walk_each(
+        mapping.loops(~along), groups.second, mapping.start(), weight, [&](auto& row) {
+          mapping.walk(inner, groups.first, row, mapping.unroll(), [&](std::span<Spot> spots) {
+            store_results(mapping, spots, result, work.destination, {});
+            done.insert(done.end(), spots.begin(), spots.end());
+          });
+        });
+    for (const Spot& spot : done) {
+      if (work.member.home == schedule::Home::Tile) {
+        spot.point.remember(work.destination, spot.point[result]);
+      }
+    }
+  };
+  ThreadMapping::with_best_lanes(work.frame, work.stage, with_granules_of_halos(work),
+                                 work.destination, along == 0 ? 1 : work.cluster.block.lanes, along,
+                                 emit);
+}
+
 /// Threads share the axes along which points cannot collide, and each walks the others in order.
 void emit_scatter(const Work& work) {
   const Stage& stage = work.stage;
   Builder& builder = work.frame.builder();
-  const bool overwrites = stage.combiner == graph::Op::Store;
+  const bool overwrites = stage.combiner() == graph::Op::Store;
+  const bool is_unordered = stage.as<schedule::Scatter>().is_unordered;
   const AxisSet shared = stage.independent_axes();
   const bool has_vectors =
-      (overwrites || !stage.is_unordered) && !stage.loops.order.empty() &&
+      (overwrites || !is_unordered) && !stage.loops.order.empty() &&
       schedule::has(shared & stage.body.axes_of(work.destination.address), stage.loops.vector_axis);
-  const Spread spread(work.frame, stage, work.region, work.destination,
-                      has_vectors ? work.block.lanes : 1, shared);
+  const ThreadMapping mapping(work.frame, stage, work.region, work.destination,
+                              has_vectors ? work.cluster.block.lanes : 1, shared);
   const auto write = [&](std::span<Spot> spots) {
-    spread.evaluate(spots);
+    mapping.evaluate(spots);
     for (const Spot& spot : spots) {
       const Point& point = spot.point;
       const Value value = point[stage.results[0]];
       if (overwrites) {
         point.store(work.destination, value,
-                    stage.is_unordered ? spot.is_active & point[stage.results[1]] : spot.is_active);
-      } else if (stage.is_unordered) {
+                    is_unordered ? spot.is_active & point[stage.results[1]] : spot.is_active);
+      } else if (is_unordered) {
         builder.when(spot.is_active, [&] {
           combine_atomically(work, point.first_offset(work.destination), value);
         });
       } else {
         const Value before = point.load(work.destination, work.dtype());
-        point.store(work.destination, combine(stage.combiner, work.dtype(), before, value),
+        point.store(work.destination, combine(stage.combiner(), work.dtype(), before, value),
                     spot.is_active);
       }
     }
   };
-  const std::vector<Loop> in_order = spread.loops(~shared);
-  const Crew all{builder.threads()};
+  const std::vector<Loop> in_order = mapping.loops(~shared);
+  const ThreadGroup all{builder.threads()};
   if (in_order.empty()) {
-    spread.walk(spread.loops(), all, spread.start(), spread.unroll(), write);
+    mapping.walk(mapping.loops(), all, mapping.start(), mapping.unroll(), write);
     return;
   }
   std::vector<Loop> ascending = in_order;
   std::ranges::sort(ascending, {}, &Loop::axis);
-  spread.walk(spread.loops(shared), all, spread.start(), 0,
-              [&](std::span<Spot> own) { spread.walk(ascending, {}, own[0], 0, write); });
+  mapping.walk(mapping.loops(shared), all, mapping.start(), 0,
+               [&](std::span<Spot> own) { mapping.walk(ascending, {}, own[0], 0, write); });
 }
 
-}  // namespace
-
-void emit_stage(const Work& work) {
-  switch (work.stage.kind) {
-    case Stage::Kind::Map:
-      emit_map(work);
-      break;
-    case Stage::Kind::Reduce:
-      emit_reduce(work);
-      break;
-    case Stage::Kind::Contract:
-      emit_contract(work);
-      break;
-    case Stage::Kind::Scan:
-      emit_scan(work);
-      break;
-    case Stage::Kind::Sort:
-      emit_sort(work);
-      break;
-    case Stage::Kind::Scatter:
-      emit_scatter(work);
-      break;
-  }
-  work.frame.builder().barrier();
-}
-
-void emit_copy(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
-               Value is_first) {
-  const Spread spread(frame, stage, region, destination, stage.loops.lanes);
-  spread.walk(spread.loops(), {frame.builder().threads()}, spread.start(), spread.unroll(),
-              [&](std::span<Spot> spots) {
-                store_results(spread, spots, stage.results[0], destination, is_first);
-              });
+void emit_copy(Frame& frame, const LoopNest& nest, const Region& region,
+               const Location& destination, Value is_first) {
+  const ThreadMapping mapping(frame, nest, region, destination, nest.loops.lanes);
+  mapping.walk(mapping.loops(), {frame.builder().threads()}, mapping.start(), mapping.unroll(),
+               [&](std::span<Spot> spots) {
+                 store_results(mapping, spots, nest.results[0], destination, is_first);
+               });
   frame.builder().barrier();
 }
 
-void for_each_point(Frame& frame, const Stage& stage, const Region& region,
+void for_each_point(Frame& frame, const LoopNest& nest, const Region& region,
                     const std::function<void(const Point&)>& visit) {
-  const Spread spread(frame, stage, region, {}, 1);
-  spread.walk(spread.loops(), {frame.builder().threads()}, spread.start(), 0,
-              [&](std::span<Spot> spots) {
-                spread.evaluate(spots);
-                visit(spots[0].point);
-              });
+  const ThreadMapping mapping(frame, nest, region, {}, 1);
+  mapping.walk(mapping.loops(), {frame.builder().threads()}, mapping.start(), 0,
+               [&](std::span<Spot> spots) {
+                 mapping.evaluate(spots);
+                 visit(spots[0].point);
+               });
   frame.builder().barrier();
 }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

@@ -1,4 +1,4 @@
-// Reductions. Each thread combines its own terms, and then the threads of a crew their results.
+// Reductions. Each thread combines its own terms, and then the threads of a group their results.
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 #include "codegen/gpu/thread_mapping.h"
 #include "schedule/gpu/block.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 /// A thread adds up more float32 terms than this in float64, which keeps the rounding error low.
@@ -15,20 +15,20 @@ constexpr int64_t kLongestRun = 1024;
 
 class Reduction {
  public:
-  Reduction(const Work& work, const Spread& spread)
+  Reduction(const Work& work, const ThreadMapping& mapping)
       : work_(work),
-        spread_(spread),
+        mapping_(mapping),
         builder_(work.frame.builder()),
-        kept_(spread.loops(~work.stage.reduced)),
-        reduced_(spread.loops(work.stage.reduced)),
+        kept_(mapping.loops(~work.stage.reduced())),
+        reduced_(mapping.loops(work.stage.reduced())),
         along_lanes_(schedule::gpu::reduces_lanes(work.stage)) {
     const int threads = builder_.threads();
     if (along_lanes_) {
-      std::tie(on_terms_, on_results_) = split_block(
-          builder_,
-          schedule::gpu::threads_for_row(threads, spread.turns(kept_), spread.turns(reduced_)));
+      std::tie(on_terms_, on_results_) =
+          split_block(builder_, schedule::gpu::threads_for_row(threads, mapping.iterations(kept_),
+                                                               mapping.iterations(reduced_)));
     } else {
-      const auto wanted = std::bit_ceil<uint64_t>(spread.turns(kept_));
+      const auto wanted = std::bit_ceil<uint64_t>(mapping.iterations(kept_));
       std::tie(on_results_, on_terms_) =
           split_block(builder_, static_cast<int>(std::min<uint64_t>(wanted, threads)));
     }
@@ -36,10 +36,10 @@ class Reduction {
 
   void emit() {
     std::vector<std::pair<Point, Value>> done;
-    spread_.walk_each(kept_, on_results_, spread_.start(), turns(), [&](const Spot& result) {
+    mapping_.walk_each(kept_, on_results_, mapping_.start(), iterations(), [&](const Spot& result) {
       Value total = sum_own_terms(result);
       total = combine_over(on_terms_, along_lanes_ ? combine_lanes(total) : total,
-                           work_.work_buffer(), [&](Value a, Value b) { return join(a, b); });
+                           work_buffer(work_), [&](Value a, Value b) { return join(a, b); });
       if (!work_.is_first.constant()) {
         const Value before = result.point.load(work_.destination, work_.dtype());
         total = select(work_.is_first, total, join(before, total));
@@ -56,22 +56,23 @@ class Reduction {
   }
 
  private:
-  int64_t turns() const { return spread_.turns(reduced_, on_terms_); }
+  int64_t iterations() const { return mapping_.iterations(reduced_, on_terms_); }
 
-  Value join(Value a, Value b) const { return combine(work_.stage.combiner, a.dtype(), a, b); }
+  Value join(Value a, Value b) const { return combine(work_.stage.combiner(), a.dtype(), a, b); }
 
   Value sum_own_terms(const Spot& result) {
     const Stage& stage = work_.stage;
     const DType dtype = work_.dtype();
     const Value identity = builder_.broadcast(
-        constant_of(builder_, graph::identity_of(stage.combiner, dtype), dtype), spread_.lanes());
+        constant_of(builder_, graph::identity_of(stage.combiner(), dtype), dtype),
+        mapping_.lanes());
     const bool widens =
-        dtype == DType::Float32 && stage.combiner == graph::Op::Add && turns() > kLongestRun;
+        dtype == DType::Float32 && stage.combiner() == graph::Op::Add && iterations() > kLongestRun;
     const Value total = builder_.variable(convert(identity, widens ? DType::Float64 : dtype));
     // A thread without a result of its own still computes the last, which later members may use.
-    const Spot from{result.point, spread_.start().is_active};
-    spread_.walk(reduced_, on_terms_, from, spread_.unroll(), [&](std::span<Spot> spots) {
-      spread_.evaluate(spots);
+    const Spot from{result.point, mapping_.start().is_active};
+    mapping_.walk(reduced_, on_terms_, from, mapping_.unroll(), [&](std::span<Spot> spots) {
+      mapping_.evaluate(spots);
       Value sum = widens ? identity : builder_.read(total);
       for (const auto& [point, is_active] : spots) {
         const Value term = point[stage.results[0]];
@@ -97,22 +98,22 @@ class Reduction {
   }
 
   const Work& work_;
-  const Spread& spread_;
+  const ThreadMapping& mapping_;
   Builder& builder_;
   const std::vector<Loop> kept_;
   const std::vector<Loop> reduced_;
   const bool along_lanes_;
   /// The threads that share the terms of one result, and those that share out the results.
-  Crew on_terms_;
-  Crew on_results_;
+  ThreadGroup on_terms_;
+  ThreadGroup on_results_;
 };
 
 }  // namespace
 
 void emit_reduce(const Work& work) {
-  Spread::with_best_lanes(work.frame, work.stage, work.region, work.destination, work.block.lanes,
-                          work.stage.reduced,
-                          [&](const Spread& spread) { Reduction(work, spread).emit(); });
+  ThreadMapping::with_best_lanes(
+      work.frame, work.stage, work.region, work.destination, work.cluster.block.lanes,
+      work.stage.reduced(), [&](const ThreadMapping& mapping) { Reduction(work, mapping).emit(); });
 }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

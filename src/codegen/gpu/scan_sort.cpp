@@ -8,7 +8,7 @@
 #include "codegen/math/convert.h"
 #include "schedule/gpu/block.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 using schedule::bit;
@@ -17,19 +17,19 @@ using schedule::Gpu;
 /// A thread scans this many neighbours by itself.
 constexpr int kRun = 4;
 
-/// What comes before a thread's own value in its crew, and the whole crew's total.
+/// What comes before a thread's own value in its group, and the whole group's total.
 struct Prefix {
   Value before;
   Value total;
 };
 
-Prefix scan_over(Crew crew, Value value, Value identity, int buffer,
+Prefix scan_over(ThreadGroup group, Value value, Value identity, int buffer,
                  const std::function<Value(Value, Value)>& join) {
   Builder& builder = *value.builder;
-  if (crew.threads == 1) {
+  if (group.threads == 1) {
     return {identity, value};
   }
-  const int width = std::min(crew.threads, Gpu::kWarp);
+  const int width = std::min(group.threads, Gpu::kWarp);
   const Value thread = builder.thread();
   const auto from_below = [&](Value own, int distance) {
     const Value theirs = builder.exchange(own, (thread - distance) & (Gpu::kWarp - 1));
@@ -39,15 +39,15 @@ Prefix scan_over(Crew crew, Value value, Value identity, int buffer,
     value = join(from_below(value, distance), value);
   }
   Prefix prefix{from_below(value, 1), builder.exchange(value, (thread | (width - 1)) % Gpu::kWarp)};
-  if (crew.threads == width) {
+  if (group.threads == width) {
     return prefix;
   }
   builder.store(buffer, thread, prefix.total);
   builder.barrier();
   Prefix warps{identity, identity};
-  for (int first = 0; first < crew.threads; first += width) {
-    warps.before = select(crew.place(builder) >= first, warps.total, warps.before);
-    const Value place = thread - crew.place(builder) + first;
+  for (int first = 0; first < group.threads; first += width) {
+    warps.before = select(group.place(builder) >= first, warps.total, warps.before);
+    const Value place = thread - group.place(builder) + first;
     warps.total = join(warps.total, builder.load(buffer, value.type(), place));
   }
   builder.barrier();
@@ -97,40 +97,42 @@ void sort_runs(Builder& builder, int keys, int positions, const Dim& runs, const
 void emit_scan(const Work& work) {
   const Stage& stage = work.stage;
   Builder& builder = work.frame.builder();
-  const Spread spread(work.frame, stage, work.region, work.destination, 1, bit(stage.axis));
-  const std::vector<Loop> rows = spread.loops(~bit(stage.axis));
-  const std::vector<Loop> along = spread.loops(bit(stage.axis));
-  const Dim length = spread.steps(along);
+  const ThreadMapping mapping(work.frame, stage, work.region, work.destination, 1,
+                              bit(stage.ordered_axis()));
+  const std::vector<Loop> rows = mapping.loops(~bit(stage.ordered_axis()));
+  const std::vector<Loop> along = mapping.loops(bit(stage.ordered_axis()));
+  const Dim length = mapping.steps(along);
   // Where neighbours in memory belong to different scans, each thread has one to itself.
-  const bool is_alone =
-      stage.loops.vector_axis != stage.axis && spread.turns(rows) * 2 > builder.threads();
-  const auto crews = split_block(
-      builder, is_alone ? 1
-                        : schedule::gpu::threads_for_row(builder.threads(), spread.turns(rows),
-                                                         spread.turns(along, {kRun})));
-  const Crew crew = crews.first;
+  const bool is_alone = stage.loops.vector_axis != stage.ordered_axis() &&
+                        mapping.iterations(rows) * 2 > builder.threads();
+  const auto groups = split_block(
+      builder, is_alone
+                   ? 1
+                   : schedule::gpu::threads_for_row(builder.threads(), mapping.iterations(rows),
+                                                    mapping.iterations(along, {kRun})));
+  const ThreadGroup group = groups.first;
   const DType dtype = work.dtype();
   const DType wide = is_floating(dtype) ? DType::Float64 : dtype;
-  const Value identity = constant_of(builder, graph::identity_of(stage.combiner, wide), wide);
-  const auto join = [&](Value a, Value b) { return combine(stage.combiner, wide, a, b); };
+  const Value identity = constant_of(builder, graph::identity_of(stage.combiner(), wide), wide);
+  const auto join = [&](Value a, Value b) { return combine(stage.combiner(), wide, a, b); };
 
-  spread.walk(rows, crews.second, spread.start(), 0, [&](std::span<Spot> row) {
+  mapping.walk(rows, groups.second, mapping.start(), 0, [&](std::span<Spot> row) {
     const Value carried = builder.variable(identity);
-    builder.loop(builder.index(0), builder.index(length), crew.threads * kRun, [&](Value first) {
+    builder.loop(builder.index(0), builder.index(length), group.threads * kRun, [&](Value first) {
       std::vector<Spot> spots;
       for (int n = 0; n < kRun; ++n) {
-        const Value position = first + crew.place(builder) * kRun + n;
-        spots.push_back(spread.at(along, min(position, length - 1), row[0]));
+        const Value position = first + group.place(builder) * kRun + n;
+        spots.push_back(mapping.at(along, min(position, length - 1), row[0]));
         spots.back().is_active = spots.back().is_active & (position < length);
       }
       // What a thread reads past the end reaches only positions that are past the end too.
-      spread.evaluate(spots);
+      mapping.evaluate(spots);
       std::vector<Value> running;
       for (const Spot& spot : spots) {
         const Value term = emit_cast(spot.point[stage.results[0]], dtype, wide);
         running.push_back(running.empty() ? term : join(running.back(), term));
       }
-      const Prefix prefix = scan_over(crew, running.back(), identity, work.work_buffer(), join);
+      const Prefix prefix = scan_over(group, running.back(), identity, work_buffer(work), join);
       const Value before = join(builder.read(carried), prefix.before);
       for (int n = 0; n < kRun; ++n) {
         spots[n].point.store(work.destination, emit_cast(join(before, running[n]), wide, dtype),
@@ -144,33 +146,34 @@ void emit_scan(const Work& work) {
 void emit_sort(const Work& work) {
   const Stage& stage = work.stage;
   Builder& builder = work.frame.builder();
-  const Spread spread(work.frame, stage, work.region, work.destination, 1, bit(stage.axis));
-  const std::vector<Loop> rows = spread.loops(~bit(stage.axis));
-  const Dim runs = spread.steps(rows);
-  const Dim& count = work.region[stage.axis].most;
-  const int keys = work.work_buffer();
-  const int positions = work.work_buffer(
-      schedule::round_up(runs * count * size_of(DType::Int64), schedule::kAlignment));
+  const ThreadMapping mapping(work.frame, stage, work.region, work.destination, 1,
+                              bit(stage.ordered_axis()));
+  const std::vector<Loop> rows = mapping.loops(~bit(stage.ordered_axis()));
+  const Dim runs = mapping.steps(rows);
+  const Dim& count = work.region[stage.ordered_axis()].most;
+  const int keys = work_buffer(work);
+  const int positions = work_buffer(
+      work, schedule::round_up(runs * count * size_of(DType::Int64), schedule::kAlignment));
   // The first `length` positions of each run, with their places in the two buffers.
   const auto walk = [&](const Dim& length, const std::function<void(Spot&, Value, Value)>& body) {
     builder.loop(builder.thread(), builder.index(runs * length), builder.threads(),
                  [&](Value step) {
-                   Spot spot = spread.at(rows, step / length, spread.start());
-                   spot.point.move(stage.axis, step % length);
+                   Spot spot = mapping.at(rows, step / length, mapping.start());
+                   spot.point.move(stage.ordered_axis(), step % length);
                    body(spot, step % length, step / length * count + step % length);
                  });
   };
   walk(count, [&](Spot& spot, Value position, Value place) {
-    spread.evaluate({&spot, 1});
+    mapping.evaluate({&spot, 1});
     builder.store(keys, place, spot.point[stage.results[0]]);
     builder.store(positions, place, position);
   });
   builder.barrier();
   sort_runs(builder, keys, positions, runs, count);
-  walk(work.frame.pipeline().values[stage.value].shape[stage.axis],
+  walk(work.frame.pipeline().value(stage.value).shape[stage.ordered_axis()],
        [&](Spot& spot, Value /*position*/, Value place) {
          spot.point.store(work.destination, builder.load(positions, {}, place), spot.is_active);
        });
 }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

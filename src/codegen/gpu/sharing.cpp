@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 /// Arguments by their number. All of the scratch counts as one, since its buffers may overlap.
@@ -87,4 +87,4 @@ bool trim_sharing(Kernel& kernel) {
   return all.written.contains(BufferDeclaration::kScratch);
 }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

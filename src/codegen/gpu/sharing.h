@@ -2,7 +2,7 @@
 
 #include "codegen/ir/ir.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 
 /// Every member writes its tile to scratch and ends with a barrier. But later members often take
 /// the values from registers, so this drops the stores that nothing loads, and then the barriers
@@ -12,4 +12,4 @@ namespace frit::codegen::cuda {
 ///   e = exp(x);  tile[i] = e;  barrier;  y[i] = e / s    ->    e = exp(x);  y[i] = e / s
 bool trim_sharing(Kernel& kernel);
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

@@ -1,46 +1,29 @@
 /// Each kind of stage as kernel IR for a GPU, where all the threads of a block work on one region.
+/// A copy and a walk over points each end with a barrier.
 #pragma once
 
 #include <functional>
+#include "codegen/emitter.h"
 
-#include "codegen/kernel/frame.h"
-#include "codegen/kernel/point.h"
+namespace frit::codegen::gpu {
 
-namespace frit::codegen::cuda {
-
-/// One member's share of one tile.
-struct Work {
-  Frame& frame;
-  const schedule::Block& block;
-  const schedule::Member& member;
-  const Stage& stage;
-  const Region& region;
-  const Location& destination;
-  /// Where it is false, a reduction combines its result with what the destination holds.
-  Value is_first;
-
-  DType dtype() const { return frame.pipeline().values[stage.value].dtype; }
-  /// A buffer from `bytes` into the member's own part of the scratch.
-  int work_buffer(const Dim& bytes = 0) const {
-    return frame.new_scratch_buffer(member.work_offset + bytes);
-  }
-};
-
-/// Ends with a barrier. A contraction leaves its result in the member's tile.
-void emit_stage(const Work& work);
-
-/// A Map that is no member, and a barrier. Where `is_first` is given and false, it adds its result
-/// to what the destination holds.
-void emit_copy(Frame& frame, const Stage& stage, const Region& region, const Location& destination,
-               Value is_first);
-
-/// Evaluates a Map at each of its points, some more than once, and ends with a barrier.
-void for_each_point(Frame& frame, const Stage& stage, const Region& region,
+// What emitter.h asks for.
+void for_each_task(Builder& builder, const schedule::Cluster& cluster,
+                   const std::function<void(Value task)>& body);
+void emit_copy(Frame& frame, const LoopNest& nest, const Region& region,
+               const Location& destination, Value is_first = {});
+void for_each_point(Frame& frame, const LoopNest& nest, const Region& region,
                     const std::function<void(const Point&)>& visit);
-
+void emit_map(const Work& work);
 void emit_reduce(const Work& work);
 void emit_contract(const Work& work);
 void emit_scan(const Work& work);
 void emit_sort(const Work& work);
+void emit_scatter(const Work& work);
 
-}  // namespace frit::codegen::cuda
+/// A buffer from `bytes` into the member's own part of the scratch.
+inline int work_buffer(const Work& work, const Dim& bytes = 0) {
+  return work.frame.new_scratch_buffer(work.member.work_offset + bytes);
+}
+
+}  // namespace frit::codegen::gpu

@@ -5,7 +5,7 @@
 
 #include "schedule/gpu/block.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 namespace {
 
 using schedule::ceil_divide;
@@ -20,7 +20,7 @@ constexpr int kInFlight = 16;
 
 }  // namespace
 
-Value Crew::place(Builder& builder) const {
+Value ThreadGroup::place(Builder& builder) const {
   if (threads == 1) {
     return builder.index(0);
   }
@@ -28,25 +28,25 @@ Value Crew::place(Builder& builder) const {
   return threads * spacing == builder.threads() ? place : place % threads;
 }
 
-std::pair<Crew, Crew> split_block(const Builder& builder, int inner) {
+std::pair<ThreadGroup, ThreadGroup> split_block(const Builder& builder, int inner) {
   return {{inner, 1}, {builder.threads() / inner, inner}};
 }
 
-Spread::Spread(Frame& frame, Stage stage, const Region& region, const Location& destination,
-               int lanes, schedule::AxisSet apart)
+ThreadMapping::ThreadMapping(Frame& frame, LoopNest nest, const Region& region,
+                             const Location& destination, int lanes, schedule::AxisSet apart)
     : builder_(frame.builder()),
-      stage_(std::move(stage)),
-      nest_(frame, stage_, region, destination, apart),
-      loops_(nest_.loops()),
+      nest_(std::move(nest)),
+      walker_(frame, nest_, region, destination, apart),
+      loops_(walker_.loops()),
       has_halo_(std::ranges::any_of(region, &Interval::has_halo)) {
-  stage_.loops.lanes =
+  nest_.loops.lanes =
       loops_.empty() ? 1 : static_cast<int>(std::gcd(loops_.back().interval.granule, lanes));
 }
 
-void Spread::with_best_lanes(Frame& frame, const Stage& stage, const Region& region,
-                             const Location& destination, int lanes, schedule::AxisSet apart,
-                             const std::function<void(const Spread&)>& body) {
-  const Spread any_tile(frame, stage, region, destination, lanes, apart);
+void ThreadMapping::with_best_lanes(Frame& frame, const LoopNest& nest, const Region& region,
+                                    const Location& destination, int lanes, schedule::AxisSet apart,
+                                    const std::function<void(const ThreadMapping&)>& body) {
+  const ThreadMapping any_tile(frame, nest, region, destination, lanes, apart);
   if (any_tile.lanes() == lanes || any_tile.loops_.size() != 1 || any_tile.has_halo_ ||
       !any_tile.loops_[0].interval.most.is_constant() ||
       any_tile.loops_[0].interval.most % lanes != 0) {
@@ -54,31 +54,31 @@ void Spread::with_best_lanes(Frame& frame, const Stage& stage, const Region& reg
     return;
   }
   Builder& builder = frame.builder();
-  Spread full_tile(frame, stage, region, destination, lanes, apart);
+  ThreadMapping full_tile(frame, nest, region, destination, lanes, apart);
   Interval& interval = full_tile.loops_[0].interval;
   const Value is_full = equal(interval.length, interval.most);
   interval.length = builder.index(interval.most);
-  full_tile.stage_.loops.lanes = lanes;
+  full_tile.nest_.loops.lanes = lanes;
   builder.when(is_full, [&] { body(full_tile); });
   builder.when(~is_full, [&] { body(any_tile); });
 }
 
-std::vector<Loop> Spread::loops(schedule::AxisSet axes) const {
+std::vector<Loop> ThreadMapping::loops(schedule::AxisSet axes) const {
   std::vector<Loop> some;
   std::ranges::copy_if(loops_, std::back_inserter(some),
                        [&](const Loop& loop) { return schedule::has(axes, loop.axis); });
   return some;
 }
 
-int64_t Spread::lanes_along(const Loop& loop) const {
-  return loop.axis == stage_.loops.vector_axis ? lanes() : 1;
+int64_t ThreadMapping::lanes_along(const Loop& loop) const {
+  return loop.axis == nest_.loops.vector_axis ? lanes() : 1;
 }
 
-int64_t Spread::turns(LoopList loops, Crew crew) const {
-  return ceil_divide(schedule::gpu::nominal(steps(loops)), crew.threads);
+int64_t ThreadMapping::iterations(LoopList loops, ThreadGroup group) const {
+  return ceil_divide(schedule::gpu::nominal(steps(loops)), group.threads);
 }
 
-Dim Spread::steps(LoopList loops) const {
+Dim ThreadMapping::steps(LoopList loops) const {
   Dim steps = 1;
   for (const Loop& loop : loops) {
     steps *= loop.interval.most / lanes_along(loop);
@@ -86,9 +86,9 @@ Dim Spread::steps(LoopList loops) const {
   return steps;
 }
 
-Spot Spread::start() const { return {nest_.here(), builder_.constant(true, DType::Bool)}; }
+Spot ThreadMapping::start() const { return {walker_.here(), builder_.constant(true, DType::Bool)}; }
 
-Spot Spread::at(LoopList loops, Value step, const Spot& from) const {
+Spot ThreadMapping::at(LoopList loops, Value step, const Spot& from) const {
   Spot spot = from;
   for (; !loops.empty(); loops = loops.first(loops.size() - 1)) {
     const Loop& loop = loops.back();
@@ -105,63 +105,68 @@ Spot Spread::at(LoopList loops, Value step, const Spot& from) const {
   return spot;
 }
 
-int64_t Spread::most_written_out() const {
+int64_t ThreadMapping::most_written_out() const {
   // What reads a halo is spread differently, and would find nothing in registers.
   if (has_halo_) {
     return unroll();
   }
-  const double cost = stage_.loops.cost_per_point * lanes();
+  const double cost = nest_.loops.cost_per_point * lanes();
   return std::clamp<int64_t>(static_cast<int64_t>(kLongestStretch / cost), 1,
                              schedule::gpu::kMostHeld / lanes());
 }
 
-int Spread::unroll() const {
-  const double cost = stage_.loops.cost_per_point * lanes();
+int ThreadMapping::unroll() const {
+  const double cost = nest_.loops.cost_per_point * lanes();
   return std::clamp(static_cast<int>(kLongestLoop / cost), 1,
                     std::clamp(kInFlight / lanes(), 4, 8));
 }
 
-void Spread::walk(LoopList loops, Crew crew, const Spot& from, int unroll, const Body& body) const {
+void ThreadMapping::walk(LoopList loops, ThreadGroup group, const Spot& from, int unroll,
+                         const Body& body) const {
   const Dim total = steps(loops);
-  const int64_t turns = this->turns(loops, crew);
-  const int64_t at_once = unroll > 0 && turns <= most_written_out() ? turns : std::max(unroll, 1);
-  const Value place = crew.place(builder_);
-  builder_.loop(builder_.index(0), builder_.index(total), at_once * crew.threads, [&](Value first) {
-    std::vector<Spot> spots;
-    for (int64_t turn = 0; turn < at_once; ++turn) {
-      const Value step = first + turn * crew.threads + place;
-      const int64_t last = (ceil_divide(turns, at_once) - 1) * at_once + turn;
-      const bool may_overrun = !total.is_constant() || (last + 1) * crew.threads > total;
-      spots.push_back(at(loops, may_overrun ? min(step, total - 1) : step, from));
-      spots.back().is_active =
-          may_overrun ? spots.back().is_active & (step < total) : spots.back().is_active;
-    }
-    body(spots);
-  });
+  const int64_t iterations = this->iterations(loops, group);
+  const int64_t at_once =
+      unroll > 0 && iterations <= most_written_out() ? iterations : std::max(unroll, 1);
+  const Value place = group.place(builder_);
+  builder_.loop(
+      builder_.index(0), builder_.index(total), at_once * group.threads, [&](Value first) {
+        std::vector<Spot> spots;
+        for (int64_t iteration = 0; iteration < at_once; ++iteration) {
+          const Value step = first + iteration * group.threads + place;
+          const int64_t last = (ceil_divide(iterations, at_once) - 1) * at_once + iteration;
+          const bool may_overrun = !total.is_constant() || (last + 1) * group.threads > total;
+          spots.push_back(at(loops, may_overrun ? min(step, total - 1) : step, from));
+          spots.back().is_active =
+              may_overrun ? spots.back().is_active & (step < total) : spots.back().is_active;
+        }
+        body(spots);
+      });
 }
 
-void Spread::walk_each(LoopList loops, Crew crew, const Spot& from, int64_t weight,
-                       const std::function<void(const Spot&)>& body) const {
-  const bool is_short = turns(loops, crew) * weight <= most_written_out();
-  walk(loops, crew, from, is_short ? 1 : 0,
+void ThreadMapping::walk_each(LoopList loops, ThreadGroup group, const Spot& from, int64_t weight,
+                              const std::function<void(const Spot&)>& body) const {
+  const bool is_short = iterations(loops, group) * weight <= most_written_out();
+  walk(loops, group, from, is_short ? 1 : 0,
        [&](std::span<Spot> spots) { std::ranges::for_each(spots, body); });
 }
 
-void Spread::evaluate(std::span<Spot> spots) const {
+void ThreadMapping::evaluate(std::span<Spot> spots) const {
   std::vector<Point> points;
   std::ranges::transform(spots, std::back_inserter(points), &Spot::point);
-  nest_.evaluate(points);
+  for (int step = 0; step < nest_.body.size(); ++step) {
+    walker_.evaluate(points, step);
+  }
   for (size_t n = 0; n < spots.size(); ++n) {
     spots[n].point = std::move(points[n]);
   }
 }
 
-Value combine_over(Crew crew, Value value, int buffer,
+Value combine_over(ThreadGroup group, Value value, int buffer,
                    const std::function<Value(Value, Value)>& combine) {
   Builder& builder = *value.builder;
   const Value thread = builder.thread();
-  const int end = crew.spacing * crew.threads;
-  int distance = crew.spacing;
+  const int end = group.spacing * group.threads;
+  int distance = group.spacing;
   for (; distance < std::min(end, Gpu::kWarp); distance *= 2) {
     value = combine(value, builder.exchange(value, (thread ^ distance) % Gpu::kWarp));
   }
@@ -179,4 +184,4 @@ Value combine_over(Crew crew, Value value, int buffer,
   return std::accumulate(parts.begin() + 1, parts.end(), parts[0], combine);
 }
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

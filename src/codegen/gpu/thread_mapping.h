@@ -9,21 +9,21 @@
 #include <span>
 #include <vector>
 
-#include "codegen/kernel/nest.h"
+#include "codegen/kernel/walker.h"
 
-namespace frit::codegen::cuda {
+namespace frit::codegen::gpu {
 
 /// Threads that share some loops. Their numbers in the block lie `spacing` apart.
-struct Crew {
+struct ThreadGroup {
   int threads = 1;
   int spacing = 1;
 
-  /// This thread's number in the crew.
+  /// This thread's number in the group.
   Value place(Builder& builder) const;
 };
 
 /// The neighbouring `inner` threads, and one from each such group.
-std::pair<Crew, Crew> split_block(const Builder& builder, int inner);
+std::pair<ThreadGroup, ThreadGroup> split_block(const Builder& builder, int inner);
 
 /// Where a thread stands, and whether that is its own position.
 struct Spot {
@@ -31,32 +31,33 @@ struct Spot {
   Value is_active;
 };
 
-class Spread {
+class ThreadMapping {
  public:
   using Body = std::function<void(std::span<Spot>)>;
 
   /// It takes up to `lanes` neighbours at once, as far as whole vectors fill the inner loop. No
   /// axis of `apart` is joined with one outside it.
-  Spread(Frame& frame, Stage stage, const Region& region, const Location& destination, int lanes,
-         schedule::AxisSet apart = 0);
-  Spread(const Spread&) = delete;
-  Spread& operator=(const Spread&) = delete;
+  ThreadMapping(Frame& frame, LoopNest nest, const Region& region, const Location& destination,
+                int lanes, schedule::AxisSet apart = 0);
+  ThreadMapping(const ThreadMapping&) = delete;
+  ThreadMapping& operator=(const ThreadMapping&) = delete;
 
-  int lanes() const { return stage_.loops.lanes; }
+  int lanes() const { return nest_.loops.lanes; }
   /// The loops over some of the axes, outermost first.
   std::vector<Loop> loops(schedule::AxisSet axes = ~schedule::AxisSet{0}) const;
   /// How many vectors or points the loops have at most.
   Dim steps(LoopList loops) const;
-  /// How many of them each thread of a crew takes, which is many if that depends on symbols.
-  int64_t turns(LoopList loops, Crew crew = {}) const;
+  /// How many of them each thread of a group takes, which is many if that depends on symbols.
+  int64_t iterations(LoopList loops, ThreadGroup group = {}) const;
   Spot start() const;
 
   /// Walks the loops as one, from `from`. A short walk is one call of `body` with all its spots, so
   /// that what it computes stays in registers; a long one is a loop with up to `unroll` at a time.
-  void walk(LoopList loops, Crew crew, const Spot& from, int unroll, const Body& body) const;
+  void walk(LoopList loops, ThreadGroup group, const Spot& from, int unroll,
+            const Body& body) const;
   /// The same, for a body that takes one spot at a time and is `weight` times as large as one
   /// evaluation.
-  void walk_each(LoopList loops, Crew crew, const Spot& from, int64_t weight,
+  void walk_each(LoopList loops, ThreadGroup group, const Spot& from, int64_t weight,
                  const std::function<void(const Spot&)>& body) const;
   /// The spot at one step of the loops, which is active only if they have that step.
   Spot at(LoopList loops, Value step, const Spot& from) const;
@@ -67,9 +68,9 @@ class Spread {
 
   /// A single long loop whose length is not a multiple of `lanes` has whole vectors in every tile
   /// but the last. This calls `body` for those tiles, and again for the last.
-  static void with_best_lanes(Frame& frame, const Stage& stage, const Region& region,
+  static void with_best_lanes(Frame& frame, const LoopNest& nest, const Region& region,
                               const Location& destination, int lanes, schedule::AxisSet apart,
-                              const std::function<void(const Spread&)>& body);
+                              const std::function<void(const ThreadMapping&)>& body);
 
  private:
   int64_t lanes_along(const Loop& loop) const;
@@ -77,15 +78,15 @@ class Spread {
   int64_t most_written_out() const;
 
   Builder& builder_;
-  Stage stage_;
-  Nest nest_;
+  LoopNest nest_;
+  Walker walker_;
   std::vector<Loop> loops_;
   bool has_halo_;
 };
 
-/// Combines each lane of `value` over a crew, in a fixed order, and gives each thread the total.
+/// Combines each lane of `value` over a group, in a fixed order, and gives each thread the total.
 /// `buffer` has room for the value of every thread of the block.
-Value combine_over(Crew crew, Value value, int buffer,
+Value combine_over(ThreadGroup group, Value value, int buffer,
                    const std::function<Value(Value, Value)>& combine);
 
-}  // namespace frit::codegen::cuda
+}  // namespace frit::codegen::gpu

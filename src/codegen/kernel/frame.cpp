@@ -1,5 +1,6 @@
 #include "codegen/kernel/frame.h"
 
+#include "codegen/emitter.h"
 #include "graph/ir/fail.h"
 
 namespace frit::codegen {
@@ -8,6 +9,8 @@ Frame::Frame(const schedule::Schedule& schedule, std::vector<Dim>& sizes)
     : schedule_(schedule),
       sizes_(sizes),
       builder_(schedule.target, [this](const Dim& size) { return size_buffer(size); }) {}
+
+const Emitter& Frame::emitter() const { return emitter_of(target()); }
 
 Location Frame::locate(int value, std::span<const Index> coordinates) {
   const auto tile = tiles_.find(value);
@@ -22,12 +25,11 @@ Location Frame::locate(int value, std::span<const Index> coordinates) {
 Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
   const int id = schedule_.plan.slot_of[value];
   expect(id != kAbsent, "a value with no tile has a slot");
-  const schedule::ValueInfo& info = pipeline().values[value];
+  const schedule::ValueInfo& info = pipeline().value(value);
   const Index address = pipeline().address(value, coordinates);
   const auto [argument, is_new] = slots_.try_emplace(id);
   if (is_new) {
-    // A GPU's pointers keep the alignment that its vectors need.
-    const int64_t multiple = target().gpu ? schedule::Gpu::kVectorBytes / size_of(info.dtype) : 1;
+    const int64_t multiple = schedule::ceil_divide(emitter().vector_alignment, size_of(info.dtype));
     const Dim bias = address.constant() / multiple * multiple;
     argument->second = {add_argument(binding_of(value, bias)), bias};
   }
@@ -37,7 +39,7 @@ Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
 
 Binding Frame::binding_of(int value, const Dim& element) const {
   const schedule::Slot& slot = schedule_.plan.slots[schedule_.plan.slot_of[value]];
-  const int64_t size = size_of(pipeline().values[value].dtype);
+  const int64_t size = size_of(pipeline().value(value).dtype);
   Binding binding{Binding::Space::Arena, 0, slot.arena_offset};
   if (slot.input != kAbsent) {
     binding = {Binding::Space::Input, slot.input};
@@ -63,7 +65,8 @@ Location Frame::locate_in_scratch(const Dim& byte_offset, const schedule::Layout
 
 void Frame::add_tile(int value, const schedule::Member& member, const Region& region) {
   tiles_[value] = {&member, region};
-  if (target().gpu) {  // a buffer of its own shows whether anything reads the tile from memory
+  if (emitter().keeps_tiles_in_registers()) {
+    // A buffer of its own shows whether anything reads the tile from memory.
     scratch_.erase(member.tile_offset);
   }
 }
@@ -93,9 +96,10 @@ int Frame::check_buffer(int check) {
 int Frame::size_buffer(const Dim& size) {
   const auto [known, is_new] = size_buffers_.try_emplace(size);
   if (is_new) {
-    known->second = add_argument({.space = Binding::Space::Size,
-                                  .index = static_cast<int>(sizes_.size()),
-                                  .value_bytes = target().gpu ? int{sizeof(int64_t)} : 0});
+    known->second =
+        add_argument({.space = Binding::Space::Size,
+                      .index = static_cast<int>(sizes_.size()),
+                      .value_bytes = emitter().passes_sizes_by_value ? int{sizeof(int64_t)} : 0});
     sizes_.push_back(size);
   }
   return known->second;

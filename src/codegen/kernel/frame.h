@@ -13,6 +13,7 @@ namespace frit::codegen {
 using schedule::Expr;
 using schedule::Index;
 using schedule::kAbsent;
+using schedule::LoopNest;
 using schedule::Stage;
 using schedule::typical;
 
@@ -41,13 +42,15 @@ struct Location {
   int64_t element_bytes = 0;
   Dim slot_bytes = 0;
   /// Stores go around the caches.
-  bool streams = false;
+  bool is_non_temporal = false;
 
   /// Whether it is typically too large to stay in the core's own caches.
   bool is_far(const schedule::Target& target) const {
     return typical(slot_bytes) > target.l2_bytes / 2;
   }
 };
+
+struct Emitter;
 
 class Frame {
  public:
@@ -59,6 +62,7 @@ class Frame {
   Builder& builder() { return builder_; }
   const schedule::Pipeline& pipeline() const { return schedule_.pipeline; }
   const schedule::Target& target() const { return schedule_.target; }
+  const Emitter& emitter() const;
   const std::vector<Binding>& arguments() const { return arguments_; }
 
   /// In the value's tile if it has one, and otherwise in its slot.
@@ -70,7 +74,6 @@ class Frame {
   Location locate_in_scratch(const Dim& byte_offset, const schedule::Layout& layout,
                              const Region& region, std::span<const Index> coordinates);
   void add_tile(int value, const schedule::Member& member, const Region& region);
-  std::span<const int> slots_of_values() const { return schedule_.plan.slot_of; }
   bool has_slot(int value) const { return schedule_.plan.slot_of[value] != kAbsent; }
   void remove_tile(int value) { tiles_.erase(value); }
 

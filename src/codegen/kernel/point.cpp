@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "codegen/emitter.h"
 #include "codegen/math/elementwise.h"
 
 namespace frit::codegen {
@@ -29,38 +30,38 @@ Value floor_divide(Value dividend, const schedule::Range& range, const Dim& divi
 }
 
 /// Whether a condition is the same in all the lanes of each vector that starts at a multiple of its
-/// length, as a GPU's do.
-bool turns_between_vectors(const Index& condition, int64_t stride, const Stage& stage) {
+/// length.
+bool is_uniform_in_vectors(const Index& condition, int64_t stride, const LoopNest& nest) {
   if (std::abs(stride) != 1) {
     return false;
   }
-  const Index rest = condition - stage.position(stage.loops.vector_axis) * stride;
-  return (stride == 1 ? rest : rest + 1) % stage.loops.lanes == Index();
+  const Index rest = condition - nest.position(nest.loops.vector_axis) * stride;
+  return (stride == 1 ? rest : rest + 1) % nest.loops.lanes == Index();
 }
 
 }  // namespace
 
 std::optional<int64_t> Point::stride_of(const Index& index) const {
-  return lanes() == 1 ? 0 : stage_->body.stride_of(index, stage_->loops.vector_axis);
+  return lanes() == 1 ? 0 : nest_->body.stride_of(index, nest_->loops.vector_axis);
 }
 
 bool Point::is_linear(const Index& index) const {
   return (index.axes() & schedule::kAnyLoaded) == 0 && stride_of(index);
 }
 
-Value Point::value_of(const Atom& atom, bool spread) const {
+Value Point::value_of(const Atom& atom, bool all_lanes) const {
   if (atom.kind == Atom::Kind::Variable) {
     if (atom.variable >= schedule::kFirstLoaded) {
       return steps_[atom.variable - schedule::kFirstLoaded];
     }
-    const bool varies = spread && lanes() > 1 && atom.variable == stage_->loops.vector_axis;
+    const bool varies = all_lanes && lanes() > 1 && atom.variable == nest_->loops.vector_axis;
     return varies ? at_[atom.variable] + builder_->lane_numbers(DType::Int64, lanes())
                   : at_[atom.variable];
   }
-  const Value left = value_of(atom.left, spread);
+  const Value left = value_of(atom.left, all_lanes);
   if (atom.kind == Atom::Kind::Min || atom.kind == Atom::Kind::Max) {
     return apply(atom.kind == Atom::Kind::Min ? Code::Min : Code::Max, left,
-                 value_of(atom.right, spread));
+                 value_of(atom.right, all_lanes));
   }
   const Dim& divisor = atom.right.constant();
   const Value quotient = floor_divide(left, atom.left.range(), divisor);
@@ -68,10 +69,10 @@ Value Point::value_of(const Atom& atom, bool spread) const {
 }
 
 // Terms are added from the outermost loop inward, so that each loop adds only its own.
-Value Point::value_of(const Index& index, bool spread) const {
+Value Point::value_of(const Index& index, bool all_lanes) const {
   std::vector<Value> terms;
   for (const auto& [atom, coefficient] : index.terms()) {
-    terms.push_back(value_of(*atom, spread) * coefficient);
+    terms.push_back(value_of(*atom, all_lanes) * coefficient);
   }
   std::ranges::stable_sort(
       terms, {}, [&](Value term) { return std::pair(term.lanes(), builder_->depth_of(term)); });
@@ -92,7 +93,8 @@ Value Point::holds(const std::vector<Index>& guard) const {
       continue;
     }
     const int64_t stride = stride_of(condition).value_or(kNarrow);
-    if (builder_->target().gpu && turns_between_vectors(condition, stride, *stage_)) {
+    if (emitter_of(builder_->target()).vector_alignment > 1 &&
+        is_uniform_in_vectors(condition, stride, *nest_)) {
       all = all & (value_of(condition, false) >= 0);
     } else if (stride != 0 && std::abs(stride) < kNarrow / lanes()) {
       const Value least = min(max(-value_of(condition, false), -kNarrow), kNarrow);
@@ -122,7 +124,7 @@ Point::Access Point::access(const Location& location, Value mask) const {
             {.mask = per_lane ? builder_->any_lane(mask & in_use()) : mask}};
   }
   if (stride) {
-    return {first_offset(location), {count_, mask, *stride, location.streams}, lanes()};
+    return {first_offset(location), {count_, mask, *stride, location.is_non_temporal}, lanes()};
   }
   const Value offsets = location.offset + value_of(location.address, true);
   return {builder_->broadcast(offsets, lanes()), {count_, mask}, lanes()};
@@ -147,9 +149,9 @@ void Point::store(const Location& location, Value value, Value mask) const {
 }
 
 Value Point::added_to(Value total, DType dtype) const {
-  const Value term = steps_[stage_->results[0]];
-  return stage_->results.size() == 2 ? multiply_add(term, steps_[stage_->results[1]], total)
-                                     : combine(stage_->combiner, dtype, total, term);
+  const Value term = steps_[nest_->results[0]];
+  return nest_->results.size() == 2 ? multiply_add(term, steps_[nest_->results[1]], total)
+                                    : combine(nest_->combiner(), dtype, total, term);
 }
 
 Value Point::or_else(Value value, Value spare) const { return select(in_use(), value, spare); }
@@ -175,7 +177,7 @@ void Point::report(const Expr& check, int buffer) const {
 }
 
 void Point::evaluate(int step, const Location& location) {
-  const Expr& expr = stage_->body[step];
+  const Expr& expr = nest_->body[step];
   switch (expr.kind) {
     case Expr::Kind::Constant:
       steps_[step] = constant_of(*builder_, expr.bits, expr.dtype);
@@ -204,7 +206,7 @@ void Point::evaluate(int step, const Location& location) {
         operands.push_back(steps_[operand]);
       }
       steps_[step] =
-          emit_elementwise(expr.op, stage_->body[expr.operands.back()].dtype, expr.dtype, operands);
+          emit_elementwise(expr.op, nest_->body[expr.operands.back()].dtype, expr.dtype, operands);
       break;
     }
   }

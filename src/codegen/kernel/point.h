@@ -1,4 +1,4 @@
-/// A stage's body and indices, evaluated for one vector of neighbouring positions.
+/// A nest's body and indices, evaluated for one vector of neighbouring positions.
 #pragma once
 
 #include <set>
@@ -12,14 +12,14 @@ namespace frit::codegen {
 class Point {
  public:
   /// `at` holds the position of the first lane on each axis. Without `count` every lane is in use.
-  Point(Builder& builder, const Stage& stage, std::vector<Value> at, Value count = {})
+  Point(Builder& builder, const LoopNest& nest, std::vector<Value> at, Value count = {})
       : builder_(&builder),
-        stage_(&stage),
+        nest_(&nest),
         at_(std::move(at)),
         count_(count),
-        steps_(stage.body.size()) {}
+        steps_(nest.body.size()) {}
 
-  int lanes() const { return stage_->loops.lanes; }
+  int lanes() const { return nest_->loops.lanes; }
   bool is_full() const { return !count_; }
   Value position(int axis) const { return at_[axis]; }
   void move(int axis, Value position) { at_[axis] = position; }
@@ -27,8 +27,8 @@ class Point {
   void assume(const std::set<Index>& conditions) { assumed_ = &conditions; }
   /// Whether an index moves evenly across the lanes, and depends on no loaded value.
   bool is_linear(const Index& index) const;
-  /// With `spread` it gives every lane's value, and otherwise the first lane's.
-  Value value_of(const Index& index, bool spread) const;
+  /// With `all_lanes` it gives every lane's value, and otherwise the first lane's.
+  Value value_of(const Index& index, bool all_lanes) const;
 
   /// A step that has been evaluated. It is a scalar if it is the same in every lane.
   Value operator[](int step) const { return steps_[step]; }
@@ -59,7 +59,7 @@ class Point {
 
   /// The distance between lanes, if it is even.
   std::optional<int64_t> stride_of(const Index& index) const;
-  Value value_of(const schedule::Atom& atom, bool spread) const;
+  Value value_of(const schedule::Atom& atom, bool all_lanes) const;
   Value holds(const std::vector<Index>& guard) const;
   Value in_use() const;
   Access access(const Location& location, Value mask) const;
@@ -68,7 +68,7 @@ class Point {
   Value fails(const Expr& check) const;
 
   Builder* builder_;
-  const Stage* stage_;
+  const LoopNest* nest_;
   std::vector<Value> at_;
   Value count_;
   std::vector<Value> steps_;

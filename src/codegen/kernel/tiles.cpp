@@ -1,12 +1,10 @@
 #include "codegen/kernel/tiles.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
-#include "codegen/cpu/stages.h"
-#include "codegen/gpu/stages.h"
-#include "codegen/kernel/nest.h"
+#include "codegen/emitter.h"
+#include "codegen/kernel/walker.h"
 #include "graph/symbolic/symbolic.h"
 
 namespace frit::codegen {
@@ -15,7 +13,8 @@ namespace {
 using schedule::Cluster;
 using schedule::Home;
 using schedule::Member;
-using schedule::Turn;
+using schedule::Phase;
+using schedule::Section;
 
 Interval whole_axis(Builder& builder, const Dim& extent) {
   return {builder.index(0), builder.index(extent), extent, graph::known_divisor(extent), true};
@@ -26,7 +25,7 @@ Value any_member(Frame& frame, const Cluster& cluster, int Stage::* test) {
   Builder& builder = frame.builder();
   Value any = builder.constant(false, DType::Bool);
   for (const Member& member : cluster.members) {
-    if (const int value = frame.pipeline().stages[member.stage].*test; value != kAbsent) {
+    if (const int value = frame.pipeline().stage(member.stage).*test; value != kAbsent) {
       const Location at = frame.locate(value, {});
       any = any | builder.load_invariant(at.buffer, {DType::Bool}, at.offset);
     }
@@ -39,6 +38,7 @@ class Tiles {
   Tiles(Frame& frame, const Cluster& cluster)
       : frame_(frame),
         builder_(frame.builder()),
+        emitter_(frame.emitter()),
         cluster_(cluster),
         is_careful_(any_member(frame, cluster, &Stage::careful_if)),
         tile_(cluster.axes.size()) {}
@@ -61,32 +61,38 @@ class Tiles {
       }
     }
     chunk_of_task_ = tile_;
-    start_carried(false);
-    const std::span members(cluster_.members);
-    const auto last = std::ranges::find(members, Turn::Last, &Member::turn);
-    const auto emit_tile = [&] { emit_members(members, members.end() - last); };
+    for (const auto& [place, fill] : cluster_.loops.starts) {
+      const Member& member = cluster_.members[place];
+      frame_.add_tile(frame_.pipeline().stage(member.stage).value, member, region_of(member));
+      start_carried(member, fill);
+    }
+    const auto emit_tile = [&] { emit_sections(false); };
     const auto walk = [&] {
       walk_blocks(chunks, sizes, builder_, [&](LoopList tiles, Value /*is_first*/) {
         for (const auto& [axis, interval] : tiles) {
           tile_[axis] = interval;
         }
         if (cluster_.is_sequential) {
-          const Value adds = cluster_.is_streaming() ? adds_to_stream() : has_effect();
+          const Value adds = cluster_.is_online() ? adds_to_softmax() : has_effect();
           builder_.when(adds | is_careful_, emit_tile);
         } else {
           emit_tile();
         }
       });
     };
-    if (cluster_.is_streaming() && !is_careful_.constant()) {
+    if (cluster_.is_online() && !is_careful_.constant()) {
       builder_.loop(builder_.index(0), select(is_careful_, builder_.index(2), 1), 1, [&](Value n) {
-        builder_.when(n > 0, [&] { start_carried(true); });
+        builder_.when(n > 0, [&] {
+          for (const auto& [place, fill] : cluster_.loops.restarts) {
+            start_carried(cluster_.members[place], fill);
+          }
+        });
         walk();
       });
     } else {
       walk();
     }
-    emit_members({last, members.end()}, 0);
+    emit_sections(true);
   }
 
  private:
@@ -100,7 +106,7 @@ class Tiles {
     Value is_first = builder_.constant(true, DType::Bool);
     for (int axis = 0; axis < stage.rank(); ++axis) {
       const int along = member.spans[axis].tile_axis;
-      if (member.home != Home::Tile && schedule::has(stage.reduced, axis) && is_walked(along)) {
+      if (member.home != Home::Tile && schedule::has(stage.reduced(), axis) && is_walked(along)) {
         is_first = is_first & equal(tile_[along].begin, chunk_of_task_[along].begin);
       }
     }
@@ -125,7 +131,7 @@ class Tiles {
   }
 
   Region region_of(const Member& member, Value& is_inhabited) {
-    const Stage& stage = frame_.pipeline().stages[member.stage];
+    const Stage& stage = frame_.pipeline().stage(member.stage);
     const Shape lengths = cluster_.tile_shape(member, stage);
     Region region;
     for (int axis = 0; axis < stage.rank(); ++axis) {
@@ -136,6 +142,11 @@ class Tiles {
       apply_limit(*member.limit, stage, region);
     }
     return region;
+  }
+
+  Region region_of(const Member& member) {
+    Value is_inhabited = builder_.constant(true, DType::Bool);
+    return region_of(member, is_inhabited);
   }
 
   /// Of an index that moves evenly.
@@ -151,10 +162,9 @@ class Tiles {
   /// Whether the masks leave the member anything to add in this tile.
   Value may_add(const Member& member) {
     Value may = builder_.constant(true, DType::Bool);
-    Value is_inhabited = may;
     for (const Index& condition : member.adds_if) {
-      may = may & (greatest(condition, frame_.pipeline().stages[member.stage],
-                            region_of(member, is_inhabited)) >= 0);
+      may = may &
+            (greatest(condition, frame_.pipeline().stage(member.stage), region_of(member)) >= 0);
     }
     return may;
   }
@@ -164,15 +174,15 @@ class Tiles {
     Value any = builder_.constant(false, DType::Bool);
     for (const Member& member : cluster_.members) {
       if (member.home != Home::Tile) {
-        any = any | starts(member, frame_.pipeline().stages[member.stage]) | may_add(member);
+        any = any | starts(member, frame_.pipeline().stage(member.stage)) | may_add(member);
       }
     }
     return any;
   }
 
   /// The first tile always runs, so that a row that is all masked gives what it would have.
-  Value adds_to_stream() {
-    const auto along = std::ranges::find_if(cluster_.axes, &schedule::TileAxis::streams);
+  Value adds_to_softmax() {
+    const auto along = std::ranges::find_if(cluster_.axes, &schedule::TileAxis::is_online);
     Value adds = builder_.constant(true, DType::Bool);
     for (const Member& member : cluster_.members) {
       adds = adds & may_add(member);
@@ -180,23 +190,10 @@ class Tiles {
     return adds | equal(tile_[along - cluster_.axes.begin()].begin, builder_.index(0));
   }
 
-  void start_carried(bool again) {
-    for (const Member& member : cluster_.members) {
-      const std::optional<double> start = again ? member.restart : member.start;
-      if (member.turn != Turn::Carried || !start) {
-        continue;
-      }
-      const Stage& stage = frame_.pipeline().stages[member.stage];
-      const DType dtype = frame_.pipeline().values[stage.value].dtype;
-      Value is_inhabited = builder_.constant(true, DType::Bool);
-      const Region region = region_of(member, is_inhabited);
-      if (!again) {
-        frame_.add_tile(stage.value, member, region);
-      }
-      Stage fill{.extents = stage.extents};
-      fill.results = {fill.body.constant(*start, dtype)};
-      emit_copy(frame_, std::move(fill), region, frame_.locate(stage.value, stage.destination()));
-    }
+  void start_carried(const Member& member, const LoopNest& fill) {
+    const int value = frame_.pipeline().stage(member.stage).value;
+    const Region region = region_of(member);
+    emitter_.emit_copy(frame_, fill, region, frame_.locate(value, fill.positions()), {});
   }
 
   /// Some positions always remain, so that a row that is all masked gives what it would have.
@@ -212,75 +209,48 @@ class Tiles {
     }
   }
 
-  /// All but the last few, which may still read what these compute.
-  void emit_members(std::span<const Member> members, size_t left_out) {
-    while (members.size() > left_out) {
-      const MapGroup group = frame_.target().gpu
-                                 ? MapGroup()
-                                 : group_maps(frame_.pipeline(), frame_.slots_of_values(), members);
-      emit_group(members.first(group.members), group);
-      members = members.subspan(group.members);
-    }
-  }
-
-  void emit_group(std::span<const Member> members, const MapGroup& group) {
-    Value is_inhabited = builder_.constant(true, DType::Bool);
-    const Region region = region_of(members.back(), is_inhabited);
-    for (const Member& member : members) {
-      if (member.tile_offset != kAbsent && member.turn != Turn::Carried) {
-        frame_.add_tile(frame_.pipeline().stages[member.stage].value, member, region);
+  void emit_sections(bool after_last_tile) {
+    for (const Section& section : cluster_.loops.sections) {
+      const auto members = std::span(cluster_.members).subspan(section.first, section.count);
+      if ((members[0].phase == Phase::Last) != after_last_tile) {
+        continue;
+      }
+      Value is_inhabited = builder_.constant(true, DType::Bool);
+      const Region region = region_of(members.back(), is_inhabited);
+      for (const Member& member : members) {
+        if (member.tile_offset != kAbsent && member.phase != Phase::Carried) {
+          frame_.add_tile(frame_.pipeline().stage(member.stage).value, member, region);
+        }
+      }
+      const auto emit = [&] { emit_section(section, members.back(), region); };
+      // A scope would put the section's registers out of reach of those after it.
+      if (emitter_.keeps_tiles_in_registers() && is_inhabited.constant()) {
+        emit();
+      } else {
+        builder_.when(is_inhabited, emit);
       }
     }
-    const Stage& stage =
-        group.members > 1 ? group.stage : frame_.pipeline().stages[members[0].stage];
-    const auto emit = [&] {
-      emit_checks(frame_, stage, region);
-      emit_member(members, stage, region, group.others);
-    };
-    // On a GPU a member's registers stay in reach of those after it.
-    if (frame_.target().gpu && is_inhabited.constant()) {
-      emit();
-    } else {
-      builder_.when(is_inhabited, emit);
-    }
   }
 
-  void emit_member(std::span<const Member> members, const Stage& stage, const Region& region,
-                   std::span<const SideResult> others) {
-    const Member& member = members.back();
-    const bool accumulates = member.home == Home::Accumulator;
+  void emit_section(const Section& section, const Member& member, const Region& region) {
+    for (const LoopNest& nest : section.checks) {
+      const Expr& check = nest.body[nest.results[0]];
+      emitter_.for_each_point(frame_, nest, region, [&](const Point& point) {
+        point.report(check, frame_.check_buffer(check.value));
+      });
+    }
+    const Stage& stage = frame_.pipeline().stage(member.stage);
     const Value is_first = starts(member, stage);
     const Location destination = member.home == Home::Tile
                                      ? frame_.locate(stage.value, stage.destination())
-                                     : locate_in_slot(stage, accumulates);
-    if (frame_.target().gpu) {
-      cuda::emit_stage({frame_, cluster_.block, member, stage, region, destination, is_first});
-    } else if (stage.kind == Stage::Kind::Map) {
-      emit_map(frame_, stage, region, destination,
-               {.errands = errands_of(frame_, cluster_, members), .others = others});
-    } else {
-      emit_for_cpu(member, stage, region, destination, is_first);
-    }
-    if (stage.kind == Stage::Kind::Contract && member.home != Home::Tile) {
-      copy_tile_to_slot(stage, region, destination, is_first);
-    }
-  }
-
-  void emit_for_cpu(const Member& member, const Stage& stage, const Region& region,
-                    const Location& destination, Value is_first) {
-    switch (stage.kind) {
-      case Stage::Kind::Reduce:
-        return emit_reduce(frame_, stage, region, destination, is_first,
-                           errands_of(frame_, cluster_, {&member, 1}));
-      case Stage::Kind::Scan:
-        return emit_scan(frame_, stage, region, destination);
-      case Stage::Kind::Sort:
-        return emit_sort(frame_, stage, region, destination,
-                         frame_.scratch_buffer(member.work_offset));
-      case Stage::Kind::Scatter:
-        return emit_scatter(frame_, stage, region, destination);
-      default:
-        return emit_contract(frame_, stage, region, member);
+                                     : locate_in_slot(stage, member.home == Home::Accumulator);
+    emitter_.emit_kind[stage.kind.index()](
+        {frame_, cluster_, section, member, stage, region, destination, is_first});
+    emitter_.end_section(builder_);
+    if (const auto* loops = std::get_if<schedule::ContractionLoops>(&section.loops);
+        loops != nullptr && loops->copy_out) {
+      emitter_.emit_copy(frame_, *loops->copy_out, region, destination, is_first);
+      frame_.remove_tile(stage.value);
     }
   }
 
@@ -291,27 +261,13 @@ class Tiles {
     }
     coordinates.back() = {};
     Location location = frame_.locate_in_slot(stage.value, coordinates);
-    location.offset = chunk_ * frame_.pipeline().values[stage.value].layout->axes.back()[0].stride;
+    location.offset = chunk_ * frame_.pipeline().value(stage.value).layout->axes.back()[0].stride;
     return location;
-  }
-
-  void copy_tile_to_slot(const Stage& stage, const Region& region, const Location& destination,
-                         Value is_first) {
-    const int kept = std::countr_zero(stage.reduced);
-    Expr load{.kind = Expr::Kind::Load,
-              .dtype = frame_.pipeline().values[stage.value].dtype,
-              .value = stage.value,
-              .index = stage.destination()};
-    // A tile has room for one chunk's partial results.
-    std::fill(load.index.begin() + kept, load.index.end(), Index());
-    Stage copy{.extents = {stage.extents.begin(), stage.extents.begin() + kept}};
-    copy.results = {copy.body.add(std::move(load))};
-    emit_copy(frame_, std::move(copy), region, destination, {.is_first = is_first});
-    frame_.remove_tile(stage.value);
   }
 
   Frame& frame_;
   Builder& builder_;
+  const Emitter& emitter_;
   const Cluster& cluster_;
   const Value is_careful_;
   /// For each of the cluster's axes.
@@ -333,18 +289,7 @@ void emit_cluster(Frame& frame, const Cluster& cluster) {
       builder.when(~is_cancelled, [&] { Tiles(frame, cluster).emit_task(task); });
     }
   };
-  if (!frame.target().gpu) {
-    builder.loop(builder.first_task(), builder.end_task(), 1, emit_task);
-    return;
-  }
-  const Dim blocks = cluster.workers();
-  const Value block = builder.begin_block(graph::upper_bound(blocks), cluster.block.threads,
-                                          cluster.has_scratch_in_arena);
-  if (blocks == cluster.tasks()) {
-    emit_task(block);
-  } else {
-    builder.loop(block, builder.index(cluster.tasks()), blocks, emit_task);
-  }
+  frame.emitter().for_each_task(builder, cluster, emit_task);
 }
 
 }  // namespace frit::codegen

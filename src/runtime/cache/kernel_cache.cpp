@@ -28,8 +28,7 @@ LruCache<MachineCode>& cache() {
 
 /// A process compiles for one CPU, but its GPUs may differ.
 std::string key_of(const codegen::Kernel& kernel, const schedule::Target& target) {
-  return fmt::format("{} {}", target.gpu ? target.gpu->architecture : 0,
-                     codegen::structural_key(kernel));
+  return fmt::format("{} {}", target.name(), codegen::structural_key(kernel));
 }
 
 struct Request {

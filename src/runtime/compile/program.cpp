@@ -11,8 +11,10 @@
 #include "runtime/cuda/product.h"
 #include "runtime/debug/counters.h"
 #include "runtime/debug/dump.h"
+#include "runtime/debug/passes.h"
 #include "runtime/debug/report/report.h"
 #include "runtime/support/locks.h"
+#include "schedule/debug/describe.h"
 
 namespace frit::runtime {
 namespace {
@@ -71,12 +73,12 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   const auto start = std::chrono::steady_clock::now();
   const Dump dump("program");
   dump.graph(graph);
-  schedule::Schedule schedule = schedule::make_schedule(graph, target, options.fuse);
+  schedule::Schedule schedule = run_passes(graph, target, options.fuse, &dump);
   dump.schedule(schedule);
   codegen::Executable executable = codegen::generate(schedule);
   if (!can_run(executable, options.device)) {
     target.gpu->has_library = false;
-    schedule = schedule::make_schedule(graph, target, options.fuse);
+    schedule = run_passes(graph, target, options.fuse, &dump);
     dump.schedule(schedule);
     executable = codegen::generate(schedule);
   }
@@ -122,7 +124,7 @@ Program build_program(const graph::Graph& graph, const Options& options, std::st
 
 std::string explain(const graph::Graph& graph, const Options& options) {
   const ForkDelay delay;
-  return describe(schedule::make_schedule(graph, target_for(options), options.fuse));
+  return describe(run_passes(graph, target_for(options), options.fuse));
 }
 
 }  // namespace frit::runtime

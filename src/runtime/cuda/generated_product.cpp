@@ -34,8 +34,8 @@ Program generate_product(const schedule::MatrixProduct& product, Device device) 
     inputs.push_back(graph::placeholder(product.operand_dtype, std::move(shape), device));
     return graph::cast(inputs.back(), graph::compute_type(product.operand_dtype));
   };
-  const NodeRef left = input({product.batch, product.rows, product.terms});
-  const NodeRef right = input({product.batch, product.terms, product.columns});
+  const NodeRef left = input({product.batch, product.rows, product.k});
+  const NodeRef right = input({product.batch, product.k, product.columns});
   NodeRef result = graph::contract(left, right, {{0}, {0}, {2}, {1}});
   if (product.has_bias) {
     result = elementwise(Op::Add, {result, input({product.columns})});

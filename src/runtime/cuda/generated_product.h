@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/compile/program.h"
-#include "schedule/gpu/product.h"
+#include "schedule/ir/matrix_product.h"
 
 namespace frit::runtime::cuda {
 

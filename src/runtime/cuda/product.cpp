@@ -97,7 +97,7 @@ std::shared_ptr<void> layout_of(DType dtype, int64_t batch, int64_t rows, int64_
 uint32_t alignment_of(uint64_t bits) { return 1U << std::countr_zero(bits | kUsefulAlignment); }
 
 std::array<const Dim*, 13> sizes_of(const MatrixProduct& product) {
-  return {&product.batch,        &product.rows,        &product.columns,    &product.terms,
+  return {&product.batch,        &product.rows,        &product.columns,    &product.k,
           &product.left.row,     &product.left.column, &product.left.batch, &product.right.row,
           &product.right.column, &product.right.batch, &product.result.row, &product.result.column,
           &product.result.batch};
@@ -160,7 +160,7 @@ void ProductPlan::describe_to_library(const MatrixProduct& product, Arguments ar
                                      is_double ? abi::kComputeFloat64 : abi::kComputeFloat32,
                                      is_double ? abi::kFloat64 : abi::kFloat32));
   operation_ = {operation, blas().destroy_operation};
-  const bool left_by_rows = has_contiguous_rows(product.left, product.terms);
+  const bool left_by_rows = has_contiguous_rows(product.left, product.k);
   const bool right_by_rows = has_contiguous_rows(product.right, product.columns);
   const auto set_operation = blas().set_operation;
   set(set_operation, operation_, abi::kTransposeA, right_by_rows ? abi::kAsItIs : abi::kTransposed);
@@ -171,8 +171,8 @@ void ProductPlan::describe_to_library(const MatrixProduct& product, Arguments ar
   }
   const DType dtype = product.operand_dtype;
   const int64_t batch = product.batch.value();
-  left_ = layout_of(dtype, batch, product.rows, product.terms, product.left, left_by_rows);
-  right_ = layout_of(dtype, batch, product.terms, product.columns, product.right, right_by_rows);
+  left_ = layout_of(dtype, batch, product.rows, product.k, product.left, left_by_rows);
+  right_ = layout_of(dtype, batch, product.k, product.columns, product.right, right_by_rows);
   result_ =
       layout_of(product.result_dtype, batch, product.rows, product.columns, product.result, true);
 }
@@ -260,7 +260,7 @@ std::string describe(const MatrixProduct& product) {
   constexpr std::array kActivations{"", ", gelu"};
   return fmt::format(
       "{0} [{1}, {2}, {3}] * [{1}, {3}, {4}]{5}{6} to {7}, with strides {8}, {9} and {10}",
-      product.operand_dtype, product.batch, product.rows, product.terms, product.columns,
+      product.operand_dtype, product.batch, product.rows, product.k, product.columns,
       product.has_bias ? " + bias" : "", kActivations[static_cast<size_t>(product.activation)],
       product.result_dtype, strides(product.left), strides(product.right), strides(product.result));
 }

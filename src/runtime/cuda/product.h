@@ -11,7 +11,7 @@
 
 #include "runtime/compile/program.h"
 #include "runtime/cuda/context.h"
-#include "schedule/gpu/product.h"
+#include "schedule/ir/matrix_product.h"
 
 namespace frit::runtime::cuda {
 

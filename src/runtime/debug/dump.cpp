@@ -12,6 +12,7 @@
 #include "graph/ir/fail.h"
 #include "runtime/debug/report/report.h"
 #include "runtime/support/settings.h"
+#include "schedule/debug/describe.h"
 
 namespace frit::runtime {
 namespace {

@@ -6,7 +6,7 @@
 #include "graph/ir/shape.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/memory/pool.h"
-#include "schedule/memory/plan.h"
+#include "schedule/ir/plan.h"
 
 namespace frit::runtime {
 namespace {

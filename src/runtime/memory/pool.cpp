@@ -13,7 +13,7 @@
 #include "graph/ir/shape.h"
 #include "runtime/support/host.h"
 #include "runtime/support/locks.h"
-#include "schedule/memory/plan.h"
+#include "schedule/ir/plan.h"
 
 namespace frit::runtime {
 namespace {

@@ -22,9 +22,9 @@ namespace {
 constexpr int kMostThreads = 1024;
 
 /// In the order of Topic.
-constexpr std::array<std::string_view, 12> kTopicNames{"graph", "schedule", "plan", "ir",
-                                                       "llvm",  "asm",      "cuda", "ptx",
-                                                       "time",  "cache",    "perf", "report"};
+constexpr std::array<std::string_view, 13> kTopicNames{
+    "graph", "passes", "schedule", "plan",  "ir",   "llvm",  "asm",
+    "cuda",  "ptx",    "time",     "cache", "perf", "report"};
 using Topics = std::bitset<kTopicNames.size()>;
 
 constexpr Topics topics_before(Topic topic) { return {(1U << static_cast<int>(topic)) - 1}; }
@@ -89,10 +89,10 @@ int read_threads() {
   return threads;
 }
 
-bool read_switch(const char* name, bool usual) {
+bool read_switch(const char* name, bool usual, std::string_view choices = "0 or 1") {
   const std::string text = variable(name);
   if (!text.empty() && text != "0" && text != "1") {
-    fail("{}: '{}' is not known: use 0 or 1", name, text);
+    fail("{}: '{}' is not known: use {}", name, text, choices);
   }
   return text.empty() ? usual : text == "1";
 }
@@ -155,7 +155,8 @@ struct Settings {
   std::atomic<int> threads = read_threads();
   std::atomic<bool> fuse = read_switch("FRIT_FUSE", true);
   std::atomic<bool> is_deterministic = false;
-  bool checks = read_switch("FRIT_CHECK", false);
+  bool checks_only_passes = variable("FRIT_CHECK") == "passes";
+  bool checks = !checks_only_passes && read_switch("FRIT_CHECK", false, "0, 1 or passes");
 };
 
 Settings& settings() {
@@ -168,6 +169,8 @@ Settings& settings() {
 bool is_debugging(Topic topic) { return settings().topics[static_cast<size_t>(topic)]; }
 
 bool is_checking() { return settings().checks; }
+
+bool is_verifying() { return settings().checks || settings().checks_only_passes; }
 
 bool is_timing() {
   const Topics& topics = settings().topics;

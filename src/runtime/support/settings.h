@@ -13,6 +13,7 @@ namespace frit::runtime {
 /// The words of FRIT_DEBUG.
 enum class Topic : uint8_t {
   Graph,
+  Passes,
   Schedule,
   Plan,
   Ir,
@@ -31,8 +32,10 @@ bool is_debugging(Topic topic);
 bool is_timing();
 /// Whether FRIT_DEBUG has the topic's own word, and does not merely imply it.
 bool is_named(Topic topic);
-/// FRIT_CHECK.
+/// FRIT_CHECK=1.
 bool is_checking();
+/// That, or FRIT_CHECK=passes.
+bool is_verifying();
 /// FRIT_DUMP_DIR, or nothing.
 const std::string& dump_folder();
 /// FRIT_CACHE_DIR, or else frit's folder in the XDG cache. Nothing turns the disk cache off.

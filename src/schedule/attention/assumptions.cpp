@@ -20,7 +20,7 @@ bool is_member(const Cluster& cluster, int stage) {
 /// Looks through widening, and through the Maps that fill a tile or pack an operand.
 Assumption at_source(const Pipeline& pipeline, const Cluster& cluster, Assumption of) {
   while (true) {
-    const Body& body = pipeline.stages[of.stage].body;
+    const Body& body = pipeline.stage(of.stage).body;
     const Expr& expr = body[of.step];
     if (expr.op == Op::Cast && size_of(body[expr.operands[0]].dtype) < size_of(expr.dtype)) {
       of.step = expr.operands[0];
@@ -30,18 +30,18 @@ Assumption at_source(const Pipeline& pipeline, const Cluster& cluster, Assumptio
     if (expr.kind != Expr::Kind::Load || (!expr.guard.empty() && of.least != 0)) {
       return of;
     }
-    const ValueInfo& value = pipeline.values[expr.value];
-    if (!(value.is_packed || is_member(cluster, value.producer)) ||
-        pipeline.stages[value.producer].kind != Stage::Kind::Map) {
+    const int producer = pipeline.producer(expr.value);
+    if (!(pipeline.value(expr.value).is_packed() || is_member(cluster, producer)) ||
+        !pipeline.stage(producer).is<Map>()) {
       return of;
     }
-    of.stage = value.producer;
-    of.step = pipeline.stages[of.stage].results[0];
+    of.stage = producer;
+    of.step = pipeline.stage(of.stage).results[0];
   }
 }
 
-Stage test_of(const Stage& stage, const Assumption& of) {
-  Stage test = stage.alone(of.step);
+LoopNest test_of(const Stage& stage, const Assumption& of) {
+  LoopNest test = stage.alone(of.step);
   Body& body = test.body;
   const DType dtype =
       body[test.results[0]].dtype == DType::Float64 ? DType::Float64 : DType::Float32;
@@ -73,20 +73,20 @@ Assumption moderate(int stage, int step, bool divides) {
 }
 
 bool add_tests(const Pipeline& pipeline, const Cluster& cluster,
-               std::span<const Assumption> assumptions, std::vector<Stage>& tests) {
-  std::vector<Stage> all = tests;
+               std::span<const Assumption> assumptions, std::vector<LoopNest>& tests) {
+  std::vector<LoopNest> all = tests;
   for (const Assumption& assumption : assumptions) {
     const Assumption source = at_source(pipeline, cluster, assumption);
-    const Stage& stage = pipeline.stages[source.stage];
+    const Stage& stage = pipeline.stage(source.stage);
     if (always_holds(stage.body[source.step], source)) {
       continue;
     }
-    Stage test = test_of(stage, source);
-    const Stage& user = pipeline.stages[assumption.stage];
+    LoopNest test = test_of(stage, source);
+    const Stage& user = pipeline.stage(assumption.stage);
     if (!is_member(cluster, assumption.stage) ||
         user.points(~user.body[assumption.step].axes) <= kFewUses ||
-        std::ranges::any_of(test.operands(), [&](int value) {
-          return is_member(cluster, pipeline.values[value].producer);
+        std::ranges::any_of(test.loaded_values(), [&](int value) {
+          return is_member(cluster, pipeline.producer(value));
         })) {
       return false;
     }

@@ -26,6 +26,6 @@ Assumption moderate(int stage, int step, bool divides);
 /// the cluster. Returns false, and adds nothing, if one would need what the cluster computes, or
 /// cost much beside its stage.
 bool add_tests(const Pipeline& pipeline, const Cluster& cluster,
-               std::span<const Assumption> assumptions, std::vector<Stage>& tests);
+               std::span<const Assumption> assumptions, std::vector<LoopNest>& tests);
 
 }  // namespace frit::schedule

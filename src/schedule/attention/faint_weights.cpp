@@ -10,29 +10,30 @@ namespace {
 
 using graph::Op;
 
-/// Leaves room above the subnormal numbers, which begin at -87.3, for a division by the total.
+/// Leaves room above the subnormal numbers, which begin at -87.3, for a division by the
+/// denominator.
 constexpr double kFaintExponent = -80;
-/// A faint term is then under 2^-55 of the peak's.
+/// A faint term is then under 2^-55 of the maximum's.
 constexpr double kLeastFactor = 0x1p-40;
 constexpr double kMostFactor = 0x1p20;
 
 /// Whether nothing but the softmax's sums can see its weights.
-bool is_private(const Pipeline& pipeline, const Cluster& cluster, const Stream& softmax) {
+bool is_private(const Pipeline& pipeline, const Cluster& cluster, const OnlineSoftmax& softmax) {
   return std::ranges::all_of(softmax.walking, [&](const std::pair<int, int>& walker) {
-    const Stage& stage = pipeline.stages[walker.first];
-    return stage.kind != Stage::Kind::Map ||
+    const Stage& stage = pipeline.stage(walker.first);
+    return !stage.is<Map>() ||
            (std::ranges::find(cluster.members, walker.first, &Member::stage)->home == Home::Tile &&
             std::ranges::none_of(softmax.waiting,
-                                 [&](int id) { return pipeline.stages[id].loads(stage.value); }));
+                                 [&](int id) { return pipeline.stage(id).loads(stage.value); }));
   });
 }
 
 }  // namespace
 
-std::vector<Stage> tests_for_faint_weights(const Pipeline& pipeline, const Cluster& cluster,
-                                           const Stream& softmax) {
+std::vector<LoopNest> tests_for_faint_weights(const Pipeline& pipeline, const Cluster& cluster,
+                                              const OnlineSoftmax& softmax) {
   std::vector<Assumption> assumptions;
-  for (const Stream::Sum& sum : softmax.sums) {
+  for (const OnlineSoftmax::Sum& sum : softmax.sums) {
     for (const auto& [stage, step, op] : sum.factors) {
       if (op != Op::Mul || sum.factors.size() > 1) {
         return {};
@@ -40,17 +41,17 @@ std::vector<Stage> tests_for_faint_weights(const Pipeline& pipeline, const Clust
       assumptions.push_back({stage, step, kLeastFactor, kMostFactor});
     }
   }
-  std::vector<Stage> tests;
-  if (pipeline.values[pipeline.stages[softmax.peak].value].dtype == DType::Float32 &&
+  std::vector<LoopNest> tests;
+  if (pipeline.result_of(softmax.maximum).dtype == DType::Float32 &&
       is_private(pipeline, cluster, softmax)) {
     add_tests(pipeline, cluster, assumptions, tests);
   }
   return tests;
 }
 
-void drop_faint_weights(Pipeline& pipeline, const Stream& softmax, int failed) {
+void drop_faint_weights(Pipeline& pipeline, const OnlineSoftmax& softmax, int failed) {
   for (const auto& [id, weight] : softmax.weights) {
-    Body& body = pipeline.stages[id].body;
+    Body& body = pipeline.edit_stage(id).body;
     const int exponent = body[weight].operands[0];
     const int none = body.constant(-INFINITY, DType::Float32);
     const int least = body.apply(

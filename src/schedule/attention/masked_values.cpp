@@ -148,7 +148,7 @@ class Follower {
     if (expr.op == Op::Exp && fill == -INFINITY) {
       return result(0);
     }
-    // What a softmax does next: it subtracts a row's peak, and divides by its total.
+    // What a softmax does next: it subtracts a row's maximum, and divides by its denominator.
     const bool survives = (fill == -INFINITY && expr.op == Op::Sub && first) ||
                           (fill == 0 && (expr.op == Op::Mul || (expr.op == Op::Div && first)));
     if (!survives || fills.size() != 1) {
@@ -169,15 +169,15 @@ class Follower {
 }  // namespace
 
 MaskedResults masked_results(const Pipeline& pipeline) {
-  MaskedResults of_stages(pipeline.stages.size());
-  std::vector<Masks> of_values(pipeline.values.size());
-  for (const int id : pipeline.order) {
-    const Stage& stage = pipeline.stages[id];
+  MaskedResults of_stages(pipeline.stages().size());
+  std::vector<Masks> of_values(pipeline.values().size());
+  for (const int id : pipeline.order()) {
+    const Stage& stage = pipeline.stage(id);
     const Follower follower(id, stage.body, of_values);
     for (const int result : stage.results) {
       of_stages[id].push_back(follower[result]);
     }
-    if (stage.kind == Stage::Kind::Map) {
+    if (stage.is<Map>()) {
       of_values[stage.value] = of_stages[id][0];
     }
   }

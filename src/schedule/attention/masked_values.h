@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "schedule/attention/assumptions.h"
-#include "schedule/ir/stage.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule {
 

@@ -13,7 +13,7 @@ namespace frit::schedule {
 namespace {
 
 /// Adding this many products again takes a few times as long as a trip through memory.
-constexpr int64_t kMostTerms = 256;
+constexpr int64_t kLongestK = 256;
 /// A huge value has at least so many bytes, and so many times those of either operand.
 constexpr double kLeastBytes = 8 << 20;
 constexpr double kLeastGrowth = 8;
@@ -34,15 +34,14 @@ double long_points(const Stage& stage, AxisSet axes) {
 }
 
 double long_bytes(const Pipeline& pipeline, const Stage& stage) {
-  return long_points(stage, ~stage.reduced) *
-         static_cast<double>(size_of(pipeline.values[stage.value].dtype));
+  return long_points(stage, ~stage.reduced()) *
+         static_cast<double>(size_of(pipeline.value(stage.value).dtype));
 }
 
 bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
-  const double terms = stage.points(stage.reduced);
-  return stage.kind == Stage::Kind::Contract && terms <= kMostTerms &&
-         long_bytes(pipeline, stage) >= kLeastBytes &&
-         std::min(long_points(stage, stage.rows), long_points(stage, stage.columns)) >=
+  const double terms = stage.points(stage.reduced());
+  return stage.is<Contract>() && terms <= kLongestK && long_bytes(pipeline, stage) >= kLeastBytes &&
+         std::min(long_points(stage, stage.rows()), long_points(stage, stage.columns())) >=
              kLeastGrowth * terms;
 }
 
@@ -56,31 +55,28 @@ struct Region {
 /// It is empty if one of the values must be in memory anyway.
 Region region_around(const Pipeline& pipeline, int first,
                      const std::vector<std::vector<int>>& readers) {
-  const Dim size = pipeline.values[pipeline.stages[first].value].shape.numel();
+  const Dim size = pipeline.result_of(first).shape.numel();
   const auto is_huge = [&](int value) {
-    return provably_at_most(size, pipeline.values[value].shape.numel());
+    return provably_at_most(size, pipeline.value(value).shape.numel());
   };
   Region region;
   for (std::vector<int> open{first}; !open.empty();) {
     const int id = open.back();
     open.pop_back();
-    const Stage& stage = pipeline.stages[id];
-    const ValueInfo& value = pipeline.values[stage.value];
+    const Stage& stage = pipeline.stage(id);
     const bool makes = is_huge(stage.value);
     if (!(makes ? region.makers : region.readers).insert(id).second) {
       continue;
     }
-    const bool is_temporary =
-        value.output == kAbsent && value.replaces == kAbsent && !value.pinned &&
-        std::ranges::count(pipeline.values, stage.value, &ValueInfo::replaces) == 0;
-    const bool is_cheap = stage.kind == Stage::Kind::Map || makes_huge_value(pipeline, stage);
-    if ((makes && !(is_temporary && is_cheap)) || region.makers.size() > kMostMembers) {
+    const bool is_cheap = stage.is<Map>() || makes_huge_value(pipeline, stage);
+    if ((makes && !(pipeline.is_temporary(stage.value) && is_cheap)) ||
+        region.makers.size() > kMostMembers) {
       return {};
     }
     for (const Expr& load : stage.body.exprs) {
       if (load.kind == Expr::Kind::Load && is_huge(load.value) &&
-          pipeline.values[load.value].producer != kAbsent) {
-        open.push_back(pipeline.values[load.value].producer);
+          pipeline.producer(load.value) != kAbsent) {
+        open.push_back(pipeline.producer(load.value));
       }
     }
     if (makes) {
@@ -90,42 +86,43 @@ Region region_around(const Pipeline& pipeline, int first,
   return region;
 }
 
-/// For each reader. The sums of a stream do not wait for its peak. It is empty unless there is a
-/// stream, or the values are exponentials whose shift is known, as in attention's gradients.
+/// For each reader. The sums of an online softmax do not wait for its maximum. It is empty unless
+/// there is a online softmax, or the values are exponentials whose shift is known, as in
+/// attention's gradients.
 std::map<int, int> rounds_of(const Pipeline& pipeline, const Region& region) {
   std::map<int, int> rounds;
-  std::vector<int> first_round_for(pipeline.values.size());
-  std::optional<Stream> stream;
-  for (auto id = pipeline.order.begin(); id != pipeline.order.end(); ++id) {
-    const Stage& stage = pipeline.stages[*id];
+  std::vector<int> first_round_for(pipeline.values().size());
+  std::optional<OnlineSoftmax> softmax;
+  for (auto id = pipeline.order().begin(); id != pipeline.order().end(); ++id) {
+    const Stage& stage = pipeline.stage(*id);
     int round = 0;
     for (const Expr& load : stage.body.exprs) {
       round = std::max(round, load.kind == Expr::Kind::Load ? first_round_for[load.value] : 0);
     }
     if (region.readers.contains(*id)) {
-      if (!stream && is_peak(pipeline, stage)) {
-        stream = follow_peak(pipeline, *id, {id + 1, pipeline.order.end()});
+      if (!softmax && is_row_maximum(pipeline, stage)) {
+        softmax = follow_maximum(pipeline, *id, {id + 1, pipeline.order().end()});
       }
-      const bool streams =
-          stream && std::ranges::count(stream->sums, *id, &Stream::Sum::stage) != 0;
-      round = (rounds[*id] = streams ? rounds[stream->peak] : round) + 1;
+      const bool is_online =
+          softmax && std::ranges::count(softmax->sums, *id, &OnlineSoftmax::Sum::stage) != 0;
+      round = (rounds[*id] = is_online ? rounds[softmax->maximum] : round) + 1;
     }
     first_round_for[stage.value] = round;
   }
   const bool is_given_a_shift = std::ranges::any_of(region.makers, [&](int id) {
-    const Body& body = pipeline.stages[id].body;
+    const Body& body = pipeline.stage(id).body;
     return std::ranges::any_of(body.exprs, [&](const Expr& expr) {
       return expr.op == graph::Op::Exp && body[expr.operands[0]].op == graph::Op::Sub;
     });
   });
-  return (stream ? !stream->sums.empty() : is_given_a_shift) ? rounds : std::map<int, int>();
+  return (softmax ? !softmax->sums.empty() : is_given_a_shift) ? rounds : std::map<int, int>();
 }
 
 /// Whether all that the makers read is still there when their copies run.
 bool has_lasting_operands(const Pipeline& pipeline, const Region& region) {
-  return std::ranges::none_of(pipeline.values, [&](const ValueInfo& value) {
+  return std::ranges::none_of(pipeline.values(), [&](const ValueInfo& value) {
     return value.replaces != kAbsent && std::ranges::any_of(region.makers, [&](int maker) {
-             return pipeline.stages[maker].loads(value.replaces);
+             return pipeline.stage(maker).loads(value.replaces);
            });
   });
 }
@@ -136,26 +133,27 @@ class Round {
   Round(Pipeline& pipeline, const Region& region) : pipeline_(pipeline), region_(region) {}
 
   void add(int id) {
-    for (int step = 0; step < pipeline_.stages[id].body.size(); ++step) {
-      const Expr& load = pipeline_.stages[id].body[step];
+    for (int step = 0; step < pipeline_.stage(id).body.size(); ++step) {
+      const Expr& load = pipeline_.stage(id).body[step];
       if (load.kind == Expr::Kind::Load &&
-          region_.makers.contains(pipeline_.values[load.value].producer)) {
-        const int copy = copy_of(load.value);
-        pipeline_.stages[id].body.exprs[step].value = copy;
+          region_.makers.contains(pipeline_.producer(load.value))) {
+        const int copy = copy_before(id, load.value);
+        pipeline_.edit_stage(id).body.exprs[step].value = copy;
       }
     }
-    pipeline_.order.push_back(id);
     stages_.push_back(id);
   }
 
   const std::vector<int>& stages() const { return stages_; }
 
  private:
-  int copy_of(int value) {
+  int copy_before(int reader, int value) {
     if (!copies_.contains(value)) {
-      Stage copy = pipeline_.stages[pipeline_.values[value].producer];
-      copy.value = copies_[value] = pipeline_.add_value(pipeline_.values[value]);
-      add(pipeline_.add_stage(std::move(copy)));
+      const Stage maker = pipeline_.stage(pipeline_.producer(value));
+      copies_[value] = pipeline_.add_value(pipeline_.value(value));
+      const int copy = pipeline_.insert_before(reader, maker, copies_[value]);
+      pipeline_.edit_stage(copy).instructions = maker.instructions;
+      add(copy);
     }
     return copies_[value];
   }
@@ -168,11 +166,12 @@ class Round {
 
 }  // namespace
 
-std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline) {
-  std::vector<std::vector<int>> groups;
+void recompute_scores(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  std::vector<std::vector<int>>& groups = schedule.groups;
   std::set<int> seen;
-  for (const int first : std::vector(pipeline.order)) {
-    if (seen.contains(first) || !makes_huge_value(pipeline, pipeline.stages[first])) {
+  for (const int first : std::vector(pipeline.order())) {
+    if (seen.contains(first) || !makes_huge_value(pipeline, pipeline.stage(first))) {
       continue;
     }
     const Region region = region_around(pipeline, first, pipeline.readers());
@@ -183,22 +182,23 @@ std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline) {
       count = std::max(count, round + 1);
     }
     if (count == 1) {
-      std::ranges::copy_if(pipeline.order, std::back_inserter(groups.emplace_back()), [&](int id) {
-        return region.makers.contains(id) || region.readers.contains(id);
-      });
+      std::ranges::copy_if(
+          pipeline.order(), std::back_inserter(groups.emplace_back()),
+          [&](int id) { return region.makers.contains(id) || region.readers.contains(id); });
     }
     if (count < 2 || count > kMostRounds ||
-        long_bytes(pipeline, pipeline.stages[first]) < kLeastToRecompute ||
+        long_bytes(pipeline, pipeline.stage(first)) < kLeastToRecompute ||
         !has_lasting_operands(pipeline, region)) {
       continue;
     }
     std::vector<Round> rounds(count, Round(pipeline, region));
-    for (const int id : std::exchange(pipeline.order, {})) {
+    for (const int id : std::vector(pipeline.order())) {
       if (region.readers.contains(id)) {
         rounds[round_of.at(id)].add(id);
-      } else if (!region.makers.contains(id)) {
-        pipeline.order.push_back(id);
       }
+    }
+    for (const int maker : region.makers) {
+      pipeline.remove(maker);
     }
     std::ranges::transform(rounds, std::back_inserter(groups), &Round::stages);
   }
@@ -207,7 +207,6 @@ std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline) {
   for (std::vector<int>& stages : groups) {
     std::erase_if(stages, [&](int id) { return positions[id] == kAbsent; });
   }
-  return groups;
 }
 
 }  // namespace frit::schedule

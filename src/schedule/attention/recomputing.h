@@ -1,19 +1,16 @@
 #pragma once
 
-#include <vector>
-
-#include "schedule/ir/stage.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
 /// A shallow contraction can make a value far larger than its operands. Where some readers of such
 /// a value must wait for others to finish, each round of them gets a copy of the stages that
-/// compute it, so that it can stay in tiles. Returns the stages of each round, though there be only
-/// one, which are meant to be one cluster.
+/// compute it, so that it can stay in tiles. Each round is a group, though there be only one.
 ///
 ///   s = q * k;  m = max(s);  p = exp(s - m);  y = p * v      s = q * k;  m = ...;  y = p * v
 ///   g = f(y);   dv = transpose(p) * g                   ->   g = f(y)
 ///                                                            s = q * k;  p = exp(s - m);  dv = ...
-std::vector<std::vector<int>> recompute_huge_values(Pipeline& pipeline);
+void recompute_scores(Schedule& schedule);
 
 }  // namespace frit::schedule

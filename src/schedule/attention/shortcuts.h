@@ -1,9 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "schedule/ir/cluster.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
@@ -14,6 +11,6 @@ namespace frit::schedule {
 ///
 ///   y = softmax(causal(q * k)) * v    ->    c = whether some |v| is above 2^30, or NaN
 ///                                           y = ..., where rows end at the diagonal unless c
-void take_shortcuts(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target);
+void take_shortcuts(Schedule& schedule);
 
 }  // namespace frit::schedule

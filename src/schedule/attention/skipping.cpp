@@ -5,6 +5,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "schedule/backend.h"
+
 namespace frit::schedule {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr int64_t kShortestAxis = 2 * Limit::kGranule;
 bool can_end_early(const Cluster& cluster, const Member& member, int axis) {
   const int tile_axis = member.spans[axis].tile_axis;
   return tile_axis == kAbsent || !cluster.axes[tile_axis].is_cut() ||
-         cluster.axes[tile_axis].streams;
+         cluster.axes[tile_axis].is_online;
 }
 
 /// A reader's limit, in the axes of the member whose tile it loads.
@@ -42,12 +44,12 @@ std::optional<Limit> as_producers(const Limit& limit, const Stage& reader, const
 
 /// A tile ends where all the loads of it do.
 void limit_tile(const Pipeline& pipeline, const Cluster& cluster, Member& member) {
-  const Stage& producer = pipeline.stages[member.stage];
+  const Stage& producer = pipeline.stage(member.stage);
   std::optional<Limit> shared;
   for (const Member& reading : cluster.members) {
-    const Stage& reader = pipeline.stages[reading.stage];
+    const Stage& reader = pipeline.stage(reading.stage);
     for (const Expr& load : reader.body.exprs) {
-      if (load.kind != Expr::Kind::Load || load.value != producer.value) {
+      if (!load.loads(producer.value)) {
         continue;
       }
       const std::optional<Limit> own =
@@ -65,7 +67,7 @@ void limit_tile(const Pipeline& pipeline, const Cluster& cluster, Member& member
 class Skipper {
  public:
   Skipper(const Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
-          std::span<const Stream> softmaxes, std::vector<Stage>& tests)
+          std::span<const OnlineSoftmax> softmaxes, std::vector<LoopNest>& tests)
       : pipeline_(pipeline),
         cluster_(cluster),
         masked_(masked),
@@ -73,32 +75,32 @@ class Skipper {
         tests_(tests) {}
 
   void limit_reduction(Member& member) {
-    const Stage& stage = pipeline_.stages[member.stage];
+    const Stage& stage = pipeline_.stage(member.stage);
     // Packed terms leave no gaps only if the outermost reduced axis is the one to end early.
-    const int axis = std::countr_zero(stage.reduced);
-    if (stage.reduced == 0 || !can_end_early(cluster_, member, axis) ||
+    const int axis = std::countr_zero(stage.reduced());
+    if (stage.reduced() == 0 || !can_end_early(cluster_, member, axis) ||
         provably_at_most(stage.extents[axis], kShortestAxis)) {
       return;
     }
     for (const Masked& each : identities_of(member.stage)) {
-      if ((each.condition.axes() & stage.reduced) == bit(axis) &&
+      if ((each.condition.axes() & stage.reduced()) == bit(axis) &&
           each.condition.stride(axis) == Dim(-1) && can_assume(each)) {
         member.limit = {axis, each.condition + stage.position(axis)};
       }
     }
   }
 
-  /// In a stream, the terms of each sum vanish with those of the peak.
+  /// In an online softmax, the terms of each sum vanish with those of the maximum.
   void find_empty_tiles() {
     if (std::ranges::any_of(cluster_.members, [&](const Member& member) {
-          return !pipeline_.stages[member.stage].checks.empty();
+          return !pipeline_.stage(member.stage).checks.empty();
         })) {
       return;
     }
     for (Member& member : cluster_.members) {
-      if (cluster_.stream && cluster_.is_streaming()
-              ? member.stage != cluster_.stream->peak
-              : pipeline_.stages[member.stage].kind != Stage::Kind::Contract) {
+      if (cluster_.softmax && cluster_.is_online()
+              ? member.stage != cluster_.softmax->maximum
+              : !pipeline_.stage(member.stage).is<Contract>()) {
         continue;
       }
       for (const Masked& each : identities_of(member.stage)) {
@@ -116,13 +118,13 @@ class Skipper {
 
   /// The masks under which a reduction's terms change nothing.
   std::vector<Masked> identities_of(int id) const {
-    const Stage& stage = pipeline_.stages[id];
-    const DType dtype = pipeline_.values[stage.value].dtype;
+    const Stage& stage = pipeline_.stage(id);
+    const DType dtype = pipeline_.value(stage.value).dtype;
     const bool multiplies = stage.results.size() == 2;
     const auto identity =
         multiplies
             ? 0.0
-            : graph::from_bits(graph::identity_of(stage.combiner, dtype), dtype).to<double>();
+            : graph::from_bits(graph::identity_of(stage.combiner(), dtype), dtype).to<double>();
     std::vector<Masked> found;
     for (size_t side = 0; side < stage.results.size() && is_floating(dtype); ++side) {
       for (Masked each : masked_[id][side]) {
@@ -138,11 +140,12 @@ class Skipper {
     return found;
   }
 
-  /// Where a softmax's peak or total would make a masked weight NaN, it makes all of the row's NaN.
+  /// Where a softmax's maximum or denominator would make a masked weight NaN, it makes all of the
+  /// row's NaN.
   bool spoils_its_row(int sum, const Assumption& of) const {
-    const std::vector<int> read = pipeline_.stages[of.stage].alone(of.step).operands();
-    return !read.empty() && std::ranges::any_of(softmaxes_, [&](const Stream& softmax) {
-      return std::ranges::count(softmax.sums, sum, &Stream::Sum::stage) != 0 &&
+    const std::vector<int> read = pipeline_.stage(of.stage).alone(of.step).loaded_values();
+    return !read.empty() && std::ranges::any_of(softmaxes_, [&](const OnlineSoftmax& softmax) {
+      return std::ranges::count(softmax.sums, sum, &OnlineSoftmax::Sum::stage) != 0 &&
              std::ranges::all_of(
                  read, [&](int value) { return std::ranges::count(softmax.of_rows, value) != 0; });
     });
@@ -151,20 +154,20 @@ class Skipper {
   const Pipeline& pipeline_;
   Cluster& cluster_;
   const MaskedResults& masked_;
-  std::span<const Stream> softmaxes_;
-  std::vector<Stage>& tests_;
+  std::span<const OnlineSoftmax> softmaxes_;
+  std::vector<LoopNest>& tests_;
 };
 
 }  // namespace
 
 void skip_masked(const Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
-                 std::span<const Stream> softmaxes, const Target& target,
-                 std::vector<Stage>& tests) {
+                 std::span<const OnlineSoftmax> softmaxes, const Target& target,
+                 std::vector<LoopNest>& tests) {
   Skipper skipper(pipeline, cluster, masked, softmaxes, tests);
   if (cluster.is_sequential) {
     skipper.find_empty_tiles();
   }
-  if (target.gpu) {
+  if (!backend_of(target).has_flexible_tiles) {
     return;
   }
   bool has_limits = false;

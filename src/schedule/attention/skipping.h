@@ -18,7 +18,7 @@ namespace frit::schedule {
 ///   e[i, j] = exp(where(j <= i, s[i, j], -inf))    the same
 ///   y[i, d] = sum over j of e[i, j] * v[j, d]      the same, if all of v is finite
 void skip_masked(const Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
-                 std::span<const Stream> softmaxes, const Target& target,
-                 std::vector<Stage>& tests);
+                 std::span<const OnlineSoftmax> softmaxes, const Target& target,
+                 std::vector<LoopNest>& tests);
 
 }  // namespace frit::schedule

@@ -5,9 +5,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "schedule/memory/plan.h"
+#include "schedule/ir/plan.h"
+#include "schedule/tiling/blocks.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 /// More rows would need more pointers than there are registers.
@@ -21,15 +22,15 @@ Shape block_columns(const Stage& stage, Shape& lengths) {
   int outermost = kAbsent;
   Dim inner = 1;
   for (int axis = 0; axis < stage.rank(); ++axis) {
-    if (has(stage.columns, axis) && outermost != kAbsent) {
+    if (has(stage.columns(), axis) && outermost != kAbsent) {
       inner *= lengths[axis];
-    } else if (has(stage.columns, axis) && lengths[axis] != 1) {
+    } else if (has(stage.columns(), axis) && lengths[axis] != 1) {
       outermost = axis;
     }
   }
   Shape room = lengths;
   if (outermost != kAbsent) {
-    const int64_t columns = stage.loops.tile.columns();
+    const int64_t columns = stage.contract().tile.columns();
     const int64_t least = columns / std::gcd(columns, graph::known_divisor(inner));
     lengths[outermost] =
         provably_at_most(lengths[outermost], least) ? lengths[outermost] : Dim(least);
@@ -50,21 +51,10 @@ double products_in(int rows, int vectors) {
 Dim operand_pitch(const Dim& columns, DType dtype) {
   constexpr int64_t kWidestConstant = 1024;
   const int64_t widest = graph::upper_bound(columns);
-  return spread_pitch(widest <= kWidestConstant ? Dim(widest) : columns, dtype);
+  return odd_pitch(widest <= kWidestConstant ? Dim(widest) : columns, dtype);
 }
 
 }  // namespace
-
-Shape block_lengths(std::span<const Dim> lengths, Dim limit) {
-  Shape blocks(lengths.begin(), lengths.end());
-  for (auto loop = std::ssize(lengths) - 1; loop >= 0; --loop) {
-    // The second term changes nothing, but shows the bound.
-    blocks[loop] = min(ceil_divide(lengths[loop], ceil_divide(lengths[loop], limit)),
-                       graph::upper_bound(limit));
-    limit = max(limit / lengths[loop], 1);
-  }
-  return blocks;
-}
 
 int lanes_of(DType dtype, const Target& target) {
   return static_cast<int>(target.vector_bytes / std::max<int64_t>(size_of(dtype), 4));
@@ -73,8 +63,8 @@ int lanes_of(DType dtype, const Target& target) {
 RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target) {
   // Six rows leave registers for a row of the right operand and one element of the left.
   constexpr int kUsualRows = 6;
-  const int64_t depth = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
-  RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), depth};
+  const int64_t k_block = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
+  RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), k_block};
   const auto extent_of = [&](AxisSet axes, int granule) {
     Dim extent = 1;
     for (int axis = 0; axis < stage.rank(); ++axis) {
@@ -84,15 +74,15 @@ RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target&
   };
   // A symbolic extent suits every shape alike.
   constexpr int kCommonMultiple = 840;
-  const double rows = extent_of(stage.rows, kCommonMultiple);
-  const double columns = extent_of(stage.columns, kCommonMultiple * best.lanes);
-  double least = products_per_term(best, rows, columns) / kGainOfOddShape;
+  const double rows = extent_of(stage.rows(), kCommonMultiple);
+  const double columns = extent_of(stage.columns(), kCommonMultiple * best.lanes);
+  double least = products_per_k(best, rows, columns) / kGainOfOddShape;
   const int spare = target.has_fma ? 1 : 2;
-  for (RegisterTile tile{1, 1, best.lanes, depth}; tile.vectors <= kUsualRows; ++tile.vectors) {
+  for (RegisterTile tile{1, 1, best.lanes, k_block}; tile.vectors <= kUsualRows; ++tile.vectors) {
     for (tile.rows = 2; tile.rows <= kMostRows &&
                         (tile.rows + 1) * tile.vectors + spare <= target.vector_registers;
          ++tile.rows) {
-      if (const double products = products_per_term(tile, rows, columns); products < least) {
+      if (const double products = products_per_k(tile, rows, columns); products < least) {
         least = products;
         best = tile;
       }
@@ -101,7 +91,7 @@ RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target&
   return best;
 }
 
-double products_per_term(const RegisterTile& tile, double rows, double columns) {
+double products_per_k(const RegisterTile& tile, double rows, double columns) {
   const double vectors = std::ceil(columns / tile.lanes);
   const double whole = std::floor(vectors / tile.vectors);
   const auto rest = static_cast<int>(vectors - whole * tile.vectors);
@@ -109,32 +99,14 @@ double products_per_term(const RegisterTile& tile, double rows, double columns) 
                                         (rest == 0 ? 0 : products_in(tile.rows, rest)));
 }
 
-Dim spread_pitch(const Dim& elements, DType dtype) {
+Dim odd_pitch(const Dim& elements, DType dtype) {
   const int64_t line = kAlignment / size_of(dtype);
   return graph::grouped(ceil_divide(elements, line) / 2 * 2 + 1) * line;
 }
 
-Shape block_terms(const Stage& stage, const Shape& lengths, int64_t depth) {
-  const auto terms = std::span(stage.loops.order).last(std::popcount(stage.reduced));
-  Shape whole;
-  for (const int axis : terms) {
-    whole.push_back(lengths[axis]);
-  }
-  Shape cut = block_lengths(whole, depth);
-  Shape blocks = lengths;
-  // A short last tile would leave gaps between the terms, unless the axes outside it advance
-  // singly.
-  bool is_outside = false;
-  for (auto loop = std::ssize(terms) - 1; loop >= 0; --loop) {
-    blocks[terms[loop]] = is_outside ? Dim(1) : cut[loop];
-    is_outside |= whole[loop] != stage.extents[terms[loop]];
-  }
-  return blocks;
-}
-
 ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& lengths) {
-  const Loops& loops = stage.loops;
-  ContractBlocks blocks{.lengths = block_terms(stage, lengths, loops.tile.depth)};
+  const Contract& plan = stage.contract();
+  ContractBlocks blocks{.lengths = block_k(stage, lengths, plan.tile.k_block)};
   const auto panel = [&](AxisSet rows, int64_t row_multiple, AxisSet columns, auto pitch_of) {
     Panel made{.strides = Strides(lengths.size())};
     made.pitch = pitch_of(flatten(stage, columns, blocks.lengths, 1, made.strides), dtype);
@@ -143,20 +115,20 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
         made.pitch;
     return made;
   };
-  blocks.result = panel(stage.rows, loops.tile.rows, stage.columns, spread_pitch);
-  const AxisSet batch = ~(stage.rows | stage.columns | stage.reduced);
+  blocks.result = panel(stage.rows(), plan.tile.rows, stage.columns(), odd_pitch);
+  const AxisSet batch = stage.batch();
   blocks.result.elements *=
       flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);
-  if (!loops.reads_in_place[0]) {
-    blocks.left = loops.packs_rows_inner ? panel(stage.reduced, 1, stage.rows, spread_pitch)
-                                         : panel(stage.rows, 1, stage.reduced, operand_pitch);
+  if (!plan.reads_in_place[0]) {
+    blocks.left = plan.packs_rows_inner ? panel(stage.reduced(), 1, stage.rows(), odd_pitch)
+                                        : panel(stage.rows(), 1, stage.reduced(), operand_pitch);
   }
   Shape steps = blocks.lengths;
   blocks.lengths = block_columns(stage, steps);
-  if (!loops.reads_in_place[1]) {
-    blocks.right = panel(stage.reduced, 1, stage.columns, [&](const Dim& columns, DType) {
-      return provably_at_most(columns, loops.tile.columns()) && columns.is_constant()
-                 ? round_up(columns, loops.tile.lanes)
+  if (!plan.reads_in_place[1]) {
+    blocks.right = panel(stage.reduced(), 1, stage.columns(), [&](const Dim& columns, DType) {
+      return provably_at_most(columns, plan.tile.columns()) && columns.is_constant()
+                 ? round_up(columns, plan.tile.lanes)
                  : operand_pitch(columns, dtype);
     });
   }
@@ -164,4 +136,4 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
   return blocks;
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -4,7 +4,7 @@
 
 #include "graph/ir/shape.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 bool is_static(const Index& index) {
@@ -17,33 +17,38 @@ bool is_static(const Index& index) {
 
 }  // namespace
 
-bool is_constant(const Pipeline& pipeline, const Stage& stage) {
+bool is_constant(const Pipeline& pipeline, const LoopNest& stage) {
   const auto is_load = [](const Expr& expr) { return expr.kind == Expr::Kind::Load; };
   // A bad index is reported in every run.
   const auto is_fixed = [&](const Expr& expr) {
     return expr.kind != Expr::Kind::Check &&
-           (!is_load(expr) || pipeline.values[expr.value].is_constant) &&
+           (!is_load(expr) || pipeline.value(expr.value).is_constant) &&
            std::ranges::all_of(expr.index, is_static) && std::ranges::all_of(expr.guard, is_static);
   };
   return std::ranges::all_of(stage.body.exprs, is_fixed) &&
          std::ranges::any_of(stage.body.exprs, is_load) && graph::is_constant(stage.extents);
 }
 
-void mark_constants(Pipeline& pipeline) {
-  std::vector<bool> is_replaced(pipeline.values.size());
-  for (const ValueInfo& value : pipeline.values) {
+void mark_constants(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  std::vector<bool> is_replaced(pipeline.values().size());
+  for (int id = 0; id < std::ssize(is_replaced); ++id) {
+    ValueInfo& value = pipeline.edit_value(id);
+    if (value.input() != kAbsent) {
+      value.is_constant = schedule.graph.inputs[value.input()].identity != 0;
+    }
     if (value.replaces != kAbsent) {
       is_replaced[value.replaces] = true;
     }
   }
-  for (const int id : pipeline.order) {
-    const Stage& stage = pipeline.stages[id];
-    ValueInfo& value = pipeline.values[stage.value];
-    value.is_constant = value.output == kAbsent && value.replaces == kAbsent &&
-                        value.stored_to == kAbsent && graph::is_constant(value.shape) &&
+  for (const int id : pipeline.order()) {
+    const Stage& stage = pipeline.stage(id);
+    ValueInfo& value = pipeline.edit_value(stage.value);
+    value.is_constant = value.output() == kAbsent && value.replaces == kAbsent &&
+                        value.stored_to() == kAbsent && graph::is_constant(value.shape) &&
                         value.shape.numel() != 0 && !is_replaced[stage.value] &&
-                        stage.kind != Stage::Kind::Scatter && is_constant(pipeline, stage);
+                        !stage.is<Scatter>() && is_constant(pipeline, stage);
   }
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -9,7 +9,7 @@
 #include "schedule/cpu/blocking.h"
 #include "schedule/cpu/packing.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 // In cycles of one core, as current desktop and server CPUs have them.
@@ -45,10 +45,12 @@ constexpr double kHugeRate = 1;
 
 }  // namespace
 
-CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target)
+CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target,
+                     int threads)
     : flow_(flow),
       cluster_(cluster),
       target_(target),
+      threads_(threads),
       scratch_budget_(kScratchBudget * static_cast<double>(target.l2_bytes)),
       lengths_(cluster.members.size()) {
   for (int member = 0; member < std::ssize(cluster.members); ++member) {
@@ -73,7 +75,7 @@ CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target&
 }
 
 const Stage& CostModel::stage(int member) const {
-  return flow_.pipeline.stages[cluster_.members[member].stage];
+  return flow_.pipeline.stage(cluster_.members[member].stage);
 }
 
 double CostModel::points(int member, AxisSet axes) const {
@@ -90,7 +92,7 @@ void CostModel::add_stage(int member, TileCost& cost) {
   cost.cycles += kPerStageAndTile + all * each.loops.cost_per_point * kPerCostUnit;
   cost.flops += all * static_cast<double>(
                           std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-                          (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
+                          (each.is<Map>() ? 0 : std::ssize(each.results)));
   const int inner = each.loops.vector_axis;
   if (inner != kAbsent && lengths_[member][inner] < each.extents[inner].value()) {
     const bool has_edges = cluster_.members[member].spans[inner].has_halo();
@@ -104,9 +106,10 @@ void CostModel::add_partials(int member, TileCost& cost) const {
   const Stage& each = stage(member);
   const int accumulated = cluster_.accumulated_axis();
   for (int axis = 0; accumulated != kAbsent && axis < each.rank(); ++axis) {
-    if (has(each.reduced, axis) && cluster_.members[member].spans[axis].tile_axis == accumulated) {
-      cost.partial_bytes += points(member, ~each.reduced) *
-                            static_cast<double>(size_of(flow_.pipeline.values[each.value].dtype));
+    if (has(each.reduced(), axis) &&
+        cluster_.members[member].spans[axis].tile_axis == accumulated) {
+      cost.partial_bytes += points(member, ~each.reduced()) *
+                            static_cast<double>(size_of(flow_.pipeline.value(each.value).dtype));
     }
   }
 }
@@ -115,34 +118,34 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   // A core multiplies and adds two vectors a cycle.
   constexpr double kPerProduct = 0.5;
   const Stage& each = stage(member);
-  const Loops& loops = each.loops;
-  const auto size = static_cast<double>(size_of(flow_.pipeline.values[each.value].dtype));
-  const double batch = points(member, ~(each.rows | each.columns | each.reduced));
-  const double rows = points(member, each.rows);
-  const double columns = points(member, each.columns);
-  const double terms = points(member, each.reduced);
-  const double blocks = std::ceil(terms / static_cast<double>(loops.tile.depth));
-  const auto inner = static_cast<int64_t>(points(member, bit(std::bit_width(each.columns) - 1)));
-  const auto width = static_cast<double>(std::has_single_bit(each.columns)
-                                             ? loops.tile.columns()
-                                             : std::lcm<int64_t>(inner, loops.tile.columns()));
+  const Contract& plan = each.contract();
+  const auto size = static_cast<double>(size_of(flow_.pipeline.value(each.value).dtype));
+  const double batch = points(member, each.batch());
+  const double rows = points(member, each.rows());
+  const double columns = points(member, each.columns());
+  const double terms = points(member, each.reduced());
+  const double blocks = std::ceil(terms / static_cast<double>(plan.tile.k_block));
+  const auto inner = static_cast<int64_t>(points(member, bit(std::bit_width(each.columns()) - 1)));
+  const auto width = static_cast<double>(std::has_single_bit(each.columns())
+                                             ? plan.tile.columns()
+                                             : std::lcm<int64_t>(inner, plan.tile.columns()));
   const double left_bytes = terms / blocks * rows * size;
   const double right_bytes = terms / blocks * std::min(width, columns) * size;
   const double packed_bytes =
-      (loops.reads_in_place[0] ? 0 : left_bytes) + (loops.reads_in_place[1] ? 0 : right_bytes);
+      (plan.reads_in_place[0] ? 0 : left_bytes) + (plan.reads_in_place[1] ? 0 : right_bytes);
 
   // Each few columns read a block of the left operand, and each block of terms reads the result.
   // That is slow unless the second cache holds them.
-  const double revisited = (columns > loops.tile.columns() ? left_bytes : 0) + right_bytes +
+  const double revisited = (columns > plan.tile.columns() ? left_bytes : 0) + right_bytes +
                            (blocks > 1 ? rows * columns * size / 2 : 0);
   const double overflow =
       std::clamp(revisited / static_cast<double>(target_.l2_bytes) - kUsableL2, 0.0, 2.0);
-  const double products = products_per_term(loops.tile, rows, columns) * (1 + overflow / 4);
+  const double products = products_per_k(plan.tile, rows, columns) * (1 + overflow / 4);
   const double right_cost = may_pack_ahead_[member] && pays_to_pack_ahead(each, rows)
-                                ? (loops.packing_costs[1] + 2 * size * kMemoryRate / kPerCostUnit) *
-                                      rows / each.points(each.rows)
-                                : loops.packing_costs[1];
-  const double packing = rows * loops.packing_costs[0] + columns * right_cost;
+                                ? (plan.packing_costs[1] + 2 * size * kMemoryRate / kPerCostUnit) *
+                                      rows / each.points(each.rows())
+                                : plan.packing_costs[1];
+  const double packing = rows * plan.packing_costs[0] + columns * right_cost;
   cost.cycles += batch * ((products * kPerProduct + packing * kPerCostUnit) * terms +
                           blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
@@ -169,15 +172,15 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
   }
   if (traffic.in_scratch) {
     const Stage& producer = stage(traffic.first_member);
-    largest.bytes = points(traffic.first_member, ~producer.reduced) *
+    largest.bytes = points(traffic.first_member, ~producer.reduced()) *
                     static_cast<double>(traffic.accesses[0].second->element_bytes);
     cost.reused_bytes += largest.bytes * members;
   } else {
     const int64_t bytes = typical(traffic.accesses[0].second->value_bytes);
-    const ValueInfo& value = flow_.pipeline.values[traffic.value];
+    const ValueInfo& value = flow_.pipeline.value(traffic.value);
     const bool writes_temporary =
-        traffic.accesses[0].second->writes && value.output == kAbsent &&
-        flow_.pipeline.values[flow_.storage[traffic.value]].input == kAbsent;
+        traffic.accesses[0].second->writes && value.output() == kAbsent &&
+        flow_.pipeline.value(flow_.storage[traffic.value]).input() == kAbsent;
     const double caches = static_cast<double>(bytes) / static_cast<double>(target_.l2_bytes);
     const double hugeness =
         std::clamp((caches - kLargeRatio) / (kHugeRatio - kLargeRatio), 0.0, 1.0);
@@ -203,7 +206,7 @@ Estimate CostModel::estimate() {
   for (int member = 0; member < std::ssize(cluster_.members); ++member) {
     cluster_.tile_lengths(cluster_.members[member], stage(member), lengths_[member]);
     TileCost own;
-    if (stage(member).kind == Stage::Kind::Contract) {
+    if (stage(member).is<Contract>()) {
       add_contraction(member, own);
     } else {
       add_stage(member, own);
@@ -233,7 +236,7 @@ Estimate CostModel::estimate() {
   }
   const auto tasks = static_cast<double>(cluster_.tasks());
   const double serial = tile.cycles * (tiles + whole_tiles) / 2;
-  const double workers = std::min<double>(tasks, target_.threads);
+  const double workers = std::min<double>(tasks, threads_);
   const double parallel =
       (std::ceil(tasks / workers) + kImbalance) * serial / tasks + kGoingParallel;
   const double combining =
@@ -252,4 +255,4 @@ Estimate CostModel::estimate() {
   return estimate;
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -7,7 +7,7 @@
 #include "schedule/ir/dependencies.h"
 #include "schedule/target.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 
 /// Adds up each tile's arithmetic, the bytes that it moves to and from slots, and what it reads
 /// again from whichever cache its working set fits. Halos and repeated stages count each time they
@@ -15,7 +15,7 @@ namespace frit::schedule {
 class CostModel {
  public:
   /// It follows later changes to the sizes of the cluster's tiles.
-  CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target);
+  CostModel(const Dataflow& flow, const Cluster& cluster, const Target& target, int threads);
   Estimate estimate();
 
  private:
@@ -53,6 +53,7 @@ class CostModel {
   const Dataflow& flow_;
   const Cluster& cluster_;
   const Target& target_;
+  int threads_;
   double scratch_budget_;
   std::vector<Traffic> traffic_;
   // For each member.
@@ -62,4 +63,4 @@ class CostModel {
   std::vector<double> live_bytes_;
 };
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -6,11 +6,10 @@
 #include <utility>
 
 #include "graph/ir/shape.h"
-#include "schedule/gpu/loops.h"
-#include "schedule/layout/contraction.h"
+#include "schedule/layout/loop_order.h"
 #include "schedule/lower/inlining.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 // In the units of the op table.
@@ -30,45 +29,25 @@ constexpr int kMostTransposedLanes = 8;
 /// So few elements lie in the first cache however they are read.
 constexpr double kSmallTranspose = 4096;
 
-/// The axes by falling stride in the address that varies with the most points. Those that it does
-/// not vary with go first, or last so that it is reused while it is in cache.
-std::vector<int> order_by_stride(const Stage& stage, std::span<const Index> addresses, bool reuse) {
-  std::vector<int> order = graph::first_axes(stage.rank());
-  const auto largest = std::ranges::max_element(addresses, {}, [&](const Index& address) {
-    return stage.points(stage.body.axes_of(address));
-  });
-  if (largest == addresses.end() ||
-      (!reuse && stage.body.axes_of(*largest) != bit(stage.rank()) - 1 && stage.reduced == 0)) {
-    return order;
-  }
-  std::vector<int64_t> strides;
-  for (const int axis : order) {
-    const int64_t stride = std::abs(stage.body.typical_stride(*largest, axis).value_or(INT64_MAX));
-    strides.push_back(stride == 0 && !reuse ? INT64_MAX : stride);
-  }
-  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return strides[axis]; });
-  return order;
-}
-
 /// Whether a strided load is repeated so often that a contiguous copy of what it reads costs
 /// nothing.
-bool is_repacked(const Stage& stage, const Loops& loops, const Expr& load, const Index& address) {
+bool is_repacked(const LoopNest& nest, const Loops& loops, const Expr& load, const Index& address) {
   constexpr double kLeastReuse = 16;
   return loops.vector_axis != kAbsent && load.kind == Expr::Kind::Load && load.guard.empty() &&
-         stage.points() > kSmallTranspose && stage.points(~load.axes) >= kLeastReuse &&
-         std::abs(stage.body.typical_stride(address, loops.vector_axis).value_or(2)) > 1;
+         nest.points() > kSmallTranspose && nest.points(~load.axes) >= kLeastReuse &&
+         std::abs(nest.body.typical_stride(address, loops.vector_axis).value_or(2)) > 1;
 }
 
 class Chooser {
  public:
-  Chooser(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
-          const Index& destination, const Target& target)
-      : stage_(stage), destination_(destination) {
+  Chooser(const LoopNest& nest, const AddressOf& address_of, const Index& destination,
+          const Target& target)
+      : nest_(nest), destination_(destination) {
     int64_t widest = 1;
-    if (stage.kind != Stage::Kind::Reduce) {
+    if (!nest.is<Reduce>()) {
       addresses_.push_back(destination);
     }
-    for (const Expr& expr : stage.body.exprs) {
+    for (const Expr& expr : nest.body.exprs) {
       widest = std::max(widest, size_of(graph::compute_type(expr.dtype)));
       std::ranges::copy(expr.guard, std::back_inserter(indices_));
       if (expr.kind == Expr::Kind::Load) {
@@ -84,14 +63,12 @@ class Chooser {
   }
 
   Loops choose() const {
-    std::vector<int> order = stage_.kind == Stage::Kind::Scatter
-                                 ? graph::first_axes(stage_.rank())
-                                 : order_by_stride(stage_, addresses_, true);
-    std::erase_if(order, [&](int axis) { return stage_.extents[axis] == 1; });
+    std::vector<int> order = nest_.is<Scatter>() ? graph::first_axes(nest_.rank())
+                                                 : order_by_stride(nest_, addresses_, true);
+    std::erase_if(order, [&](int axis) { return nest_.extents[axis] == 1; });
     Loops best{.order = order, .cost_per_point = scalar_cost(order)};
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      if (stage_.kind != Stage::Kind::Sort &&
-          has(stage_.independent_axes() | stage_.reduced, *axis)) {
+      if (!nest_.is<Sort>() && has(nest_.independent_axes() | nest_.reduced(), *axis)) {
         const Loops loops = vectorized(order, *axis);
         best = loops.cost_per_point < best.cost_per_point ? loops : best;
       }
@@ -102,17 +79,18 @@ class Chooser {
  private:
   double scalar_cost(const std::vector<int>& order) const {
     constexpr double kSortCost = 100;
-    double cost = stage_.body.arithmetic_cost() + 1.0;
-    const int inner = stage_.axis != kAbsent || order.empty() ? stage_.axis : order.back();
+    double cost = nest_.body.arithmetic_cost() + 1.0;
+    const int inner =
+        nest_.ordered_axis() != kAbsent || order.empty() ? nest_.ordered_axis() : order.back();
     for (const Index& address : addresses_) {
       const bool near = inner == kAbsent || std::abs(stride(address, inner)) <= 2;
       cost += kLaneCost + (near ? 0 : kScatteredCost);
     }
-    return stage_.kind == Stage::Kind::Sort ? cost + kSortCost : cost;
+    return nest_.is<Sort>() ? cost + kSortCost : cost;
   }
 
   int64_t stride(const Index& address, int axis) const {
-    return stage_.body.stride_of(address, axis).value_or(INT64_MAX);
+    return nest_.body.stride_of(address, axis).value_or(INT64_MAX);
   }
 
   double access_cost(const Index& address, const Loops& loops, bool loads) const {
@@ -127,45 +105,45 @@ class Chooser {
 
   Loops vectorized(std::vector<int> order, int axis) const {
     std::erase(order, axis);
-    const bool reduces = has(stage_.reduced, axis);
+    const bool reduces = has(nest_.reduced(), axis);
     if (reduces) {
-      std::ranges::stable_partition(order, [&](int each) { return !has(stage_.reduced, each); });
+      std::ranges::stable_partition(order, [&](int each) { return !has(nest_.reduced(), each); });
     }
     const auto is_woven_in = [&](int each) {
-      return stage_.kind == Stage::Kind::Map && stride(destination_, each) == 1 &&
-             stride(destination_, axis) == stage_.extents[each] &&
-             stage_.extents[each] <= kMostInterleaved;
+      return nest_.is<Map>() && stride(destination_, each) == 1 &&
+             stride(destination_, axis) == nest_.extents[each] &&
+             nest_.extents[each] <= kMostInterleaved;
     };
     const auto woven_end = std::ranges::stable_partition(order, is_woven_in).begin();
     const int interleaved = woven_end == order.begin() ? kAbsent : order[0];
     order.push_back(axis);
-    double run = stage_.points(bit(axis));
-    for (size_t n = order.size() - 1; n > 0 && axes_join(stage_, indices_, order[n - 1], order[n]);
+    double run = nest_.points(bit(axis));
+    for (size_t n = order.size() - 1; n > 0 && axes_join(nest_, indices_, order[n - 1], order[n]);
          --n) {
-      run *= stage_.points(bit(order[n - 1]));
+      run *= nest_.points(bit(order[n - 1]));
     }
     Loops loops{.order = std::move(order), .vector_axis = axis, .interleaved_axis = interleaved};
     loops.lanes = static_cast<int>(
         std::bit_ceil<uint64_t>(static_cast<int>(std::clamp<double>(run, 1, lanes_))));
     find_transposed_axis(loops);
-    loops.jammed_axis = stage_.kind == Stage::Kind::Reduce ? find_jammed_axis(loops) : kAbsent;
-    if (loops.transposed_axis != kAbsent && stage_.kind == Stage::Kind::Map) {
+    loops.jammed_axis = nest_.is<Reduce>() ? find_jammed_axis(loops) : kAbsent;
+    if (loops.transposed_axis != kAbsent && nest_.is<Map>()) {
       loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
     }
 
-    double cost = 1 + stage_.body.arithmetic_cost() +
+    double cost = 1 + nest_.body.arithmetic_cost() +
                   access_cost(destination_, loops, false) /
-                      (stage_.kind == Stage::Kind::Reduce ? stage_.points(stage_.reduced) : 1);
+                      (nest_.is<Reduce>() ? nest_.points(nest_.reduced()) : 1);
     for (const auto& [load, address] : loads_) {
-      if (is_repacked(stage_, loops, *load, address)) {
+      if (is_repacked(nest_, loops, *load, address)) {
         cost += kRepackedCost;
       } else {
-        cost += is_transposed(stage_, loops, *load, address) ? kTransposedCost
-                                                             : access_cost(address, loops, true);
+        cost += is_transposed(nest_, loops, *load, address) ? kTransposedCost
+                                                            : access_cost(address, loops, true);
       }
     }
     loops.cost_per_point = (cost * std::ceil(run / loops.lanes) + kLoopEntryCost) / run +
-                           (reduces ? kHorizontalCost / stage_.points(stage_.reduced) : 0);
+                           (reduces ? kHorizontalCost / nest_.points(nest_.reduced()) : 0);
     return loops;
   }
 
@@ -175,10 +153,10 @@ class Chooser {
     constexpr int kLeastVectors = 8;
     std::vector<int> kept = loops.order;
     std::erase_if(kept,
-                  [&](int axis) { return has(stage_.reduced | bit(loops.vector_axis), axis); });
-    const int terms_in_a_vector = has(stage_.reduced, loops.vector_axis) ? loops.lanes : 1;
-    if (kept.empty() || stage_.body.arithmetic_cost() > kMostArithmetic ||
-        stage_.points(stage_.reduced) < kLeastVectors * terms_in_a_vector) {
+                  [&](int axis) { return has(nest_.reduced() | bit(loops.vector_axis), axis); });
+    const int terms_in_a_vector = has(nest_.reduced(), loops.vector_axis) ? loops.lanes : 1;
+    if (kept.empty() || nest_.body.arithmetic_cost() > kMostArithmetic ||
+        nest_.points(nest_.reduced()) < kLeastVectors * terms_in_a_vector) {
       return kAbsent;
     }
     const int axis = kept.back();
@@ -189,22 +167,20 @@ class Chooser {
   }
 
   void find_transposed_axis(Loops& loops) const {
-    const bool possible = (stage_.kind == Stage::Kind::Map || stage_.kind == Stage::Kind::Reduce) &&
-                          stage_.points(bit(loops.vector_axis)) >= kTransposedRun &&
-                          (stride(destination_, loops.vector_axis) == 1 || stage_.reduced != 0);
+    const bool possible = (nest_.is<Map>() || nest_.is<Reduce>()) &&
+                          nest_.points(bit(loops.vector_axis)) >= kTransposedRun &&
+                          (stride(destination_, loops.vector_axis) == 1 || nest_.reduced() != 0);
     // A reduction that reads one tensor can always take that tensor's own direction.
     const auto is_direct = [&](const auto& load) {
-      return stride(load.second, loops.vector_axis) == 1 &&
-             load.first->axes == bit(stage_.rank()) - 1;
+      return stride(load.second, loops.vector_axis) == 1 && load.first->axes == nest_.all_axes();
     };
-    if (!possible || (stage_.reduced != 0 && std::ranges::none_of(loads_, is_direct))) {
+    if (!possible || (nest_.reduced() != 0 && std::ranges::none_of(loads_, is_direct))) {
       return;
     }
     for (const int axis : loops.order) {
       loops.transposed_axis = axis;
-      if (stage_.points(bit(axis)) >= kTransposedRun &&
-          std::ranges::any_of(loads_, [&](auto& load) {
-            return is_transposed(stage_, loops, *load.first, load.second);
+      if (nest_.points(bit(axis)) >= kTransposedRun && std::ranges::any_of(loads_, [&](auto& load) {
+            return is_transposed(nest_, loops, *load.first, load.second);
           })) {
         return;
       }
@@ -212,7 +188,7 @@ class Chooser {
     loops.transposed_axis = kAbsent;
   }
 
-  const Stage& stage_;
+  const LoopNest& nest_;
   const Index& destination_;
   std::vector<std::pair<const Expr*, Index>> loads_;
   /// Of the accesses that each point makes.
@@ -223,27 +199,27 @@ class Chooser {
 };
 
 /// Whether the loops compute a step again and again, because an outer one does not change it.
-bool is_recomputed(const Stage& stage, int step) {
+bool is_recomputed(const LoopNest& nest, int step) {
   constexpr double kLeastRepeats = 16;
-  const AxisSet axes = stage.body[step].axes;
-  if (stage.body[step].kind != Expr::Kind::Apply || !has(axes, stage.loops.vector_axis) ||
-      stage.points(~axes) < kLeastRepeats) {
+  const AxisSet axes = nest.body[step].axes;
+  if (nest.body[step].kind != Expr::Kind::Apply || !has(axes, nest.loops.vector_axis) ||
+      nest.points(~axes) < kLeastRepeats) {
     return false;
   }
   double repeats = 1;
-  for (AxisSet left = axes; const int axis : stage.loops.order) {
-    repeats *= left != 0 && !has(axes, axis) ? stage.points(bit(axis)) : 1;
+  for (AxisSet left = axes; const int axis : nest.loops.order) {
+    repeats *= left != 0 && !has(axes, axis) ? nest.points(bit(axis)) : 1;
     left &= ~bit(axis);
   }
-  const double elements = stage.points(axes);
-  return repeats >= kLeastRepeats && !inlining_pays(stage.part(step, axes).body.arithmetic_cost(),
-                                                    repeats * elements, elements);
+  const double elements = nest.points(axes);
+  return repeats >= kLeastRepeats &&
+         !inlining_pays(nest.part(step, axes).body.arithmetic_cost(), repeats * elements, elements);
 }
 
 /// The last step that is better off in a stage of its own, or kAbsent.
 int step_to_separate(const Pipeline& pipeline, int id) {
-  const Stage& stage = pipeline.stages[id];
-  if (stage.loops.vector_axis == kAbsent || pipeline.values[stage.value].is_packed) {
+  const Stage& stage = pipeline.stage(id);
+  if (stage.loops.vector_axis == kAbsent || pipeline.value(stage.value).is_packed()) {
     return kAbsent;
   }
   for (int step = stage.body.size() - 1; step >= 0; --step) {
@@ -264,26 +240,7 @@ int step_to_separate(const Pipeline& pipeline, int id) {
 
 }  // namespace
 
-std::vector<int> order_of_reads(const Pipeline& pipeline, const Stage& stage) {
-  std::vector<Index> addresses;
-  for (const Expr& expr : stage.body.exprs) {
-    if (expr.kind == Expr::Kind::Load) {
-      addresses.push_back(pipeline.address(expr));
-    }
-  }
-  return order_by_stride(stage, addresses, false);
-}
-
-bool axes_join(const Stage& stage, std::span<const Index> indices, int outer, int inner) {
-  const bool is_ordered = stage.reduced == 0 && (outer == stage.axis || inner == stage.axis);
-  return has(stage.reduced, outer) == has(stage.reduced, inner) && !is_ordered &&
-         std::ranges::all_of(indices, [&](const Index& index) {
-           const std::optional<Dim> step = stage.body.exact_stride(index, inner);
-           return step && stage.body.exact_stride(index, outer) == *step * stage.extents[inner];
-         });
-}
-
-AxisSet join_axes(Stage& map, AxisSet axes, const std::function<Index(const Expr&)>& address_of) {
+AxisSet join_axes(LoopNest& map, AxisSet axes, const AddressOf& address_of) {
   std::vector<Index> indices;
   for (const Expr& expr : map.body.exprs) {
     std::ranges::copy(expr.guard, std::back_inserter(indices));
@@ -310,55 +267,35 @@ AxisSet join_axes(Stage& map, AxisSet axes, const std::function<Index(const Expr
   return joined;
 }
 
-bool is_transposed(const Stage& stage, const Loops& loops, const Expr& load, const Index& address) {
+bool is_transposed(const LoopNest& nest, const Loops& loops, const Expr& load,
+                   const Index& address) {
   if (loops.transposed_axis == kAbsent || load.kind != Expr::Kind::Load || !load.guard.empty()) {
     return false;
   }
-  return stage.body.stride_of(address, loops.transposed_axis) == 1 &&
-         std::abs(stage.body.typical_stride(address, loops.vector_axis).value_or(0)) >=
+  return nest.body.stride_of(address, loops.transposed_axis) == 1 &&
+         std::abs(nest.body.typical_stride(address, loops.vector_axis).value_or(0)) >=
              kTransposedRun;
 }
 
-Loops choose_loops(const Stage& stage, const std::function<Index(const Expr&)>& address_of,
-                   const Index& destination, const Target& target) {
-  return target.gpu ? gpu::choose_loops(stage, address_of, destination)
-                    : Chooser(stage, address_of, destination, target).choose();
+Loops choose_loops(const LoopNest& nest, const AddressOf& address_of, const Index& destination,
+                   const Target& target) {
+  return Chooser(nest, address_of, destination, target).choose();
 }
 
-void choose_loops(Pipeline& pipeline, int id, const Target& target) {
-  Stage& stage = pipeline.stages[id];
-  const auto address_of = [&](const Expr& load) { return pipeline.address(load); };
-  stage.loops = stage.kind == Stage::Kind::Contract
-                    ? contract_loops(pipeline, stage, target)
-                    : choose_loops(stage, address_of, pipeline.destination(stage), target);
-}
-
-void separate_steps(Pipeline& pipeline, const Target& target) {
-  for (const int id : std::exchange(pipeline.order, {})) {
+void separate_steps(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  for (const int id : std::vector(pipeline.order())) {
     bool has_changed = false;
     for (int step = step_to_separate(pipeline, id); step != kAbsent;
          step = step_to_separate(pipeline, id)) {
-      const Stage& stage = pipeline.stages[id];
-      const AxisSet axes = stage.body[step].axes;
-      std::vector<int> order;
-      for (const int axis : stage.loops.order) {
-        if (has(axes, axis)) {
-          order.push_back(std::popcount(axes & (bit(axis) - 1)));
-        }
-      }
-      const int copy = pipeline.extract(id, step);
-      ValueInfo& value = pipeline.values[pipeline.stages[copy].value];
-      value.layout = Layout::dense(value.shape, order);
-      pipeline.stages[copy].instructions.clear();
-      choose_loops(pipeline, copy, target);
-      pipeline.order.push_back(copy);
+      const int copy = pipeline.extract_copy(id, step, pipeline.stage(id).loops.order);
+      schedule::choose_loops(pipeline, copy, schedule.target);
       has_changed = true;
     }
     if (has_changed) {
-      choose_loops(pipeline, id, target);
+      schedule::choose_loops(pipeline, id, schedule.target);
     }
-    pipeline.order.push_back(id);
   }
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "graph/ir/shape.h"
+#include "schedule/cpu/blocking.h"
+#include "schedule/cpu/contraction.h"
 #include "schedule/cpu/loops.h"
-#include "schedule/fusion/fusion.h"
+#include "schedule/fusion/clusters.h"
 #include "schedule/layout/contraction.h"
+#include "schedule/layout/loop_order.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 /// Packing ahead takes a pass through memory. It must save this many packings, which are at least
@@ -22,20 +25,20 @@ constexpr double kLeastShareIfLarge = 0.25;
 /// A vector that costs no more than this is only copied, and is hardly faster to read packed.
 constexpr double kCostOfACopy = 4;
 
-/// Returns the stage that packs the operand.
-int extract_packing(Pipeline& pipeline, int id, const Target& target) {
-  Stage& stage = pipeline.stages[id];
-  const int lanes = stage.loops.tile.lanes;
+/// Gives the right operand a stage that packs it, before `next`.
+void extract_packing(Pipeline& pipeline, int id, int next, const Target& target) {
+  Stage& stage = pipeline.edit_stage(id);
+  const int lanes = stage.contract().tile.lanes;
   const Expr* plain = plain_load(stage, 1);
   // A 16-bit float stays narrow, and is widened in registers.
   const int packed =
       plain != nullptr ? static_cast<int>(plain - stage.body.exprs.data()) : stage.results[1];
-  const int blocked = std::bit_width(stage.columns) - 1;
+  const int blocked = std::bit_width(stage.columns()) - 1;
   std::vector<int> axes = contract_order(stage);
-  std::erase_if(axes, [&](int axis) { return has(stage.rows | stage.reduced, axis); });
-  std::ranges::copy(order_of_terms(pipeline, stage), std::back_inserter(axes));
+  std::erase_if(axes, [&](int axis) { return has(stage.rows() | stage.reduced(), axis); });
+  std::ranges::copy(order_of_k(pipeline, stage), std::back_inserter(axes));
 
-  Stage packing;
+  LoopNest packing;
   Expr load{.kind = Expr::Kind::Load, .dtype = stage.body[packed].dtype};
   std::vector<Index> renamed(stage.rank());
   const auto add_axis = [&](const Dim& extent, Index read_at) {
@@ -61,12 +64,12 @@ int extract_packing(Pipeline& pipeline, int id, const Target& target) {
     return kAbsent;
   });
   packing.results = {copier.copy(packed)};
-  packing.value = load.value = pipeline.add_value(
-      {.dtype = load.dtype,
+  const int value = load.value = pipeline.add_value(
+      {.role = ValueInfo::Packed(),
+       .dtype = load.dtype,
        .shape = packing.extents,
        .layout = Layout::dense(packing.extents, graph::first_axes(packing.rank())),
-       .instruction = pipeline.values[stage.value].instruction,
-       .is_packed = true});
+       .instruction = pipeline.value(stage.value).instruction});
 
   // The left operand may share steps with the right, so those stay as they are.
   const Expr result = stage.body[stage.results[1]];
@@ -77,57 +80,93 @@ int extract_packing(Pipeline& pipeline, int id, const Target& target) {
                                        .op = result.op,
                                        .operands = {stage.results[1]}});
   }
-  stage.gather_body(std::exchange(stage.body.exprs, {}));
-  const int added = pipeline.add_stage(std::move(packing));
-  choose_loops(pipeline, added, target);
-  choose_loops(pipeline, id, target);
-  return added;
+  stage.tidy_body();
+  schedule::choose_loops(pipeline, pipeline.insert_before(next, std::move(packing), value), target);
+  schedule::choose_loops(pipeline, id, target);
+}
+
+ContractionLoops::Packing packing_of(const Schedule& schedule, const Cluster& cluster,
+                                     const Member& member, int side) {
+  const Stage& stage = schedule.pipeline.stage(member.stage);
+  const ContractBlocks blocks = block_contraction(stage, schedule.pipeline.value(stage.value).dtype,
+                                                  cluster.tile_shape(member, stage));
+  const SymbolicStrides& strides = (side == 0 ? blocks.left : blocks.right).strides;
+  AxisSet joinable = bit(stage.rank() - 1);
+  for (int axis = stage.rank() - 1;
+       has(stage.reduced(), axis - 1) && cluster.is_whole(member, axis) &&
+       provably_at_most(stage.extents[axis], blocks.lengths[axis]) &&
+       strides[axis - 1] == strides[axis] * stage.extents[axis];
+       --axis) {
+    joinable |= bit(axis - 1);
+  }
+  const AddressOf address_of = addresses_in(schedule.pipeline, cluster);
+  LoopNest nest = stage.part(stage.results[side],
+                             stage.reduced() | (side == 0 ? stage.rows() : stage.columns()));
+  const AxisSet joined = join_axes(nest, joinable, address_of);
+  const Index panel = Layout::strided(nest.extents, strides).address(nest.positions());
+  nest.loops = choose_loops(nest, address_of, panel, schedule.target);
+  return {std::move(nest), joined};
 }
 
 }  // namespace
 
-void pack_constants(Pipeline& pipeline, const Target& target) {
-  for (const int id : std::exchange(pipeline.order, {})) {
-    const Stage& stage = pipeline.stages[id];
-    if (stage.loops.can_pack_ahead && has_constant_right(pipeline, stage)) {
-      pipeline.order.push_back(extract_packing(pipeline, id, target));
+void pack_constants(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  for (const int id : std::vector(pipeline.order())) {
+    const Stage& stage = pipeline.stage(id);
+    if (stage.is<Contract>() && stage.contract().can_pack_ahead &&
+        has_constant_right(pipeline, stage)) {
+      extract_packing(pipeline, id, id, schedule.target);
     }
-    pipeline.order.push_back(id);
   }
 }
 
 bool may_pack_ahead(const Pipeline& pipeline, const Cluster& cluster, const Member& member) {
-  const Stage& stage = pipeline.stages[member.stage];
-  if (!stage.loops.can_pack_ahead || pipeline.values[stage.value].is_constant) {
+  const Stage& stage = pipeline.stage(member.stage);
+  if (!stage.is<Contract>() || !stage.contract().can_pack_ahead ||
+      pipeline.value(stage.value).is_constant) {
     return false;
   }
-  const Stage operand = stage.part(stage.results[1], ~stage.rows);
+  const LoopNest operand = stage.operand(1);
   return std::ranges::none_of(cluster.members, [&](const Member& other) {
-    return operand.loads(pipeline.stages[other.stage].value);
+    return operand.loads(pipeline.stage(other.stage).value);
   });
 }
 
 bool pays_to_pack_ahead(const Stage& stage, double rows_in_a_tile) {
-  const double share = stage.points(~stage.rows) < kLargeCopy ? kLeastShare : kLeastShareIfLarge;
-  return stage.points(stage.rows) >= kLeastPackings * rows_in_a_tile &&
-         stage.loops.packing_costs[1] * stage.loops.tile.lanes >
+  const double share = stage.points(~stage.rows()) < kLargeCopy ? kLeastShare : kLeastShareIfLarge;
+  return stage.points(stage.rows()) >= kLeastPackings * rows_in_a_tile &&
+         stage.contract().packing_costs[1] * stage.contract().tile.lanes >
              std::max(kCostOfACopy, share * rows_in_a_tile);
 }
 
-void pack_ahead(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target) {
-  std::vector<std::vector<int>> packings(clusters.size());
-  for (size_t place = 0; place < clusters.size(); ++place) {
-    const Cluster& cluster = clusters[place];
+void pack_ahead(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  for (const Cluster& cluster : schedule.clusters) {
     for (const Member& member : cluster.members) {
-      const Stage& stage = pipeline.stages[member.stage];
+      const Stage& stage = pipeline.stage(member.stage);
       if (may_pack_ahead(pipeline, cluster, member) &&
-          pays_to_pack_ahead(
-              stage, Stage{.extents = cluster.tile_shape(member, stage)}.points(stage.rows))) {
-        packings[place].push_back(extract_packing(pipeline, member.stage, target));
+          pays_to_pack_ahead(stage,
+                             points_along(cluster.tile_shape(member, stage), stage.rows()))) {
+        extract_packing(pipeline, member.stage, cluster.members[0].stage, schedule.target);
       }
     }
   }
-  insert_before(pipeline, clusters, packings, target);
+  cluster_new_stages(schedule);
 }
 
-}  // namespace frit::schedule
+void plan_packing(Schedule& schedule) {
+  for (Cluster& cluster : schedule.clusters) {
+    for (Section& section : cluster.loops.sections) {
+      const Member& member = cluster.members[section.first];
+      auto* loops = std::get_if<ContractionLoops>(&section.loops);
+      for (int side = 0; loops != nullptr && side < 2; ++side) {
+        if (!schedule.pipeline.stage(member.stage).contract().reads_in_place[side]) {
+          loops->packings[side] = packing_of(schedule, cluster, member, side);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace frit::schedule::cpu

@@ -5,15 +5,12 @@
 ///     ->   p[b, k, l] = w[b*16 + l, k];   y[i, j] = sum over k of x[i, k] * p[j / 16, k, j % 16]
 #pragma once
 
-#include <vector>
+#include "schedule/schedule.h"
 
-#include "schedule/ir/cluster.h"
-#include "schedule/target.h"
-
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 
 /// Gives each constant right operand such a stage, which then runs only once.
-void pack_constants(Pipeline& pipeline, const Target& target);
+void pack_constants(Schedule& schedule);
 
 /// Whether the member's operand would be packed ahead if a tile had few enough rows. It must not
 /// come from the cluster itself.
@@ -21,6 +18,10 @@ bool may_pack_ahead(const Pipeline& pipeline, const Cluster& cluster, const Memb
 /// Whether so many rows are that few.
 bool pays_to_pack_ahead(const Stage& stage, double rows_in_a_tile);
 /// Does so, in a new cluster for each.
-void pack_ahead(Pipeline& pipeline, std::vector<Cluster>& clusters, const Target& target);
+void pack_ahead(Schedule& schedule);
 
-}  // namespace frit::schedule
+/// Chooses the loops by which each tile packs the operands that it cannot read in place. K axes
+/// that are contiguous become one, which is long enough to transpose in registers.
+void plan_packing(Schedule& schedule);
+
+}  // namespace frit::schedule::cpu

@@ -6,10 +6,10 @@
 #include <cmath>
 
 #include "graph/ir/shape.h"
-#include "schedule/cpu/tile_search.h"
 #include "schedule/fusion/outgrowing.h"
+#include "schedule/tiling/descent.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 namespace {
 
 /// More tasks balance better, and fewer share more of their operands.
@@ -68,27 +68,27 @@ class RuleSearch {
     }
     for (int axis = 0; axis < std::ssize(cluster.axes); ++axis) {
       const TileAxis& largest = twins_.back().cluster.axes[axis];
-      std::vector<int64_t>& ladder = ladders_.emplace_back(choices.sizes_of(largest));
-      must_walk_.push_back(must_walk(axis));
+      std::vector<int64_t>& sizes = candidates_.emplace_back(choices.sizes_of(largest));
+      symbols_in_a_tile_.push_back(symbols_in_a_tile(axis));
       const bool is_walked = cluster.is_sequential && cluster.axes[axis].is_cut();
-      if (!is_elastic(axis) && !is_walked && !must_walk_[axis]) {
-        ladder[0] = 0;
-      } else if (ladder.size() > 1 && graph::upper_bound(cluster.axes[axis].extent) > ladder[0]) {
+      if (!is_elastic(axis) && !is_walked && !must_walk(axis)) {
+        sizes[0] = 0;
+      } else if (sizes.size() > 1 && graph::upper_bound(cluster.axes[axis].extent) > sizes[0]) {
         // A longer axis is cut, so a sample must show what that costs.
-        ladder.erase(ladder.begin());
+        sizes.erase(sizes.begin());
       }
     }
   }
 
   void run() {
-    std::vector<int> heights;
-    heights.reserve(ladders_.size() + 1);
-    for (const std::vector<int64_t>& ladder : ladders_) {
-      heights.push_back(static_cast<int>(ladder.size()));
+    std::vector<int> counts;
+    counts.reserve(candidates_.size() + 1);
+    for (const std::vector<int64_t>& sizes : candidates_) {
+      counts.push_back(static_cast<int>(sizes.size()));
     }
-    heights.push_back(choices_.threads > 1 ? kTasksPerThread.size() : 1);
-    const Rule best =
-        rule_at(search_rungs(heights, [&](const Rungs& rungs) { return cost_of(rule_at(rungs)); }));
+    counts.push_back(choices_.threads > 1 ? kTasksPerThread.size() : 1);
+    const Rule best = rule_at(
+        descend_candidates(counts, [&](const Choice& choice) { return cost_of(rule_at(choice)); }));
     cost_of(best);
     apply(best, flow_.pipeline, cluster_);
     cluster_.estimate = estimates_[1];
@@ -105,22 +105,29 @@ class RuleSearch {
     return !cluster_.axes[axis].extent.is_constant() && !cluster_.axes[axis].reduces;
   }
 
-  /// Whether a tile would otherwise grow with the product of a summed axis and another symbol.
-  bool must_walk(int axis) const {
+  /// If the axis is a symbolic sum: the most such sums and whole symbolic axes that a tile with it
+  /// spans.
+  int symbols_in_a_tile(int axis) const {
     const auto is_long_sum = [&](const Span& span) {
       return span.tile_axis != kAbsent && cluster_.axes[span.tile_axis].reduces &&
              !cluster_.axes[span.tile_axis].extent.is_constant();
     };
-    return is_long_sum({axis}) && std::ranges::any_of(cluster_.members, [&](const Member& member) {
-             const Stage& stage = flow_.pipeline.stages[member.stage];
-             const auto kept =
-                 std::span(member.spans).first(stage.rank() - std::popcount(stage.reduced));
-             const int whole = std::popcount(whole_symbolic_axes(stage, member) & ~stage.reduced);
-             return (member.home == Home::Tile || stage.kind == Stage::Kind::Contract) &&
-                    std::ranges::count_if(kept, is_long_sum) + whole > 1 &&
-                    std::ranges::count(kept, axis, &Span::tile_axis) != 0;
-           });
+    int64_t most = 0;
+    for (const Member& member : cluster_.members) {
+      const Stage& stage = flow_.pipeline.stage(member.stage);
+      const auto kept =
+          std::span(member.spans).first(stage.rank() - std::popcount(stage.reduced()));
+      if (is_long_sum({axis}) && (member.home == Home::Tile || stage.is<Contract>()) &&
+          std::ranges::count(kept, axis, &Span::tile_axis) != 0) {
+        const int whole = std::popcount(whole_symbolic_axes(stage, member) & ~stage.reduced());
+        most = std::max<int64_t>(most, std::ranges::count_if(kept, is_long_sum) + whole);
+      }
+    }
+    return static_cast<int>(most);
   }
+
+  /// Whether a tile would otherwise grow with the product of a summed axis and another symbol.
+  bool must_walk(int axis) const { return symbols_in_a_tile_[axis] > 1; }
 
   int splits_of(const Rule& rule) const {
     int splits = 0;
@@ -130,10 +137,10 @@ class RuleSearch {
     return splits;
   }
 
-  Rule rule_at(const Rungs& rungs) const {
-    Rule rule{.tasks = choices_.threads * kTasksPerThread[rungs.back()]};
-    for (size_t axis = 0; axis < ladders_.size(); ++axis) {
-      rule.limits.push_back(ladders_[axis][rungs[axis]]);
+  Rule rule_at(const Choice& choice) const {
+    Rule rule{.tasks = choices_.threads * kTasksPerThread[choice.back()]};
+    for (size_t axis = 0; axis < candidates_.size(); ++axis) {
+      rule.limits.push_back(candidates_[axis][choice[axis]]);
     }
     return rule;
   }
@@ -142,9 +149,9 @@ class RuleSearch {
   Dim breadth(const Pipeline& pipeline, const Cluster& tiled) const {
     Dim sum = 0;
     for (const Member& member : tiled.members) {
-      const Stage& stage = pipeline.stages[member.stage];
+      const Stage& stage = pipeline.stage(member.stage);
       Dim elements = 1;
-      for (int axis = 0; axis < stage.rank() && !has(stage.reduced, axis); ++axis) {
+      for (int axis = 0; axis < stage.rank() && !has(stage.reduced(), axis); ++axis) {
         const int along = member.spans[axis].tile_axis;
         if (along == kAbsent || !is_elastic(along)) {
           elements *= along == kAbsent ? stage.extents[axis] : tiled.axes[along].size;
@@ -165,7 +172,8 @@ class RuleSearch {
       axis.size =
           is_elastic(n) || limit == 0 || provably_at_most(axis.extent, limit) ? axis.extent : limit;
       // A tile with whole rows cannot afford room for rows that do not exist.
-      axis.size = must_walk_[n] && !tiled.is_sequential ? min(axis.size, axis.extent) : axis.size;
+      const bool has_whole_rows = symbols_in_a_tile_[n] > (tiled.is_sequential ? 2 : 1);
+      axis.size = has_whole_rows ? min(axis.size, axis.extent) : axis.size;
       axis.chunk = axis.reduces && tiled.is_sequential ? axis.extent : axis.size;
       tasks = axis.reduces ? tasks : capped_product(tasks, ceil_divide(axis.extent, axis.size));
     }
@@ -220,7 +228,7 @@ class RuleSearch {
   /// The geometric mean over the samples, so that a tenth of the time counts alike at each.
   double cost_of(const Rule& rule) {
     const int splits = splits_of(rule);
-    if (splits > 1 && std::ranges::count(must_walk_, true) == 0) {
+    if (splits > 1 && std::ranges::max(symbols_in_a_tile_) <= 1) {
       return INFINITY;
     }
     double product = 1;
@@ -241,20 +249,20 @@ class RuleSearch {
     const size_t sample =
         std::find_if(estimates_.begin(), estimates_.end() - 1, is_worthwhile) - estimates_.begin();
     const auto points = [&](const Member& member) {
-      return twins_[sample].pipeline->stages[member.stage].points();
+      return twins_[sample].pipeline->stage(member.stage).points();
     };
     const auto growth = [&](const Member& member) {
-      const Stage& stage = flow_.pipeline.stages[member.stage];
+      const Stage& stage = flow_.pipeline.stage(member.stage);
       return graph::is_constant(stage.extents)
                  ? 0
-                 : twins_.back().pipeline->stages[member.stage].points();
+                 : twins_.back().pipeline->stage(member.stage).points();
     };
     const Member& largest = *std::ranges::max_element(cluster_.members, {}, growth);
     const double per_thread = points(largest) * kCyclesPerThread / estimates_[sample].serial_cycles;
     // So many points are worth any machine's threads, and the product cannot overflow.
     constexpr int64_t kPlenty = INT32_MAX;
     Dim all = 1;
-    for (const Dim& extent : flow_.pipeline.stages[largest.stage].extents) {
+    for (const Dim& extent : flow_.pipeline.stage(largest.stage).extents) {
       all = min(all * min(extent, kPlenty), kPlenty);
     }
     return all / static_cast<int64_t>(std::clamp(per_thread, 1.0, kMostRoom)) + 1;
@@ -263,23 +271,17 @@ class RuleSearch {
   const Dataflow& flow_;
   Cluster& cluster_;
   const SymbolicChoices& choices_;
-  std::vector<bool> must_walk_;
+  std::vector<int> symbols_in_a_tile_;
   std::array<Twin, kSamples> twins_;
   /// Of the rule that was judged last.
   std::array<Estimate, kSamples> estimates_;
-  std::vector<std::vector<int64_t>> ladders_;
+  std::vector<std::vector<int64_t>> candidates_;
 };
 
 }  // namespace
-
-bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster) {
-  return !std::ranges::all_of(cluster.members, [&](const Member& member) {
-    return graph::is_constant(pipeline.stages[member.stage].extents);
-  });
-}
 
 void search_symbolic_tiles(const Dataflow& flow, Cluster& cluster, const SymbolicChoices& choices) {
   RuleSearch(flow, cluster, choices).run();
 }
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

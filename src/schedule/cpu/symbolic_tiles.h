@@ -18,7 +18,7 @@
 #include "schedule/ir/cluster.h"
 #include "schedule/ir/dependencies.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 
 /// What the search needs to know of a target.
 struct SymbolicChoices {
@@ -32,9 +32,6 @@ struct SymbolicChoices {
   int threads = 1;
 };
 
-/// Whether some member has a symbolic extent.
-bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster);
-
 void search_symbolic_tiles(const Dataflow& flow, Cluster& cluster, const SymbolicChoices& choices);
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -1,40 +1,20 @@
+/// A CPU's tiles: a thread works on each, and its scratch lies in that thread's caches.
 #pragma once
 
-#include "schedule/ir/cluster.h"
-#include "schedule/ir/dependencies.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
-namespace frit::schedule {
+namespace frit::schedule::cpu {
 
-/// What a search for tiles needs to know of a target.
-struct TileChoices {
-  /// The sizes to try for an axis, from its whole extent down.
-  std::function<std::vector<int64_t>(const TileAxis&)> sizes_of;
-  /// Of the cluster as it then stands.
-  std::function<Estimate()> estimate;
-  /// A reduction is cut into chunks until there are this many tasks.
-  int64_t most_chunks = 0;
-  bool may_be_sequential = false;
-};
-void search_tiles(Cluster& cluster, const TileChoices& choices);
-
-/// Searches for the tile sizes with the least estimated time.
+/// Searches for the tile sizes with the least estimated time, on a nominal number of threads.
 void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target);
 
-/// Searches again for another number of threads, leaving the order of every sum as it is.
-void fit_to_threads(const Dataflow& flow, Cluster& cluster, const Target& target);
+/// Whether the second cache holds too few rows for a contraction to be fast.
+bool has_long_rows(const Shape& scores, DType dtype, const Target& target);
 
-/// What a member keeps in scratch: its tile, and what it needs only while it runs.
-struct ScratchNeeds {
-  Layout tile_layout = {};
-  Dim tile_bytes = 0;
-  Dim work_bytes = 0;
-};
-using ScratchRule = std::function<ScratchNeeds(const Member&, const Stage&, const Shape& lengths)>;
-/// Places those needs, sharing bytes between those that are never live together.
-void assign_scratch(const Dataflow& flow, Cluster& cluster, const ScratchRule& rule);
+/// Searches again for the real number of threads, leaving the order of every sum as it is.
+void fit_to_threads(Schedule& schedule);
 
 /// Gives each tile a layout and a place in the scratch of a thread.
-void place_scratch(const Dataflow& flow, Cluster& cluster);
+void place_scratch(Schedule& schedule);
 
-}  // namespace frit::schedule
+}  // namespace frit::schedule::cpu

@@ -16,7 +16,7 @@ constexpr size_t kMostExplored = 128;
 }  // namespace
 
 ClusterGraph::ClusterGraph(const Dataflow& flow, const std::vector<Cluster>& clusters)
-    : groups_(flow.pipeline.stages.size()) {
+    : groups_(flow.pipeline.stages().size()) {
   for (int rank = 0; rank < std::ssize(clusters); ++rank) {
     const int group = clusters[rank].members[0].stage;
     groups_[group].rank = rank;

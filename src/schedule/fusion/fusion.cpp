@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "graph/ir/fail.h"
-#include "schedule/cpu/tiles.h"
+#include "schedule/backend.h"
 #include "schedule/fusion/cluster_graph.h"
+#include "schedule/fusion/clusters.h"
 #include "schedule/fusion/outgrowing.h"
 #include "schedule/memory/live_bytes.h"
+#include "schedule/tiling/accumulators.h"
 #include "schedule/tiling/tile_axes.h"
 
 namespace frit::schedule {
@@ -22,10 +24,6 @@ constexpr int kSiblings = 4;
 constexpr size_t kMostAtOnce = 5;
 /// Reading less than this twice costs nothing.
 constexpr double kLeastSharedBytes = 1024;
-/// Bounds the time to compile one kernel.
-constexpr int kMostSteps = 1024;
-/// Each step may need a pointer, and a launch has room for 512.
-constexpr int kMostGpuSteps = 448;
 
 /// Stages whose values would outgrow their operands may take so many times as long together.
 constexpr double kPriceOfMemory = 3;
@@ -47,7 +45,7 @@ struct Candidate {
 std::vector<Candidate> candidates_of(const Dataflow& flow) {
   std::vector<Candidate> candidates;
   std::vector<size_t> readers_seen(flow.readers.size());
-  for (const int stage : flow.pipeline.order) {
+  for (const int stage : flow.pipeline.order()) {
     for (const Dependency& read : flow.dependencies[stage]) {
       const std::vector<int>& readers = flow.readers[read.value];
       size_t& seen = readers_seen[read.value];
@@ -55,7 +53,7 @@ std::vector<Candidate> candidates_of(const Dataflow& flow) {
         continue;
       }
       // A merge with the producer may save the write as well as the read.
-      if (const int producer = flow.pipeline.values[read.value].producer; producer != kAbsent) {
+      if (const int producer = flow.pipeline.producer(read.value); producer != kAbsent) {
         candidates.push_back({producer, stage, 2 * read.bytes()});
       }
       for (size_t back = 1; back <= std::min<size_t>(seen, kSiblings); ++back) {
@@ -75,9 +73,10 @@ class Merger {
   Merger(const Dataflow& flow, const Target& target, std::vector<Cluster>& clusters)
       : flow_(flow),
         target_(target),
+        backend_(backend_of(target)),
         graph_(flow, clusters),
         live_(flow, clusters),
-        by_group_(flow.pipeline.stages.size()) {
+        by_group_(flow.pipeline.stages().size()) {
     for (Cluster& cluster : clusters) {
       by_group_[cluster.members[0].stage] = std::move(cluster);
     }
@@ -86,9 +85,10 @@ class Merger {
   std::vector<Refusal> run(std::vector<Cluster>& clusters,
                            std::span<const std::vector<int>> first) {
     for (const std::vector<int>& stages : first) {
-      // Apart, these stages store far more than a CPU's tiles could take.
-      merge_at_once(
-          stages, target_.gpu ? Limits{kMostMembers} : Limits{kMostMembers, false, kPriceOfMemory});
+      // Apart, these stages store far more than any tiles could take.
+      merge_at_once(stages, backend_.has_cached_scratch
+                                ? Limits{kMostMembers, false, kPriceOfMemory}
+                                : Limits{kMostMembers});
     }
     std::vector<Candidate> candidates = candidates_of(flow_);
     for (int round = 0; round < kRounds; ++round) {
@@ -138,10 +138,10 @@ class Merger {
   /// A large value leaves memory only once all its readers have joined, and so may none of them
   /// gain by joining alone.
   bool merges_with_all_readers(const Candidate& candidate) {
-    const int value = flow_.pipeline.stages[candidate.first].value;
+    const int value = flow_.pipeline.stage(candidate.first).value;
     const std::vector<int>& readers = flow_.readers[value];
-    if (candidate.bytes < static_cast<double>(target_.l2_bytes) || target_.gpu ||
-        flow_.pipeline.values[value].output != kAbsent || readers.size() >= kMostAtOnce ||
+    if (candidate.bytes < static_cast<double>(target_.l2_bytes) || !backend_.has_cached_scratch ||
+        flow_.pipeline.value(value).output() != kAbsent || readers.size() >= kMostAtOnce ||
         std::ranges::count(readers, candidate.second) == 0) {
       return false;
     }
@@ -178,7 +178,7 @@ class Merger {
     if (may_outgrow(flow_.pipeline, merged)) {
       return "at some sizes a tile would compute far more than it needs";
     }
-    choose_tiles(flow_, merged, target_);
+    backend_.choose_tiles(flow_, merged, target_);
     const double slowdown = slowdown_of(merged, span);
     if ((merged.estimate.fits || !limits.scratch_must_fit) && slowdown < limits.most_slowdown) {
       const std::vector<ClusterGraph::Move> moves = graph_.moves_for(span);
@@ -222,31 +222,32 @@ class Merger {
   const char* limit_passed(const std::vector<int>& stages) const {
     int steps = 0;
     for (const int id : stages) {
-      const Stage& stage = flow_.pipeline.stages[id];
+      const Stage& stage = flow_.pipeline.stage(id);
       steps += stage.body.size();
-      if (stage.product) {
+      if (stage.library_call() != nullptr) {
         return "a library computes the product";
       }
-      if (flow_.pipeline.values[stage.value].is_constant) {
+      if (flow_.pipeline.value(stage.value).is_constant) {
         return "a constant is computed once";
       }
-      if (stage.chunk != 0) {
+      if (stage.partials() != nullptr) {
         return "partial results combine only once every tile is done";
       }
-      if (flow_.pipeline.values[stage.value].pinned && std::ranges::any_of(stages, [&](int other) {
-            return flow_.pipeline.stages[other].loads(stage.value);
+      if (flow_.pipeline.value(stage.value).pinned && std::ranges::any_of(stages, [&](int other) {
+            return flow_.pipeline.stage(other).needs(stage.value);
           })) {
         return stage.instructions.empty() ? "a test must end before the kernel that heeds it"
                                           : "contiguous() asks for a buffer";
       }
     }
-    const int most_steps = target_.gpu ? kMostGpuSteps : kMostSteps;
-    return stages.size() > kMostMembers || steps > most_steps ? "the kernel would be too large"
-                                                              : nullptr;
+    return stages.size() > kMostMembers || steps > backend_.most_steps
+               ? "the kernel would be too large"
+               : nullptr;
   }
 
   const Dataflow& flow_;
   const Target& target_;
+  const Backend& backend_;
   ClusterGraph graph_;
   LiveBytes live_;
   /// Merges that take more memory wait until the others have lowered the peak.
@@ -258,45 +259,18 @@ class Merger {
 
 }  // namespace
 
-std::vector<Cluster> single_clusters(const Dataflow& flow, const Target& target) {
-  std::vector<Cluster> clusters;
-  clusters.reserve(flow.pipeline.order.size());
-  for (const int stage : flow.pipeline.order) {
-    clusters.push_back(single_cluster(flow, stage, target));
-  }
-  return clusters;
+void fuse_clusters(Schedule& schedule) {
+  std::vector<Cluster> clusters = std::exchange(schedule.clusters, {});
+  schedule.refusals = Merger(schedule.pipeline.flow(), schedule.target, clusters)
+                          .run(clusters, std::exchange(schedule.groups, {}));
+  set_clusters(schedule, std::move(clusters));
 }
 
-Cluster single_cluster(const Dataflow& flow, int stage, const Target& target) {
-  Cluster cluster = find_tile_axes(flow, std::array{stage}, target);
-  choose_tiles(flow, cluster, target);
-  return cluster;
-}
-
-void insert_before(Pipeline& pipeline, std::vector<Cluster>& clusters,
-                   std::span<const std::vector<int>> stages, const Target& target) {
-  if (std::ranges::all_of(stages, &std::vector<int>::empty)) {
-    return;
+void fuse_combiners(Schedule& schedule) {
+  if (std::ranges::any_of(schedule.pipeline.stages(), &Stage::partials)) {
+    fuse_clusters(schedule);
+    split_accumulators(schedule);
   }
-  pipeline.order.clear();
-  for (size_t place = 0; place < clusters.size(); ++place) {
-    std::ranges::copy(stages[place], std::back_inserter(pipeline.order));
-    std::ranges::copy(clusters[place].stages(), std::back_inserter(pipeline.order));
-  }
-  const Dataflow flow(pipeline);
-  std::vector<Cluster> old = std::exchange(clusters, {});
-  for (size_t place = 0; place < old.size(); ++place) {
-    for (const int stage : stages[place]) {
-      clusters.push_back(single_cluster(flow, stage, target));
-    }
-    clusters.push_back(std::move(old[place]));
-  }
-}
-
-std::vector<Refusal> merge_clusters(const Dataflow& flow, const Target& target,
-                                    std::vector<Cluster>& clusters,
-                                    std::span<const std::vector<int>> first) {
-  return Merger(flow, target, clusters).run(clusters, first);
 }
 
 }  // namespace frit::schedule

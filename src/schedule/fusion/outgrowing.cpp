@@ -10,8 +10,8 @@ namespace {
 /// it, or of a sum over it. A window over such an axis counts too, as the tile is a whole image.
 bool computes_too_much(const Pipeline& pipeline, const Cluster& cluster, const Member& producer,
                        const Member& reader) {
-  const Stage& producing = pipeline.stages[producer.stage];
-  const Stage& reading = pipeline.stages[reader.stage];
+  const Stage& producing = pipeline.stage(producer.stage);
+  const Stage& reading = pipeline.stage(reader.stage);
   const AxisSet whole = whole_symbolic_axes(producing, producer);
   const AxisSet read_whole = whole_symbolic_axes(reading, reader);
   const bool is_repeated = std::ranges::any_of(reader.spans, [&](const Span& span) {
@@ -19,10 +19,10 @@ bool computes_too_much(const Pipeline& pipeline, const Cluster& cluster, const M
            std::ranges::count(producer.spans, span.tile_axis, &Span::tile_axis) == 0;
   });
   return std::ranges::any_of(reading.body.exprs, [&](const Expr& load) {
-    if (load.kind != Expr::Kind::Load || load.value != producing.value) {
+    if (!load.loads(producing.value)) {
       return false;
     }
-    bool wastes = is_repeated && (whole & producing.reduced) != 0;
+    bool wastes = is_repeated && (whole & producing.reduced()) != 0;
     for (int axis = 0; axis < std::ssize(load.index); ++axis) {
       const AxisSet along = reading.body.axes_of(load.index[axis]);
       const bool is_used_whole = along != 0 && (along & ~read_whole) == 0;
@@ -45,10 +45,10 @@ AxisSet whole_symbolic_axes(const Stage& stage, const Member& member) {
 
 bool may_outgrow(const Pipeline& pipeline, const Cluster& cluster) {
   for (const Member& member : cluster.members) {
-    const Stage& stage = pipeline.stages[member.stage];
+    const Stage& stage = pipeline.stage(member.stage);
     // The operand that is packed for a few columns has all of the inner ones.
-    const AxisSet columns = stage.kind == Stage::Kind::Contract ? stage.columns : 0;
-    const AxisSet whole = whole_symbolic_axes(stage, member) & ~stage.reduced;
+    const AxisSet columns = stage.is<Contract>() ? stage.columns() : 0;
+    const AxisSet whole = whole_symbolic_axes(stage, member) & ~stage.reduced();
     if (cluster.axes.empty() && std::popcount(whole_symbolic_axes(stage, member)) > 1) {
       return true;  // one thread would do it all
     }

@@ -4,9 +4,9 @@
 #include <bit>
 #include <numeric>
 
-#include "schedule/cpu/blocking.h"
-#include "schedule/memory/plan.h"
+#include "schedule/ir/plan.h"
 #include "schedule/target.h"
+#include "schedule/tiling/blocks.h"
 
 namespace frit::schedule::gpu {
 namespace {
@@ -26,12 +26,12 @@ int64_t power_of_two_above(int64_t count) {
 }
 
 int64_t threads_wanted(const Stage& stage, std::span<const int64_t> lengths, int lanes) {
-  if (stage.kind == Stage::Kind::Contract) {
-    const int64_t parts = points_of(lengths, ~stage.reduced) / (Panels::kLanes * Panels::kLanes);
+  if (stage.is<Contract>()) {
+    const int64_t parts = points_of(lengths, ~stage.reduced()) / (Panels::kLanes * Panels::kLanes);
     return std::clamp(parts, kUsualLeastThreads, kContractionThreads);
   }
   const int64_t points = points_of(lengths, ~AxisSet{0});
-  if (stage.kind == Stage::Kind::Sort) {
+  if (stage.is<Sort>()) {
     return points / 2;
   }
   const int64_t vectors = ceil_divide(points, lanes);
@@ -41,7 +41,7 @@ int64_t threads_wanted(const Stage& stage, std::span<const int64_t> lengths, int
 
 }  // namespace
 
-double points_if_large(const Stage& stage, AxisSet axes) {
+double points_if_large(const LoopNest& stage, AxisSet axes) {
   double points = 1;
   for (int axis = 0; axis < stage.rank(); ++axis) {
     if (has(axes, axis)) {
@@ -60,7 +60,7 @@ int64_t points_of(std::span<const int64_t> lengths, AxisSet axes) {
 }
 
 bool reduces_lanes(const Stage& stage) {
-  return stage.kind == Stage::Kind::Reduce && has(stage.reduced, stage.loops.vector_axis);
+  return stage.is<Reduce>() && has(stage.reduced(), stage.loops.vector_axis);
 }
 
 int threads_for_row(int threads, int64_t rows, int64_t vectors) {
@@ -71,7 +71,7 @@ int threads_for_row(int threads, int64_t rows, int64_t vectors) {
 int lanes_of(const Pipeline& pipeline, const Cluster& cluster) {
   int lanes = 1;
   for (const Member& member : cluster.members) {
-    lanes = std::max(lanes, pipeline.stages[member.stage].loops.lanes);
+    lanes = std::max(lanes, pipeline.stage(member.stage).loops.lanes);
   }
   return lanes;
 }
@@ -83,15 +83,15 @@ Block choose_block(const Pipeline& pipeline, const Cluster& cluster) {
   int64_t row_vectors = 1;
   std::vector<int64_t> lengths;
   for (const Member& member : cluster.members) {
-    const Stage& stage = pipeline.stages[member.stage];
+    const Stage& stage = pipeline.stage(member.stage);
     cluster.tile_lengths(member, stage, lengths);
     threads = std::max(threads, threads_wanted(stage, lengths, block.lanes));
-    if (stage.kind == Stage::Kind::Contract) {  // whose sums need the registers of a small block
+    if (stage.is<Contract>()) {  // whose sums need the registers of a small block
       most_threads = kContractionThreads;
     }
-    if (reduces_lanes(stage) && points_of(lengths, stage.reduced) > block.row_points) {
-      block.rows = points_of(lengths, ~stage.reduced);
-      block.row_points = points_of(lengths, stage.reduced);
+    if (reduces_lanes(stage) && points_of(lengths, stage.reduced()) > block.row_points) {
+      block.rows = points_of(lengths, ~stage.reduced());
+      block.row_points = points_of(lengths, stage.reduced());
       row_vectors = block.row_points / std::gcd<int64_t>(block.row_points, block.lanes);
     }
   }
@@ -105,9 +105,9 @@ Panels choose_panels(const Stage& stage, DType dtype, const Shape& shape, int th
   std::ranges::transform(shape, std::back_inserter(lengths), nominal);
   // The packed operands have about this many elements, which leaves room for several blocks.
   constexpr int64_t kPacked = 6144;
-  const AxisSet batch = ~(stage.rows | stage.columns | stage.reduced);
-  const int64_t rows = points_of(lengths, stage.rows);
-  const int64_t columns = points_of(lengths, stage.columns);
+  const AxisSet batch = stage.batch();
+  const int64_t rows = points_of(lengths, stage.rows());
+  const int64_t columns = points_of(lengths, stage.columns());
   Panels panels{.batch = points_of(lengths, batch),
                 .row_threads = ceil_divide(rows, Panels::kLanes),
                 .column_threads = ceil_divide(columns, Panels::kLanes)};
@@ -123,7 +123,7 @@ Panels choose_panels(const Stage& stage, DType dtype, const Shape& shape, int th
 
   const auto fitting = std::bit_floor<uint64_t>(kPacked / (panels.batch * (rows + columns)));
   const Shape blocks =
-      block_terms(stage, {lengths.begin(), lengths.end()}, std::clamp<int64_t>(fitting, 8, 32));
+      block_k(stage, {lengths.begin(), lengths.end()}, std::clamp<int64_t>(fitting, 8, 32));
   panels.lengths.assign(blocks.begin(), blocks.end());
   const auto matrix = [&](AxisSet outer, int64_t count, AxisSet inner, int64_t width) {
     // An odd number of vectors spreads a column over the banks.
@@ -134,30 +134,27 @@ Panels choose_panels(const Stage& stage, DType dtype, const Shape& shape, int th
     flatten(stage, batch, panels.lengths, made.elements, made.strides);
     return made;
   };
-  const int64_t terms = points_of(panels.lengths, stage.reduced);
+  const int64_t terms = points_of(panels.lengths, stage.reduced());
   const int64_t height = panels.row_threads * panels.row_vectors;
   const int64_t width = panels.column_threads * panels.column_vectors;
-  panels.left = matrix(stage.reduced, terms, stage.rows, height);
-  panels.right = matrix(stage.reduced, terms, stage.columns, width);
-  panels.result = matrix(stage.rows, height * Panels::kLanes, stage.columns, width);
+  panels.left = matrix(stage.reduced(), terms, stage.rows(), height);
+  panels.right = matrix(stage.reduced(), terms, stage.columns(), width);
+  panels.result = matrix(stage.rows(), height * Panels::kLanes, stage.columns(), width);
   return panels;
 }
 
 Dim work_bytes(const Stage& stage, DType dtype, const Shape& lengths, const Block& block) {
-  switch (stage.kind) {
-    case Stage::Kind::Contract: {
-      const Panels panels = choose_panels(stage, dtype, lengths, block.threads);
-      return panels.batch * (panels.left.elements + panels.right.elements) * size_of(dtype);
-    }
-    case Stage::Kind::Sort:
-      return round_up(lengths.numel() * size_of(DType::Int64), kAlignment) * 2;
-    case Stage::Kind::Scan:
-      return block.threads * size_of(DType::Float64);
-    case Stage::Kind::Reduce:
-      return block.threads * (reduces_lanes(stage) ? 1 : block.lanes) * size_of(dtype);
-    default:
-      return 0;
+  if (stage.is<Contract>()) {
+    const Panels panels = choose_panels(stage, dtype, lengths, block.threads);
+    return panels.batch * (panels.left.elements + panels.right.elements) * size_of(dtype);
   }
+  if (stage.is<Sort>()) {
+    return round_up(lengths.numel() * size_of(DType::Int64), kAlignment) * 2;
+  }
+  if (stage.is<Reduce>()) {
+    return block.threads * (reduces_lanes(stage) ? 1 : block.lanes) * size_of(dtype);
+  }
+  return stage.is<Scan>() ? block.threads * size_of(DType::Float64) : 0;
 }
 
 }  // namespace frit::schedule::gpu

@@ -24,7 +24,7 @@ inline int64_t nominal(const Dim& length) {
 
 /// The points along some axes, where each size symbol is large. What suits large tensors costs
 /// small ones a launch or two, while what suits small ones would slow large ones many times.
-double points_if_large(const Stage& stage, AxisSet axes = ~AxisSet{0});
+double points_if_large(const LoopNest& stage, AxisSet axes = ~AxisSet{0});
 
 /// The product of the lengths of some axes.
 int64_t points_of(std::span<const int64_t> lengths, AxisSet axes);

@@ -65,12 +65,10 @@ CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Gpu& gp
 }
 
 const Stage& CostModel::stage(int member) const {
-  return flow_.pipeline.stages[cluster_.members[member].stage];
+  return flow_.pipeline.stage(cluster_.members[member].stage);
 }
 
-DType CostModel::dtype(int member) const {
-  return flow_.pipeline.values[stage(member).value].dtype;
-}
+DType CostModel::dtype(int member) const { return flow_.pipeline.value(stage(member).value).dtype; }
 
 void CostModel::add_stage(int member, TileCost& cost) {
   const Stage& each = stage(member);
@@ -82,9 +80,9 @@ void CostModel::add_stage(int member, TileCost& cost) {
   // The points that one thread works on, and how often threads then pass values to each other.
   double share = std::ceil(points / real(lanes * threads)) * real(lanes);
   double exchanges = 0;
-  if (each.kind == Stage::Kind::Reduce) {
-    const int64_t kept = points_of(lengths, ~each.reduced);
-    const int64_t terms = points_of(lengths, each.reduced);
+  if (each.is<Reduce>()) {
+    const int64_t kept = points_of(lengths, ~each.reduced());
+    const int64_t terms = points_of(lengths, each.reduced());
     const bool along = reduces_lanes(each);
     const int64_t together =
         along ? threads_for_row(threads, kept, terms / lanes)
@@ -92,10 +90,10 @@ void CostModel::add_stage(int member, TileCost& cost) {
     const int64_t results = round_up(ceil_divide(kept * together, threads), along ? 1 : lanes);
     share = real(results * round_up(ceil_divide(terms, together), along ? lanes : 1));
     exchanges = real(results) * (std::log2(real(together)) + (together > Gpu::kWarp ? 1 : 0));
-  } else if (each.kind == Stage::Kind::Sort) {
-    const double levels = std::ceil(std::log2(real(lengths[each.axis])));
+  } else if (each.is<Sort>()) {
+    const double levels = std::ceil(std::log2(real(lengths[each.ordered_axis()])));
     exchanges = std::ceil(points / 2 / threads) * levels * (levels + 1);
-  } else if (each.kind == Stage::Kind::Scan) {
+  } else if (each.is<Scan>()) {
     exchanges = share * 2;
   } else {  // a thread walks all of an ordered scatter's colliding axes
     const double in_order = real(points_of(lengths, ~each.independent_axes()));
@@ -111,21 +109,22 @@ void CostModel::add_stage(int member, TileCost& cost) {
   cost.latency +=
       instructions * kInstructionLatency + (exchanges + rounds_[member]) * kSharedLatency;
   cost.flops += points * real(std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-                              (each.kind == Stage::Kind::Map ? 0 : std::ssize(each.results)));
+                              (each.is<Map>() ? 0 : std::ssize(each.results)));
 }
 
 void CostModel::add_contraction(int member, TileCost& cost) {
   const Stage& each = stage(member);
   const std::vector<int64_t>& lengths = lengths_[member];
   const Panels panels = choose_panels(each, dtype(member), Shape(lengths), block_.threads);
-  const double terms = real(points_of(lengths, each.reduced));
-  const double blocks = std::ceil(terms / real(points_of(panels.lengths, each.reduced)));
+  const double terms = real(points_of(lengths, each.reduced()));
+  const double blocks = std::ceil(terms / real(points_of(panels.lengths, each.reduced())));
   const double height = panels.row_vectors * Panels::kLanes;
   const double width = panels.column_vectors * Panels::kLanes;
   const double parts = real(ceil_divide(panels.parts(), block_.threads));
   registers_ = std::max(registers_, 2 * kBaseRegisters + height * width);
-  const double packing = real(points_of(lengths, ~each.columns)) * each.loops.packing_costs[0] +
-                         real(points_of(lengths, ~each.rows)) * each.loops.packing_costs[1];
+  const double packing =
+      real(points_of(lengths, ~each.columns())) * each.contract().packing_costs[0] +
+      real(points_of(lengths, ~each.rows())) * each.contract().packing_costs[1];
   const double instructions =
       parts * (terms * (height * width + 2 * (height + width)) + blocks * height * width * 2) +
       2 * packing / block_.threads + blocks * 2 * kSetupInstructions;
@@ -160,8 +159,8 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
     return {bytes};
   }
   double copy = real(access->element_bytes);
-  for (const Dependency::Step& step : access->steps) {
-    copy *= real(lengths_[first][step.axis]);
+  for (const Dependency::Axis& step : access->axes) {
+    copy *= real(lengths_[first][step.id]);
   }
   if (!traffic.can_be_staged || typical(access->value_bytes) * 2 <= gpu_.l2_bytes ||
       std::ranges::max(live_scratch_) + copy > real(gpu_.shared_bytes) * kUsableShared) {
@@ -184,7 +183,7 @@ double CostModel::add_traffic(double tiles, TileCost& tile) {
   for (const Traffic& traffic : traffic_) {
     if (const auto [first, write] = traffic.accesses.front(); traffic.in_scratch) {
       add_scratch(traffic,
-                  real(points_of(lengths_[first], ~stage(first).reduced) * write->element_bytes));
+                  real(points_of(lengths_[first], ~stage(first).reduced()) * write->element_bytes));
     }
   }
   for (const Traffic& traffic : traffic_) {
@@ -239,7 +238,7 @@ Estimate CostModel::estimate() {
     const std::vector<Span>& spans = cluster_.members[member].spans;
     cluster_.tile_lengths(cluster_.members[member], each, lengths_[member]);
     TileCost own;
-    if (each.kind == Stage::Kind::Contract) {
+    if (each.is<Contract>()) {
       add_contraction(member, own);
     } else {
       add_stage(member, own);
@@ -249,16 +248,16 @@ Estimate CostModel::estimate() {
     tile.latency += own.latency * share;
     tile.flops += own.flops * share;
     live_scratch_[member] += real(work_bytes(each, dtype(member), Shape(lengths_[member]), block_));
-    // A stream carries a copy of each sum through its tiles.
+    // An online softmax carries a copy of each sum through its tiles.
     const bool is_carried =
-        cluster_.is_sequential && each.reduced != 0 && spans.back().tile_axis != kAbsent;
+        cluster_.is_sequential && each.reduced() != 0 && spans.back().tile_axis != kAbsent;
     for (double& live : std::span(live_scratch_).first(is_carried ? live_scratch_.size() : 0)) {
-      live += real(points_of(lengths_[member], ~each.reduced) * size_of(dtype(member)));
+      live += real(points_of(lengths_[member], ~each.reduced()) * size_of(dtype(member)));
     }
     const auto cut = std::ranges::find(spans, accumulated, &Span::tile_axis) - spans.begin();
-    if (accumulated != kAbsent && has(each.reduced, static_cast<int>(cut))) {
+    if (accumulated != kAbsent && has(each.reduced(), static_cast<int>(cut))) {
       tile.partial_bytes +=
-          real(points_of(lengths_[member], ~each.reduced) * size_of(dtype(member)));
+          real(points_of(lengths_[member], ~each.reduced()) * size_of(dtype(member)));
     }
   }
   double tiles = 1;

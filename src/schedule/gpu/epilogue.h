@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "schedule/ir/stage.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule::gpu {
 
@@ -16,9 +16,5 @@ int before_widening(const Body& body, int step);
 ///   v1[i, j] = erf(bfloat16(v0[i, j] + float(b[j])))    ->    v1[i, j] = erf(v0[i, j])
 void fold_bias_and_rounding(Pipeline& pipeline, int call, std::span<const int> readers,
                             std::span<const int> positions);
-
-/// The activation that a Map applies to the value `product`, if it does nothing else. ReLU is not
-/// among them, since cuBLASLt does not promise that its own keeps a NaN.
-std::optional<Activation> as_activation(const Stage& map, int product);
 
 }  // namespace frit::schedule::gpu

@@ -8,7 +8,7 @@
 #include "graph/ir/shape.h"
 #include "graph/symbolic/symbolic.h"
 #include "schedule/attention/online_softmax.h"
-#include "schedule/cpu/loops.h"
+#include "schedule/gpu/activation.h"
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/epilogue.h"
 #include "schedule/gpu/loops.h"
@@ -27,11 +27,7 @@ constexpr double kLeastSide = 16;
 constexpr double kLeastWindowReuse = 64;
 constexpr double kLargestWindowCopy = 1 << 29;
 
-AxisSet batch_of(const Stage& stage) {
-  return (bit(stage.rank()) - 1) & ~(stage.rows | stage.columns | stage.reduced);
-}
-
-AxisSet side_of(const Stage& stage, int side) { return side == 0 ? stage.rows : stage.columns; }
+AxisSet side_of(const Stage& stage, int side) { return side == 0 ? stage.rows() : stage.columns(); }
 
 Dim length_of(const Stage& stage, AxisSet axes) {
   Dim length = 1;
@@ -60,7 +56,7 @@ std::optional<MatrixStrides> as_matrix(const Stage& stage, const Index& address,
                                        AxisSet columns) {
   const std::optional<Dim> row = joint_stride(stage, address, rows);
   const std::optional<Dim> column = joint_stride(stage, address, columns);
-  const std::optional<Dim> batch = joint_stride(stage, address, batch_of(stage));
+  const std::optional<Dim> batch = joint_stride(stage, address, stage.batch());
   const bool is_plain =
       row && column && batch && graph::provably_at_most(0, *batch) &&
       ((*column == 1 && graph::provably_at_most(length_of(stage, columns), *row)) ||
@@ -71,11 +67,11 @@ std::optional<MatrixStrides> as_matrix(const Stage& stage, const Index& address,
 /// `value` has the axes of the stage's own value.
 std::optional<MatrixStrides> as_result(const Pipeline& pipeline, const Stage& stage, int value) {
   const std::optional<MatrixStrides> result =
-      as_matrix(stage, pipeline.address(value, stage.destination()), stage.rows, stage.columns);
+      as_matrix(stage, pipeline.address(value, stage.destination()), stage.rows(), stage.columns());
   const bool lies_apart =
       result &&
-      (batch_of(stage) == 0 ||
-       graph::provably_at_most(result->row * length_of(stage, stage.rows), result->batch));
+      (stage.batch() == 0 ||
+       graph::provably_at_most(result->row * length_of(stage, stage.rows()), result->batch));
   return lies_apart && result->column == 1 ? result : std::nullopt;
 }
 
@@ -106,63 +102,39 @@ int narrowed(Body& body, int step, DType dtype) {
 
 class Calls {
  public:
-  Calls(Pipeline& pipeline, bool fuse) : pipeline_(pipeline), fuse_(fuse) {}
+  explicit Calls(Schedule& schedule) : pipeline_(schedule.pipeline), target_(schedule.target) {}
 
-  void run(const std::vector<std::vector<int>>& streams) {
-    for (const int id : std::exchange(pipeline_.order, {})) {
-      if (is_worth_a_call(stage(id)) && std::ranges::count(std::views::join(streams), id) == 0) {
+  void run(const std::vector<std::vector<int>>& groups) {
+    for (const int id : std::vector(pipeline_.order())) {
+      if (is_worth_a_call(stage(id)) && std::ranges::count(std::views::join(groups), id) == 0) {
         make_call(id);
-      } else {
-        pipeline_.order.push_back(id);
       }
     }
-    if (!fuse_) {
-      return;
-    }
-    const std::vector<std::vector<int>> readers = pipeline_.readers();
-    const std::vector<int> positions = pipeline_.positions();
-    for (const int id : pipeline_.order) {
-      const std::vector<int>& of_result = readers[stage(id).value];
-      if (stage(id).product && is_temporary(stage(id).value)) {
-        fold_bias_and_rounding(pipeline_, id, of_result, positions);
-        if (of_result.size() == 1) {
-          absorb(id, stage(of_result[0]));
-        }
-      }
-    }
-    std::erase_if(pipeline_.order,
-                  [&](int id) { return pipeline_.values[stage(id).value].producer != id; });
   }
 
  private:
-  Stage& stage(int id) { return pipeline_.stages[id]; }
+  Stage& stage(int id) { return pipeline_.edit_stage(id); }
 
   static DType operand_dtype(const Stage& stage) {
     const auto narrow = [&](int side) { return narrow_dtype(stage.body, stage.results[side]); };
     return narrow(0) == narrow(1) ? narrow(0) : stage.body[stage.results[0]].dtype;
   }
 
-  bool is_temporary(int value) const {
-    const ValueInfo& info = pipeline_.values[value];
-    return info.output == kAbsent && info.replaces == kAbsent && !info.pinned &&
-           std::ranges::count(pipeline_.values, value, &ValueInfo::replaces) == 0;
-  }
-
   /// Whether an operand shows the elements of its source several times over.
   bool has_windows(const Stage& stage, int side) const {
     return std::ranges::any_of(stage.body.exprs, [&](const Expr& load) {
       return load.kind == Expr::Kind::Load && (load.axes & side_of(stage, side)) != 0 &&
-             (load.axes & stage.reduced) != 0 &&
-             graph::provably_at_most(pipeline_.values[load.value].shape.numel() * 2,
+             (load.axes & stage.reduced()) != 0 &&
+             graph::provably_at_most(pipeline_.value(load.value).shape.numel() * 2,
                                      length_of(stage, load.axes));
     });
   }
 
   bool is_worth_a_call(const Stage& stage) const {
     const auto is_long = [&](AxisSet axes) { return points_if_large(stage, axes) >= kLeastSide; };
-    if (stage.kind != Stage::Kind::Contract || !is_floating(operand_dtype(stage)) ||
-        points_if_large(stage) < kLeastPoints || !is_long(stage.reduced) ||
-        !(is_long(stage.rows) || is_long(stage.columns))) {
+    if (!stage.is<Contract>() || !is_floating(operand_dtype(stage)) ||
+        points_if_large(stage) < kLeastPoints || !is_long(stage.reduced()) ||
+        !(is_long(stage.rows()) || is_long(stage.columns()))) {
       return false;
     }
     // Only a kernel can test an index that no load depends on.
@@ -176,7 +148,7 @@ class Calls {
     };
     return std::ranges::all_of(stage.checks, is_used) &&
            std::ranges::all_of(std::array{0, 1}, [&](int side) {
-             const AxisSet needed = side_of(stage, side) | stage.reduced;
+             const AxisSet needed = side_of(stage, side) | stage.reduced();
              const AxisSet other = side_of(stage, 1 - side);
              return (stage.body[stage.results[side]].axes & needed) == needed &&
                     (!has_windows(stage, side) || (graph::is_half(operand_dtype(stage)) &&
@@ -190,8 +162,8 @@ class Calls {
     if (load.kind != Expr::Kind::Load || !load.guard.empty()) {
       return std::nullopt;
     }
-    return side == 0 ? as_matrix(stage, pipeline_.address(load), stage.rows, stage.reduced)
-                     : as_matrix(stage, pipeline_.address(load), stage.reduced, stage.columns);
+    return side == 0 ? as_matrix(stage, pipeline_.address(load), stage.rows(), stage.reduced())
+                     : as_matrix(stage, pipeline_.address(load), stage.reduced(), stage.columns());
   }
 
   /// The copy is contiguous along the same side as its source.
@@ -201,36 +173,30 @@ class Calls {
     const int copy = pipeline_.extract(id, before.results[side]);
     std::vector<int> in_product = graph::first_axes(before.rank());
     std::erase_if(in_product, [&](int axis) { return !has(axes, axis); });
-    const auto address_of = [&](const Expr& load) { return pipeline_.address(load); };
     const bool terms_last =
-        has(before.reduced, in_product[choose_loops(stage(copy), address_of, {}).vector_axis]);
+        has(before.reduced(),
+            in_product[choose_loops(stage(copy), pipeline_.addresses(), {}, target_).vector_axis]);
     std::vector<int> order = graph::first_axes(stage(copy).rank());
     const AxisSet own = side_of(before, side);
-    for (const AxisSet later : {own | before.reduced, terms_last ? before.reduced : own}) {
+    for (const AxisSet later : {own | before.reduced(), terms_last ? before.reduced() : own}) {
       std::ranges::stable_partition(order, [&](int axis) { return !has(later, in_product[axis]); });
     }
-    ValueInfo& value = pipeline_.values[stage(copy).value];
+    ValueInfo& value = pipeline_.edit_value(stage(copy).value);
     value.layout = Layout::dense(value.shape, order);
     stage(copy).instructions.clear();
-    pipeline_.order.push_back(copy);
   }
 
-  /// Aims the product at a new matrix, and returns a Map from there to where it was to go.
-  int copy_result(int id) {
-    const ValueInfo wanted = pipeline_.values[stage(id).value];
+  /// Aims the product at a new matrix, and adds a Map from there to where it was to go.
+  void copy_result(int id) {
+    const int result = stage(id).value;
+    const ValueInfo wanted = pipeline_.value(result);
     std::vector<int> order = contract_order(stage(id));
     order.resize(wanted.shape.size());
-    Stage copy{.extents = wanted.shape, .value = stage(id).value};
-    stage(id).value = pipeline_.add_value({.dtype = wanted.dtype,
-                                           .shape = wanted.shape,
-                                           .layout = Layout::dense(wanted.shape, order),
-                                           .producer = id,
-                                           .instruction = wanted.instruction});
-    copy.results = {copy.body.add({.kind = Expr::Kind::Load,
-                                   .dtype = wanted.dtype,
-                                   .value = stage(id).value,
-                                   .index = copy.destination()})};
-    return pipeline_.add_stage(std::move(copy));
+    pipeline_.redirect(id, pipeline_.add_value({.dtype = wanted.dtype,
+                                                .shape = wanted.shape,
+                                                .layout = Layout::dense(wanted.shape, order),
+                                                .instruction = wanted.instruction}));
+    pipeline_.insert_after(id, copy_of(stage(id).value, wanted.dtype, wanted.shape), result);
   }
 
   void make_call(int id) {
@@ -238,58 +204,71 @@ class Calls {
     for (int& result : stage(id).results) {
       result = narrowed(stage(id).body, result, dtype);
     }
-    stage(id).gather_body(std::exchange(stage(id).body.exprs, {}));
+    stage(id).tidy_body();
     for (const int side : {0, 1}) {
       if (!as_operand(stage(id), side)) {
         copy_operand(id, side);
       }
     }
-    pipeline_.order.push_back(id);
     if (!as_result(pipeline_, stage(id), stage(id).value)) {
-      pipeline_.order.push_back(copy_result(id));
+      copy_result(id);
     }
     Stage& call = stage(id);
-    call.product = {.operand_dtype = dtype,
-                    .result_dtype = pipeline_.values[call.value].dtype,
-                    .batch = length_of(call, batch_of(call)),
-                    .rows = length_of(call, call.rows),
-                    .columns = length_of(call, call.columns),
-                    .terms = length_of(call, call.reduced),
-                    .left = as_operand(call, 0).value(),
-                    .right = as_operand(call, 1).value(),
-                    .result = as_result(pipeline_, call, call.value).value()};
-  }
-
-  /// The Map's value is then written earlier, so it must overwrite nothing.
-  void absorb(int id, const Stage& map) {
-    Stage& call = stage(id);
-    MatrixProduct& product = call.product.value();
-    ValueInfo& target = pipeline_.values[map.value];
-    const std::optional<Activation> activation = as_activation(map, call.value);
-    if (!activation || target.replaces != kAbsent ||
-        (*activation != Activation::None && product.result_dtype != product.operand_dtype) ||
-        target.shape != pipeline_.values[call.value].shape ||
-        !as_result(pipeline_, call, map.value)) {
-      return;
-    }
-    product.activation = *activation;
-    product.result = as_result(pipeline_, call, map.value).value();
-    call.value = map.value;
-    call.instructions.insert(call.instructions.end(), map.instructions.begin(),
-                             map.instructions.end());
-    target.producer = id;
+    call.as<Contract>().library_call = {.operand_dtype = dtype,
+                                        .result_dtype = pipeline_.value(call.value).dtype,
+                                        .batch = length_of(call, call.batch()),
+                                        .rows = length_of(call, call.rows()),
+                                        .columns = length_of(call, call.columns()),
+                                        .k = length_of(call, call.reduced()),
+                                        .left = as_operand(call, 0).value(),
+                                        .right = as_operand(call, 1).value(),
+                                        .result = as_result(pipeline_, call, call.value).value()};
   }
 
   Pipeline& pipeline_;
-  const bool fuse_;
+  const Target& target_;
 };
+
+/// The Map's value is then written earlier, so it must overwrite nothing.
+void absorb(Pipeline& pipeline, int id, int map_id) {
+  Stage& call = pipeline.edit_stage(id);
+  MatrixProduct& product = call.as<Contract>().library_call.value();
+  const Stage& map = pipeline.stage(map_id);
+  const ValueInfo& target = pipeline.value(map.value);
+  const std::optional<Activation> activation = as_activation(map, call.value);
+  if (!activation || target.replaces != kAbsent ||
+      (*activation != Activation::None && product.result_dtype != product.operand_dtype) ||
+      target.shape != pipeline.value(call.value).shape || !as_result(pipeline, call, map.value)) {
+    return;
+  }
+  product.activation = *activation;
+  product.result = as_result(pipeline, call, map.value).value();
+  std::ranges::copy(map.instructions, std::back_inserter(call.instructions));
+  pipeline.remove(map_id);
+  pipeline.redirect(id, map.value);
+}
 
 }  // namespace
 
-void choose_library_calls(Pipeline& pipeline, const Target& target, bool fuse) {
-  if (target.gpu && target.gpu->has_library) {
-    Calls(pipeline, fuse)
-        .run(fuse ? stages_of_streams(pipeline, target) : std::vector<std::vector<int>>());
+void choose_library_calls(Schedule& schedule) {
+  if (schedule.target.gpu.value().has_library) {
+    Calls(schedule).run(schedule.fuse ? online_softmax_groups(schedule.pipeline, schedule.target)
+                                      : std::vector<std::vector<int>>());
+  }
+}
+
+void fold_epilogues(Schedule& schedule) {
+  Pipeline& pipeline = schedule.pipeline;
+  const std::vector<std::vector<int>> readers = pipeline.readers();
+  const std::vector<int> positions = pipeline.positions();
+  for (const int id : std::vector(pipeline.order())) {
+    const int result = pipeline.stage(id).value;
+    if (pipeline.stage(id).library_call() != nullptr && pipeline.is_temporary(result)) {
+      fold_bias_and_rounding(pipeline, id, readers[result], positions);
+      if (readers[result].size() == 1) {
+        absorb(pipeline, id, readers[result][0]);
+      }
+    }
   }
 }
 

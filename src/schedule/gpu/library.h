@@ -1,16 +1,18 @@
+/// Matrix products that cuBLASLt computes, as it alone uses the tensor cores.
 #pragma once
 
-#include "schedule/ir/stage.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule::gpu {
 
-/// Gives large products of floats to cuBLASLt, which alone uses the tensor cores. An operand that
-/// is no strided matrix gets a stage of its own. With `fuse`, a product also takes over its
-/// epilogue, and those of a stream are left to fuse.
+/// Gives it the large products of floats, but for those around an online softmax, which are left to
+/// fuse. An operand that is no strided matrix gets a stage of its own.
+void choose_library_calls(Schedule& schedule);
+
+/// Lets each call take over the bias, the rounding and the activation that follow it.
 ///
 ///   v0[i, j] = sum over k of float(a[i, k]) * float(b[k, j])
 ///   v1[i, j] = bfloat16(v0[i, j] + float(c[j]))               ->   v1 = product(a, b, bias c)
-void choose_library_calls(Pipeline& pipeline, const Target& target, bool fuse);
+void fold_epilogues(Schedule& schedule);
 
 }  // namespace frit::schedule::gpu

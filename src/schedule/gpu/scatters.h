@@ -1,7 +1,6 @@
 #pragma once
 
-#include "schedule/ir/stage.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule::gpu {
 
@@ -13,6 +12,6 @@ namespace frit::schedule::gpu {
 ///                                     y[index[p], j] = x[p, j] where last[index[p]] == p
 ///
 /// On a deterministic target, one that combines floats keeps its order.
-void relax_scatters(Pipeline& pipeline, const Gpu& gpu);
+void relax_scatters(Schedule& schedule);
 
 }  // namespace frit::schedule::gpu

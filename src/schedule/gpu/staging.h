@@ -1,10 +1,7 @@
 /// Rows that are too long for registers are read from memory once all the same.
 #pragma once
 
-#include <span>
-
-#include "schedule/ir/cluster.h"
-#include "schedule/ir/dependencies.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule::gpu {
 
@@ -15,6 +12,6 @@ bool is_read_in_step(const Dataflow& flow, const Cluster& cluster, int value);
 ///
 ///   m[i] = max over j of x[i, j]                t[i, j] = x[i, j]
 ///   s[i] = sum over j of f(x[i, j], m[i])  ->   m[i] = max over j of t[i, j];  s[i] = ... t[i, j]
-void stage_rereads(Pipeline& pipeline, std::span<Cluster> clusters);
+void stage_rereads(Schedule& schedule);
 
 }  // namespace frit::schedule::gpu

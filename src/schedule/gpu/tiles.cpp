@@ -6,10 +6,11 @@
 #include <numeric>
 #include <ranges>
 
-#include "schedule/cpu/symbolic_tiles.h"
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/cost.h"
 #include "schedule/gpu/staging.h"
+#include "schedule/memory/scratch.h"
+#include "schedule/tiling/tile_search.h"
 
 namespace frit::schedule::gpu {
 namespace {
@@ -32,22 +33,22 @@ void find_granules(const Pipeline& pipeline, Cluster& cluster) {
   const int lanes = lanes_of(pipeline, cluster);
   double most_points = 0;
   for (const Member& member : cluster.members) {
-    most_points = std::max(most_points, pipeline.stages[member.stage].points());
+    most_points = std::max(most_points, pipeline.stage(member.stage).points());
   }
   for (const Member& member : cluster.members) {
-    const Stage& stage = pipeline.stages[member.stage];
+    const Stage& stage = pipeline.stage(member.stage);
     const auto keep_whole = [&](int axis, int64_t granule) {
       if (const int tile_axis = member.spans[axis].tile_axis; tile_axis != kAbsent) {
         cluster.axes[tile_axis].granule = std::max(cluster.axes[tile_axis].granule, granule);
       }
     };
-    if (stage.kind == Stage::Kind::Contract) {
-      keep_whole(std::bit_width(stage.rows) - 1, Panels::kLanes);
-      keep_whole(std::bit_width(stage.columns) - 1, Panels::kLanes);
+    if (stage.is<Contract>()) {
+      keep_whole(std::bit_width(stage.rows()) - 1, Panels::kLanes);
+      keep_whole(std::bit_width(stage.columns()) - 1, Panels::kLanes);
     } else if (stage.points() * kMinorShare > most_points && !stage.loops.order.empty()) {
       keep_whole(stage.loops.vector_axis, lanes);
       const auto inner = static_cast<int64_t>(stage.points(bit(stage.loops.vector_axis)));
-      if (stage.kind == Stage::Kind::Map && stage.loops.order.size() > 1 && inner < Gpu::kWarp) {
+      if (stage.is<Map>() && stage.loops.order.size() > 1 && inner < Gpu::kWarp) {
         keep_whole(stage.loops.order.rbegin()[1], lanes / std::gcd<int64_t>(lanes, inner));
       }
     }
@@ -66,9 +67,9 @@ void align_halos(const Pipeline& pipeline, Cluster& cluster) {
   }
   std::vector<Span*> halos;
   for (Member& member : std::views::reverse(cluster.members)) {
-    const Stage& stage = pipeline.stages[member.stage];
+    const Stage& stage = pipeline.stage(member.stage);
     const int axis = stage.loops.vector_axis;
-    const bool follows_rows = stage.kind == Stage::Kind::Map && axis != kAbsent &&
+    const bool follows_rows = stage.is<Map>() && axis != kAbsent &&
                               member.spans[axis].tile_axis == rows &&
                               stage.extents[axis] == cluster.axes[rows].extent;
     if (follows_rows && member.spans[axis].has_halo()) {
@@ -96,22 +97,13 @@ std::vector<int64_t> sizes_of(const TileAxis& axis) {
   return sizes;
 }
 
-Layout tile_layout(const Stage& stage, const ValueInfo& value, const Shape& lengths) {
-  Shape shape(lengths.begin(), lengths.begin() + value.shape.rank());
-  const std::vector<int> order = value.layout->order();
-  if (stage.kind == Stage::Kind::Sort) {
-    shape[stage.axis] = value.shape[stage.axis];
-  }
-  if (stage.loops.transposed_axis != kAbsent) {  // an odd pitch spreads a column over the banks
-    shape[order.back()] = lengths[order.back()] / 2 * 2 + 1;
-  }
-  return Layout::dense(shape, order);
-}
+/// An odd pitch spreads a column over the banks.
+Dim odd_pitch(const Dim& elements, DType /*dtype*/) { return elements / 2 * 2 + 1; }
 
 /// The points of a tile that do not shrink with the tensor. A contraction stops at its last term.
 double fixed_points(const Pipeline& pipeline, const Cluster& cluster) {
   const bool contracts = std::ranges::any_of(cluster.members, [&](const Member& member) {
-    return pipeline.stages[member.stage].kind == Stage::Kind::Contract;
+    return pipeline.stage(member.stage).is<Contract>();
   });
   double points = 1;
   for (const TileAxis& axis : cluster.axes) {
@@ -136,10 +128,10 @@ void search(const Dataflow& flow, Cluster& cluster, const Gpu& gpu, double most_
 /// Registers hold a contraction's result, so its tile must have a size.
 bool has_unbounded_product(const Pipeline& pipeline, const Cluster& cluster) {
   return std::ranges::any_of(cluster.members, [&](const Member& member) {
-    const Stage& stage = pipeline.stages[member.stage];
+    const Stage& stage = pipeline.stage(member.stage);
     const Shape lengths = cluster.tile_shape(member, stage);
-    return stage.kind == Stage::Kind::Contract &&
-           std::ranges::any_of(std::span(lengths).first(std::countr_zero(stage.reduced)),
+    return stage.is<Contract>() &&
+           std::ranges::any_of(std::span(lengths).first(std::countr_zero(stage.reduced())),
                                [](const Dim& length) { return nominal(length) == kUnbounded; });
   });
 }
@@ -175,10 +167,28 @@ void search_at_sample(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
   cluster.worthwhile_workers = cluster.tasks();
 }
 
+ScratchNeeds scratch_of(const Block& block, const Member& member, const Stage& stage,
+                        const ValueInfo& value, const Shape& lengths) {
+  if (stage.library_call() != nullptr) {
+    return {};
+  }
+  ScratchNeeds needs;
+  if (stage.is<Contract>()) {
+    const Panels panels = choose_panels(stage, value.dtype, lengths, block.threads);
+    needs = {Layout::strided(value.shape, panels.result.strides),
+             panels.batch * panels.result.elements * size_of(value.dtype)};
+  } else if (member.home == Home::Tile) {
+    needs = dense_tile(stage, value, lengths, odd_pitch);
+  }
+  needs.work_bytes = work_bytes(stage, value.dtype, lengths, block);
+  return needs;
+}
+
 }  // namespace
 
-void choose_tiles(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
-  if (const Stage& first = flow.pipeline.stages[cluster.members[0].stage]; first.product) {
+void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target) {
+  const Gpu& gpu = target.gpu.value();
+  if (const Stage& first = flow.pipeline.stage(cluster.members[0].stage); first.library_call()) {
     cluster.estimate = {.flops = 2 * first.points()};
     for (const Dependency& access : flow.dependencies[cluster.members[0].stage]) {
       cluster.estimate.bytes += access.kind == Dependency::Kind::Ordering ? 0 : access.bytes();
@@ -194,31 +204,21 @@ void choose_tiles(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
   }
 }
 
-void place_scratch(const Dataflow& flow, Cluster& cluster, const Gpu& gpu) {
-  const auto rule = [&](const Member& member, const Stage& stage,
-                        const Shape& lengths) -> ScratchNeeds {
-    const ValueInfo& value = flow.pipeline.values[stage.value];
-    const int64_t size = size_of(value.dtype);
-    if (stage.product) {
-      return {};
+bool has_long_rows(const Shape& scores, DType dtype, const Target& target) {
+  constexpr int64_t kLeastCaches = 8;
+  return scores.numel() >= kLeastCaches * target.gpu.value().l2_bytes / size_of(dtype);
+}
+
+void place_scratch(Schedule& schedule) {
+  const Gpu& gpu = schedule.target.gpu.value();
+  for (Cluster& cluster : schedule.clusters) {
+    assign_scratch(schedule.pipeline, cluster, std::bind_front(scratch_of, cluster.block));
+    cluster.has_scratch_in_arena = !provably_at_most(cluster.scratch_bytes, gpu.shared_bytes);
+    if (cluster.has_scratch_in_arena) {
+      cluster.needs_arena = min(max(cluster.scratch_bytes - gpu.shared_bytes, 0), 1);
+      const Dim at_once = (1 - cluster.needs_arena) * INT32_MAX + gpu.multiprocessors;
+      cluster.worthwhile_workers = min(cluster.tasks(), at_once);
     }
-    ScratchNeeds needs{.work_bytes = work_bytes(stage, value.dtype, lengths, cluster.block)};
-    if (stage.kind == Stage::Kind::Contract) {
-      const Panels panels = choose_panels(stage, value.dtype, lengths, cluster.block.threads);
-      needs.tile_layout = Layout::strided(value.shape, panels.result.strides);
-      needs.tile_bytes = panels.batch * panels.result.elements * size;
-    } else if (member.home == Home::Tile) {
-      needs.tile_layout = tile_layout(stage, value, lengths);
-      needs.tile_bytes = needs.tile_layout.span() * size;
-    }
-    return needs;
-  };
-  assign_scratch(flow, cluster, rule);
-  cluster.has_scratch_in_arena = !provably_at_most(cluster.scratch_bytes, gpu.shared_bytes);
-  if (cluster.has_scratch_in_arena) {
-    cluster.needs_arena = min(max(cluster.scratch_bytes - gpu.shared_bytes, 0), 1);
-    const Dim at_once = (1 - cluster.needs_arena) * INT32_MAX + gpu.multiprocessors;
-    cluster.worthwhile_workers = min(cluster.tasks(), at_once);
   }
 }
 

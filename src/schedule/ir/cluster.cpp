@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/ir/shape.h"
+
 namespace frit::schedule {
 
 Dim TileAxis::chunk_for(const Dim& chunks) const {
@@ -34,15 +36,22 @@ int Cluster::accumulated_axis() const {
   return found == axes.end() || is_sequential ? kAbsent : static_cast<int>(found - axes.begin());
 }
 
-bool Cluster::is_streaming() const {
-  return std::ranges::any_of(axes, [](const auto& axis) { return axis.streams && axis.is_cut(); });
+bool Cluster::is_online() const {
+  return std::ranges::any_of(axes,
+                             [](const auto& axis) { return axis.is_online && axis.is_cut(); });
 }
 
 double Cluster::share_of(const Member& member) const {
-  const auto along = std::ranges::find_if(axes, &TileAxis::streams);
-  return member.turn == Turn::Last && along != axes.end()
+  const auto along = std::ranges::find_if(axes, &TileAxis::is_online);
+  return member.phase == Phase::Last && along != axes.end()
              ? 1 / static_cast<double>(ceil_divide(along->extent, along->size))
              : 1;
+}
+
+bool Cluster::is_whole(const Member& member, int axis) const {
+  const int tile_axis = member.spans[axis].tile_axis;
+  return (tile_axis == kAbsent || !axes[tile_axis].is_cut()) &&
+         !(member.limit && member.limit->axis == axis);
 }
 
 Shape Cluster::tile_shape(const Member& member, const Stage& stage) const {
@@ -67,6 +76,22 @@ void Cluster::tile_lengths(const Member& member, const Stage& stage,
       lengths[axis] = std::min(lengths[axis], span.length_for(axes[span.tile_axis].size.value()));
     }
   }
+}
+
+bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster) {
+  return !std::ranges::all_of(cluster.members, [&](const Member& member) {
+    return graph::is_constant(pipeline.stage(member.stage).extents);
+  });
+}
+
+AddressOf addresses_in(const Pipeline& pipeline, const Cluster& cluster) {
+  return [&](const Expr& load) {
+    const auto member =
+        std::ranges::find(cluster.members, pipeline.producer(load.value), &Member::stage);
+    return member != cluster.members.end() && member->home == Home::Tile
+               ? member->tile_layout.address(load.index)
+               : pipeline.address(load);
+  };
 }
 
 }  // namespace frit::schedule

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "schedule/attention/online_softmax.h"
 #include "schedule/ir/dependencies.h"
-#include "schedule/ir/stage.h"
+#include "schedule/ir/kernel_loops.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule {
 
@@ -33,8 +33,8 @@ Dim round_up(const A& a, const B& multiple) {
 /// Where a stage's value lives. The fourth home, inlined, is that of what has no stage.
 enum class Home : uint8_t { Tile, Accumulator, Slot };
 
-/// When a member runs, where a task walks the tiles of a stream.
-enum class Turn : uint8_t {
+/// When a member runs, where a task walks the tiles of an online softmax.
+enum class Phase : uint8_t {
   EachTile,
   /// In each tile too, and earlier members read in the next tile what it leaves.
   Carried,
@@ -52,8 +52,8 @@ struct TileAxis {
   int64_t granule = 1;
   /// Some member reduces over it, and so becomes an accumulator if it is cut.
   bool reduces = false;
-  /// Those members are instead the peak and the sums of the cluster's stream.
-  bool streams = false;
+  /// Those members are instead the maximum and the sums of the cluster's online softmax.
+  bool is_online = false;
   /// The results of those members take so many bytes, and so does each chunk's part of them.
   Dim summed_bytes = 0;
 
@@ -98,7 +98,7 @@ struct Member {
   /// For each axis of the stage.
   std::vector<Span> spans = {};
   std::optional<Limit> limit = std::nullopt;
-  Turn turn = Turn::EachTile;
+  Phase phase = Phase::EachTile;
   /// For a carried member: its value before the first tile, and before that of a second walk.
   double start = 0;
   std::optional<double> restart = std::nullopt;
@@ -145,6 +145,39 @@ struct Block {
   std::vector<int> staged;
 };
 
+/// The stages that use the maximum of a long row, as attention/online_softmax.h finds them.
+struct OnlineSoftmax {
+  /// A step that is free of the maximum, by which weights are multiplied, divided or selected. Or
+  /// else a Cast of them.
+  struct Factor {
+    int stage = kAbsent;
+    int step = kAbsent;
+    graph::Op op = graph::Op::Mul;
+  };
+  struct Sum {
+    int stage = kAbsent;
+    /// Its axis for each of the maximum's.
+    std::vector<int> rows;
+    /// The place in `sums` of the denominator that its terms are divided by, if any.
+    int denominator = kAbsent;
+    std::vector<Factor> factors = {};
+    /// It adds up the weights themselves.
+    bool is_denominator = false;
+  };
+
+  int maximum = kAbsent;
+  std::vector<Sum> sums = {};
+  /// The stages that need the maximum or a sum in some other way, and so only once the row has
+  /// ended.
+  std::vector<int> waiting = {};
+  /// The stages that use the maximum all along the row, each with its axis for that.
+  std::vector<std::pair<int, int>> walking = {};
+  /// The steps of those that are exp(x - maximum), each after its stage.
+  std::vector<std::pair<int, int>> weights = {};
+  /// The maximum, the denominators, and the values that are simple functions of one of those.
+  std::vector<int> of_rows = {};
+};
+
 struct Cluster {
   /// In the order in which they run within a tile.
   std::vector<Member> members;
@@ -153,7 +186,7 @@ struct Cluster {
   /// Several axes that members reduce over are cut, or one that streams. Each task then walks all
   /// their tiles, and those members add to their results as it goes.
   bool is_sequential = false;
-  std::optional<Stream> stream;
+  std::optional<OnlineSoftmax> softmax;
   /// Why an axis that was a candidate is not among them.
   std::string obstacle;
   Estimate estimate;
@@ -165,6 +198,7 @@ struct Cluster {
   /// Where that depends on symbols, it is 0 in the runs in which shared memory suffices after all.
   Dim needs_arena = 1;
   Block block;
+  KernelLoops loops;
 
   std::vector<int> stages() const;
   Dim tasks() const;
@@ -172,14 +206,22 @@ struct Cluster {
   Dim workers() const;
   /// The axis along which members leave partial results, or kAbsent.
   int accumulated_axis() const;
-  bool is_streaming() const;
+  bool is_online() const;
   /// The share of the tiles in which a member runs.
   double share_of(const Member& member) const;
+  /// Whether every tile covers all of one of the member's axes.
+  bool is_whole(const Member& member, int axis) const;
   /// The most positions of each of the member's axes that one tile covers.
   Shape tile_shape(const Member& member, const Stage& stage) const;
   /// The same for a static cluster, and fast enough for a search.
   void tile_lengths(const Member& member, const Stage& stage, std::vector<int64_t>& lengths) const;
 };
+
+/// Whether some member has a symbolic extent.
+bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster);
+
+/// Locates loads as the cluster's kernel does: in a member's tile, or else in a slot.
+AddressOf addresses_in(const Pipeline& pipeline, const Cluster& cluster);
 
 /// A merge of the clusters of two stages that was not made.
 struct Refusal {

@@ -16,8 +16,8 @@ constexpr double kLineBytes = 64;
 bool same_access(const Dependency& a, const Dependency& b) {
   return a.kind == Dependency::Kind::Indexed && a.kind == b.kind && a.value == b.value &&
          a.offset == b.offset &&
-         std::ranges::equal(a.steps, b.steps, [](const auto& x, const auto& y) {
-           return x.axis == y.axis && x.stride == y.stride;
+         std::ranges::equal(a.axes, b.axes, [](const auto& x, const auto& y) {
+           return x.id == y.id && x.stride == y.stride;
          });
 }
 
@@ -25,7 +25,7 @@ bool same_access(const Dependency& a, const Dependency& b) {
 Index as_unblocked(const Stage& contraction) {
   Index address;
   for (const int axis : contraction.loops.order) {
-    if (!has(contraction.rows, axis)) {
+    if (!has(contraction.rows(), axis)) {
       address = address * contraction.extents[axis] + contraction.position(axis);
     }
   }
@@ -46,8 +46,8 @@ std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
   constexpr double kMostPoints = 0x1p52;
   int degree = 0;
   graph::Scale ceiling = Vast;
-  for (const int id : pipeline.order) {
-    const Shape& extents = pipeline.stages[id].extents;
+  for (const int id : pipeline.order()) {
+    const Shape& extents = pipeline.stage(id).extents;
     const auto points_at = [&](graph::Scale scale) {
       return std::accumulate(extents.begin(), extents.end(), 1.0,
                              [&](double points, const Dim& extent) {
@@ -76,7 +76,7 @@ std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
 
 std::vector<std::pair<Dim, Dim>> Dependency::canonical_form() const {
   std::vector<std::pair<Dim, Dim>> form;
-  for (const Step& step : steps) {
+  for (const Axis& step : axes) {
     if (kind == Kind::Indexed && !form.empty() &&
         form.back().first * form.back().second == step.stride) {
       form.back().first *= step.extent;
@@ -89,8 +89,8 @@ std::vector<std::pair<Dim, Dim>> Dependency::canonical_form() const {
 
 double Dependency::bytes() const {
   std::array<int64_t, kFirstLoaded> lengths{};
-  for (const Step& step : steps) {
-    lengths[step.axis] = typical(step.extent);
+  for (const Axis& step : axes) {
+    lengths[step.id] = typical(step.extent);
   }
   return footprint_of(*this, lengths).bytes;
 }
@@ -98,7 +98,7 @@ double Dependency::bytes() const {
 Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> lengths) {
   const auto size = static_cast<double>(dependency.element_bytes);
   double scattered = 1;
-  for (const auto& [axis, extent, stride] : dependency.steps) {
+  for (const auto& [axis, extent, stride] : dependency.axes) {
     scattered *= stride == Dependency::kIrregular ? static_cast<double>(lengths[axis]) : 1;
   }
   // Enough scattered reads touch every line within their reach.
@@ -106,7 +106,7 @@ Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> le
   const bool fills_reach = scattered > 1 && scattered * kLineBytes >= reach;
   double stretch = fills_reach ? reach : size;
   double stretches = 1;
-  for (const auto& [axis, extent, stride] : dependency.steps) {
+  for (const auto& [axis, extent, stride] : dependency.axes) {
     const auto length = static_cast<double>(lengths[axis]);
     const double jump = std::abs(static_cast<double>(typical(stride))) * size;
     if (stretches == 1 && jump < stretch + kLineBytes) {
@@ -119,9 +119,9 @@ Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> le
   return stretch * stretches < whole ? Footprint{stretch * stretches, stretches} : Footprint{whole};
 }
 
-Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
+Dependency access_at(const Pipeline& pipeline, const LoopNest& stage, int value,
                      const Index& address) {
-  const ValueInfo& info = pipeline.values[value];
+  const ValueInfo& info = pipeline.value(value);
   const bool indexed = address.is_affine() && (address.axes() & kAnyLoaded) == 0;
   Dependency access{.kind = indexed ? Dependency::Kind::Indexed : Dependency::Kind::WholeBuffer,
                     .value = value,
@@ -131,7 +131,7 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
   const AxisSet axes = stage.body.axes_of(address);
   for (int axis = 0; axis < stage.rank(); ++axis) {
     if (has(axes, axis)) {
-      access.steps.push_back(
+      access.axes.push_back(
           {axis, stage.extents[axis],
            stage.body.exact_stride(address, axis).value_or(Dependency::kIrregular)});
     }
@@ -142,7 +142,7 @@ Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value,
                                 (typical(coefficient) < 0 ? -coefficient : coefficient);
     }
   }
-  std::ranges::stable_sort(access.steps, {},
+  std::ranges::stable_sort(access.axes, {},
                            [](const auto& step) { return std::abs(typical(step.stride)); });
   return access;
 }
@@ -152,7 +152,7 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
   for (const Expr& expr : stage.body.exprs) {
     if (expr.kind == Expr::Kind::Load) {
       const Index address =
-          pipeline.values[expr.value].is_packed ? as_unblocked(stage) : pipeline.address(expr);
+          pipeline.value(expr.value).is_packed() ? as_unblocked(stage) : pipeline.address(expr);
       Dependency read = access_at(pipeline, stage, expr.value, address);
       if (std::ranges::none_of(all, std::bind_front(same_access, std::cref(read)))) {
         all.push_back(std::move(read));
@@ -166,7 +166,7 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
   }
   all.push_back(access_at(pipeline, stage, stage.value, pipeline.destination(stage)));
   all.back().writes = true;
-  if (const int replaced = pipeline.values[stage.value].replaces; replaced != kAbsent) {
+  if (const int replaced = pipeline.value(stage.value).replaces; replaced != kAbsent) {
     all.push_back({.kind = Dependency::Kind::Ordering, .value = replaced});
   }
   return all;
@@ -174,16 +174,16 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
 
 Dataflow::Dataflow(const Pipeline& of)
     : pipeline(of),
-      dependencies(of.stages.size()),
+      dependencies(of.stages().size()),
       positions(of.positions()),
       readers(of.readers()),
-      storage(of.values.size()),
-      is_replaced(of.values.size()) {
+      storage(of.values().size()),
+      is_replaced(of.values().size()) {
   std::iota(storage.begin(), storage.end(), 0);
-  for (const int stage : of.order) {
-    dependencies[stage] = dependencies_of(of, of.stages[stage]);
-    const int value = of.stages[stage].value;
-    if (const int replaced = of.values[value].replaces; replaced != kAbsent) {
+  for (const int stage : of.order()) {
+    dependencies[stage] = dependencies_of(of, of.stage(stage));
+    const int value = of.stage(stage).value;
+    if (const int replaced = of.value(value).replaces; replaced != kAbsent) {
       storage[value] = storage[replaced];
       is_replaced[replaced] = true;
     }
@@ -204,7 +204,7 @@ Dataflow::Dataflow(const Pipeline& of, const Dataflow& exact, graph::Scale scale
     for (Dependency& dependency : of_stage) {
       dependency.irregular_reach = extent_at(dependency.irregular_reach, scale);
       dependency.value_bytes = extent_at(dependency.value_bytes, scale);
-      for (auto& [axis, extent, stride] : dependency.steps) {
+      for (auto& [axis, extent, stride] : dependency.axes) {
         extent = extent_at(extent, scale);
         stride = graph::value_at(stride, scale);
       }
@@ -214,8 +214,8 @@ Dataflow::Dataflow(const Pipeline& of, const Dataflow& exact, graph::Scale scale
 
 Sample::Sample(const Dataflow& exact, graph::Scale at)
     : scale(at), pipeline(exact.pipeline), flow(pipeline, exact, at) {
-  for (Stage& stage : pipeline.stages) {
-    for (Dim& each : stage.extents) {
+  for (const int id : pipeline.order()) {
+    for (Dim& each : pipeline.edit_stage(id).extents) {
       each = extent(each);
     }
   }
@@ -230,14 +230,12 @@ const Dependency& Dataflow::write_of(int stage) const {
 std::vector<int> Dataflow::predecessors(int stage) const {
   std::vector<int> stages;
   for (const Dependency& dependency : dependencies[stage]) {
-    stages.push_back(pipeline.values[dependency.value].producer);
+    stages.push_back(pipeline.producer(dependency.value));
     if (dependency.kind == Dependency::Kind::Ordering) {
       std::ranges::copy(readers[dependency.value], std::back_inserter(stages));
     }
   }
-  std::erase_if(stages, [&](int other) {
-    return other == kAbsent || other == stage || positions[other] == kAbsent;
-  });
+  std::erase_if(stages, [&](int other) { return other == kAbsent || other == stage; });
   return stages;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "schedule/ir/stage.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule {
 
@@ -18,8 +18,8 @@ struct Dependency {
   };
   /// The stride of an axis along which the address moves unevenly.
   static constexpr int64_t kIrregular = INT64_MAX;
-  struct Step {
-    int axis = 0;
+  struct Axis {
+    int id = 0;
     Dim extent = 0;
     Dim stride = 0;
   };
@@ -29,7 +29,7 @@ struct Dependency {
   bool writes = false;
   Dim offset = 0;
   /// The axes that it varies with, by rising size of stride.
-  std::vector<Step> steps = {};
+  std::vector<Axis> axes = {};
   /// How many elements the irregular part of the address can range over.
   Dim irregular_reach = 1;
   int64_t element_bytes = 0;
@@ -50,7 +50,8 @@ struct Footprint {
 Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> lengths);
 
 /// An access of `value` by `stage`.
-Dependency access_at(const Pipeline& pipeline, const Stage& stage, int value, const Index& address);
+Dependency access_at(const Pipeline& pipeline, const LoopNest& stage, int value,
+                     const Index& address);
 
 /// The reads, each once, then the write, then the value that it overwrites, if any.
 std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& stage);
@@ -59,7 +60,8 @@ struct Sample;
 /// A small one, a middling one and a large one.
 inline constexpr size_t kSamples = 3;
 
-/// The dependencies of a whole pipeline, and the tables that are read along with them.
+/// The dependencies of a whole pipeline, and the tables that are read along with them. It comes
+/// from `Pipeline::flow`.
 struct Dataflow {
   explicit Dataflow(const Pipeline& of);
   /// For a Sample: those of `exact`, as numbers.

@@ -1,14 +1,16 @@
+/// Gives a layout to each value that has none.
 #pragma once
 
-#include "schedule/ir/stage.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
-/// Gives a layout to each value that has none. A value follows the largest thing that it is
-/// computed from, so work on a transposed tensor stays contiguous until something asks for another
-/// order. A contraction's columns are its vector axis and come last; its sides swap if the rows
-/// suit it and its readers better. Axes are refined on the way.
-void choose_layouts(Pipeline& pipeline, const Target& target);
+/// Values that occupy one piece of memory share a layout: an output's, an input's, or row-major.
+void lay_out_scatters(Schedule& schedule);
+
+/// A value follows the largest thing that it is computed from, so work on a transposed tensor stays
+/// contiguous until something asks for another order. A contraction's columns are its vector axis
+/// and come last; its sides swap if the rows suit it and its readers better.
+void choose_layouts(Schedule& schedule);
 
 }  // namespace frit::schedule

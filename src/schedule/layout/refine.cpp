@@ -16,9 +16,29 @@ struct Split {
   Dim inner = 0;
 };
 
-AxisSet with_axis_doubled(AxisSet axes, int axis) {
-  return (axes & (bit(axis + 1) - 1)) | (axes >> axis << (axis + 1));
-}
+/// Brings what a kind of stage says of its axes up to date, once one of them is two.
+struct Renumberer {
+  int axis;
+  const Index::Replacement& renamed;
+
+  void update(AxisSet& axes) const {
+    axes = (axes & (bit(axis + 1) - 1)) | (axes >> axis << (axis + 1));
+  }
+  void operator()(Map& /*map*/) const {}
+  void operator()(Reduce& reduce) const { update(reduce.axes); }
+  void operator()(Contract& contract) const {
+    update(contract.rows);
+    update(contract.columns);
+    update(contract.k);
+  }
+  void operator()(Scan& scan) const { scan.axis += scan.axis > axis ? 1 : 0; }
+  void operator()(Sort& sort) const { sort.axis += sort.axis > axis ? 1 : 0; }
+  void operator()(Scatter& scatter) const {
+    for (Index& coordinate : scatter.write) {
+      coordinate = coordinate.substitute(renamed);
+    }
+  }
+};
 
 /// Whether two terms move by the same step, as the position of a window and one within it do.
 bool overlaps(const Index& index) {
@@ -30,17 +50,17 @@ bool overlaps(const Index& index) {
 class Refiner {
  public:
   explicit Refiner(Pipeline& pipeline)
-      : pipeline_(pipeline), readers_(pipeline.readers()), fixed_(pipeline.values.size()) {
-    for (const int id : pipeline.order) {
-      const Stage& stage = pipeline.stages[id];
-      if (stage.kind == Stage::Kind::Scatter) {
+      : pipeline_(pipeline), readers_(pipeline.readers()), fixed_(pipeline.values().size()) {
+    for (const int id : pipeline.order()) {
+      const Stage& stage = pipeline.stage(id);
+      if (stage.is<Scatter>()) {
         fixed_[stage.value] = true;
       }
     }
   }
 
   void run() {
-    pending_.assign(pipeline_.order.begin(), pipeline_.order.end());
+    pending_.assign(pipeline_.order().begin(), pipeline_.order().end());
     for (; !pending_.empty(); pending_.pop_front()) {
       while (const std::optional<Split> split = find_split(pending_.front())) {
         apply(*split);
@@ -50,10 +70,10 @@ class Refiner {
 
  private:
   bool is_possible(const Split& split) const {
-    const Stage& stage = pipeline_.stages[split.stage];
+    const Stage& stage = pipeline_.stage(split.stage);
     const Dim& extent = stage.extents[split.axis];
     return split.inner != 1 && split.inner != extent && provably_at_most(1, split.inner) &&
-           graph::exact_quotient(extent, split.inner) && split.axis != stage.axis &&
+           graph::exact_quotient(extent, split.inner) && split.axis != stage.ordered_axis() &&
            stage.rank() < kMostAxes;
   }
 
@@ -80,7 +100,7 @@ class Refiner {
   /// A split of the loaded value's axis into the digits that the load's index is made of.
   std::optional<Split> split_for_digits(const Expr& load, int axis) const {
     const Index& index = load.index[axis];
-    const int producer = pipeline_.values[load.value].producer;
+    const int producer = pipeline_.producer(load.value);
     if (producer == kAbsent || fixed_[load.value] || !index.is_affine() ||
         index.terms().size() < 2 || overlaps(index)) {
       return std::nullopt;
@@ -95,9 +115,9 @@ class Refiner {
   }
 
   std::optional<Split> find_split(int id) const {
-    for (const Expr& expr : pipeline_.stages[id].body.exprs) {
+    for (const Expr& expr : pipeline_.stage(id).body.exprs) {
       // No tile lines up with a pinned value, so only its address matters.
-      if (expr.kind == Expr::Kind::Load && pipeline_.values[expr.value].pinned &&
+      if (expr.kind == Expr::Kind::Load && pipeline_.value(expr.value).pinned &&
           pipeline_.address(expr).is_affine()) {
         continue;
       }
@@ -118,9 +138,9 @@ class Refiner {
   }
 
   void apply(const Split& split) {
-    Stage& stage = pipeline_.stages[split.stage];
+    Stage& stage = pipeline_.edit_stage(split.stage);
     const int axis = split.axis;
-    if (stage.kind != Stage::Kind::Scatter && !has(stage.reduced, axis)) {
+    if (!stage.is<Scatter>() && !has(stage.reduced(), axis)) {
       split_value(stage.value, axis, split.inner);
     }
     split_extent(stage.extents, axis, split.inner);
@@ -135,13 +155,7 @@ class Refiner {
       substitute_axes(expr, renamed);
       stage.body.add(std::move(expr));
     }
-    for (Index& coordinate : stage.write) {
-      coordinate = coordinate.substitute(renamed);
-    }
-    for (AxisSet* axes : {&stage.reduced, &stage.rows, &stage.columns}) {
-      *axes = with_axis_doubled(*axes, axis);
-    }
-    stage.axis += stage.axis > axis ? 1 : 0;
+    std::visit(Renumberer{axis, renamed}, stage.kind);
     pending_.push_back(split.stage);
   }
 
@@ -151,13 +165,13 @@ class Refiner {
   }
 
   void split_value(int value, int axis, const Dim& inner) {
-    split_extent(pipeline_.values[value].shape, axis, inner);
-    if (std::optional<Layout>& layout = pipeline_.values[value].layout) {
+    split_extent(pipeline_.edit_value(value).shape, axis, inner);
+    if (std::optional<Layout>& layout = pipeline_.edit_value(value).layout) {
       layout->split(axis, inner);
     }
     for (const int reader : readers_[value]) {
-      for (Expr& expr : pipeline_.stages[reader].body.exprs) {
-        if (expr.kind == Expr::Kind::Load && expr.value == value) {
+      for (Expr& expr : pipeline_.edit_stage(reader).body.exprs) {
+        if (expr.loads(value)) {
           const Index whole = expr.index[axis];
           expr.index[axis] = whole / inner;
           expr.index.insert(expr.index.begin() + axis + 1, whole % inner);
@@ -176,6 +190,6 @@ class Refiner {
 
 }  // namespace
 
-void refine_axes(Pipeline& pipeline) { Refiner(pipeline).run(); }
+void refine_axes(Schedule& schedule) { Refiner(schedule.pipeline).run(); }
 
 }  // namespace frit::schedule

@@ -1,6 +1,5 @@
 #pragma once
-
-#include "schedule/ir/stage.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
@@ -10,6 +9,6 @@ namespace frit::schedule {
 ///   v0[i] = ...,  i < 768                    v0[h, d] = ...,  h < 12, d < 64
 ///   v1[h, d] = f(v0[h*64 + d])         ->    v1[h, d] = f(v0[h, d])
 ///   v2[j] = g(v1[j / 64, j % 64])            v2[h, d] = g(v1[h, d])
-void refine_axes(Pipeline& pipeline);
+void refine_axes(Schedule& schedule);
 
 }  // namespace frit::schedule

@@ -116,7 +116,7 @@ Expr Lowering::expand(int id, const Use& where) {
 }
 
 void Lowering::note(int stage, int id) {
-  std::vector<int>& instructions = pipeline_.stages[stage].instructions;
+  std::vector<int>& instructions = pipeline_.edit_stage(stage).instructions;
   if (instructions.empty() || instructions.back() != id) {
     instructions.push_back(id);
   }
@@ -225,14 +225,14 @@ Index Lowering::checked_index(int id, size_t operand, const Dim& extent, const D
       is_bounded(graph_, tensor, valid.high, true)) {
     return Index::variable(kFirstLoaded + step(std::move(check)), valid);
   }
-  const auto [place, is_new] = check_of_[id].emplace(operand, pipeline_.checks.size());
+  const auto [place, is_new] = check_of_[id].emplace(operand, pipeline_.checks().size());
   if (is_new) {
-    pipeline_.checks.push_back({id, extent, span});
+    pipeline_.add_check({id, extent, span});
   }
   check.value = place->second;
   const int checked = step(std::move(check));
   // Where the source is a constant or a broadcast, no load depends on the check.
-  pipeline_.stages[where.stage].checks.push_back(checked);
+  pipeline_.edit_stage(where.stage).checks.push_back(checked);
   return Index::variable(kFirstLoaded + checked, valid);
 }
 

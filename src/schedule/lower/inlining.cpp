@@ -138,8 +138,8 @@ std::vector<double> recomputation_costs(const graph::Graph& graph,
 }
 
 double evaluations(const Stage& stage, AxisSet axes) {
-  if (stage.kind == Stage::Kind::Contract) {
-    const AxisSet other_side = (axes & stage.columns) != 0 ? stage.rows : stage.columns;
+  if (stage.is<Contract>()) {
+    const AxisSet other_side = (axes & stage.columns()) != 0 ? stage.rows() : stage.columns();
     return stage.points(~other_side) * std::ceil(stage.points(other_side) / kTileEdge);
   }
   // It moves out of the loops inside the last one that it varies with.

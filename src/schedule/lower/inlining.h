@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/ir/graph.h"
-#include "schedule/ir/stage.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule {
 

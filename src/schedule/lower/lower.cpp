@@ -95,10 +95,10 @@ Pipeline Lowering::run() && {
   for (int id = graph_.size() - 1; id >= 0; --id) {
     visit(id);
   }
-  for (int stage = static_cast<int>(pipeline_.stages.size()) - 1; stage >= 0; --stage) {
-    gather_body(pipeline_.stages[stage]);
-    pipeline_.order.push_back(stage);
+  for (const int stage : pipeline_.order()) {
+    gather_body(pipeline_.edit_stage(stage));
   }
+  pipeline_.reorder({pipeline_.order().rbegin(), pipeline_.order().rend()});
   return std::move(pipeline_);
 }
 
@@ -188,11 +188,11 @@ bool Lowering::should_inline(int id) const {
         size > kLargestIndex * leeway) {
       return false;
     }
-    const Stage& stage = pipeline_.stages[where.stage];
-    is_only_multiplied &= stage.kind == Stage::Kind::Contract;
-    total += evaluations(stage, (axes & kAnyLoaded) != 0 && stage.kind != Stage::Kind::Contract
-                                    ? bit(stage.rank()) - 1
-                                    : axes & ~kAnyLoaded);
+    const Stage& stage = pipeline_.stage(where.stage);
+    is_only_multiplied &= stage.is<Contract>();
+    total +=
+        evaluations(stage, (axes & kAnyLoaded) != 0 && !stage.is<Contract>() ? stage.all_axes()
+                                                                             : axes & ~kAnyLoaded);
   }
   const auto elements = static_cast<double>(typical(instruction.shape.numel()));
   // A 16-bit float is widened where it is used, since the narrow form is the one to keep in memory.
@@ -211,13 +211,11 @@ int Lowering::input_value(int id) {
     const Instruction& instruction = graph_[id];
     const auto input = static_cast<int>(instruction.attributes.bits);
     const Shape flat{elements_reached(instruction.shape, graph_.inputs[input].strides)};
-    const bool is_constant = fuse_ && !target_.gpu && graph_.inputs[input].identity != 0;
-    value_of_input_[id] = pipeline_.add_value({.dtype = instruction.dtype,
+    value_of_input_[id] = pipeline_.add_value({.role = ValueInfo::Input{input},
+                                               .dtype = instruction.dtype,
                                                .shape = flat,
                                                .layout = Layout::strided(flat, {1}),
-                                               .instruction = id,
-                                               .input = input,
-                                               .is_constant = is_constant});
+                                               .instruction = id});
   }
   return value_of_input_[id];
 }
@@ -235,13 +233,13 @@ int Lowering::new_value(int id, const SymbolicStrides* strides) {
   return pipeline_.add_value(std::move(value));
 }
 
-int Lowering::new_stage(Stage::Kind kind, int value) {
+int Lowering::new_stage(int value) {
   steps_in_stage_.push_back(0);
-  return pipeline_.add_stage({.kind = kind, .value = value});
+  return pipeline_.insert_before(kAbsent, {}, value);
 }
 
 Coordinates Lowering::add_axes(int stage, const Shape& extents, AxisSet* added) {
-  Shape& all = pipeline_.stages[stage].extents;
+  Shape& all = pipeline_.edit_stage(stage).extents;
   Coordinates coordinates;
   for (const Dim& extent : extents) {
     coordinates.push_back(Index::axis(all.rank(), extent));
@@ -256,14 +254,15 @@ Coordinates Lowering::add_axes(int stage, const Shape& extents, AxisSet* added) 
 }
 
 void Lowering::copy_into(int value, int id) {
-  const int stage = new_stage(Stage::Kind::Map, value);
+  const int stage = new_stage(value);
   const int result = use(id, {stage, add_axes(stage, graph_[id].shape)});
-  pipeline_.stages[stage].results = {result};
+  pipeline_.edit_stage(stage).results = {result};
 }
 
 void Lowering::request_output(int output) {
   const graph::Output behind = behind_views(graph_, graph_.outputs[output]);
-  const bool is_computed_there = !target_.gpu && value_of_[behind.instruction] == kAbsent &&
+  const bool is_computed_there = backend_.permutes_products &&
+                                 value_of_[behind.instruction] == kAbsent &&
                                  graph_[behind.instruction].op == Op::Contract &&
                                  !can_inline(graph_, graph_[behind.instruction]);
   const auto& [id, strides] = is_computed_there ? behind : graph_.outputs[output];
@@ -272,9 +271,9 @@ void Lowering::request_output(int output) {
   const bool is_copy =
       value_of_[id] != kAbsent || graph::info(instruction.op).kind == graph::OpKind::Source;
   const int value = new_value(id, &strides);
-  pipeline_.values[value].output = output;
+  pipeline_.edit_value(value).role = ValueInfo::Output{output};
   if (!is_empty && is_copy) {
-    drop_unit_axes(pipeline_.values[value]);
+    drop_unit_axes(pipeline_.edit_value(value));
     copy_into(value, id);
   } else if (!is_empty) {
     value_of_[id] = value;
@@ -293,7 +292,7 @@ void Lowering::lower_store(int id) {
   if (graph_[id].shape.numel() != 0) {
     const int value = new_value(id, &graph_.inputs[graph_[x[0]].attributes.bits].strides);
     const int destination = input_value(x[0]);
-    pipeline_.values[value].stored_to = destination;
+    pipeline_.edit_value(value).role = ValueInfo::Store{destination};
     copy_into(value, x[1]);
   }
 }
@@ -304,8 +303,7 @@ void Lowering::lower_to_stage(int id) {
     const SymbolicStrides strides = graph::symbolic_row_major_strides(instruction.shape);
     value_of_[id] = new_value(id, instruction.op == Op::Contiguous ? &strides : nullptr);
   }
-  const int stage = new_stage(Stage::Kind::Map, value_of_[id]);
-  pipeline_.stages[stage].combiner = instruction.attributes.combiner;
+  const int stage = new_stage(value_of_[id]);
   note(stage, id);
   if (instruction.op == Op::Scatter || instruction.op == Op::Update) {
     lower_scatter(id, stage);
@@ -316,25 +314,27 @@ void Lowering::lower_to_stage(int id) {
     lower_reduction(id, stage);
   } else {
     const int result = step(expand(id, {stage, add_axes(stage, instruction.shape)}));
-    pipeline_.stages[stage].results = {result};
+    pipeline_.edit_stage(stage).results = {result};
   }
 }
 
 void Lowering::lower_reduction(int id, int stage_id) {
   const Instruction& instruction = graph_[id];
-  Stage& stage = pipeline_.stages[stage_id];
+  Stage& stage = pipeline_.edit_stage(stage_id);
   const Use where{stage_id, add_axes(stage_id, instruction.shape)};
   const Shape extents = reduced_extents(graph_, instruction);
-  stage.results = terms(id, where, add_axes(stage_id, extents, &stage.reduced));
-  stage.kind = Stage::Kind::Reduce;
+  AxisSet reduced = 0;
+  stage.results = terms(id, where, add_axes(stage_id, extents, &reduced));
+  stage.kind = Reduce{reduced, instruction.attributes.combiner};
   if (instruction.op == Op::Contract) {
+    Contract contract{.k = reduced};
     const int first_column = graph_[instruction.operands[0]].shape.rank() - extents.rank();
     for (int axis = instruction.attributes.axes[0]; axis < instruction.shape.rank(); ++axis) {
-      (axis < first_column ? stage.rows : stage.columns) |= where.coordinates[axis].axes();
+      (axis < first_column ? contract.rows : contract.columns) |= where.coordinates[axis].axes();
     }
-    if (std::min(stage.points(stage.rows), stage.points(stage.columns)) > kFewRows &&
+    if (std::min(stage.points(contract.rows), stage.points(contract.columns)) > kFewRows &&
         instruction.dtype != DType::Bool) {
-      stage.kind = Stage::Kind::Contract;
+      stage.kind = std::move(contract);
     }
   }
 }
@@ -343,13 +343,18 @@ void Lowering::lower_ordered(int id, int stage_id) {
   const Instruction& instruction = graph_[id];
   const Shape& shape = graph_[instruction.operands[0]].shape;
   const std::vector<int> kept = kept_axes(instruction);
-  Stage& stage = pipeline_.stages[stage_id];
-  stage.kind = instruction.op == Op::Scan ? Stage::Kind::Scan : Stage::Kind::Sort;
+  Stage& stage = pipeline_.edit_stage(stage_id);
+  const auto along =
+      static_cast<int>(std::ranges::find(kept, instruction.attributes.axes[0]) - kept.begin());
+  if (instruction.op == Op::Scan) {
+    stage.kind = Scan{along, instruction.attributes.combiner};
+  } else {
+    stage.kind = Sort{along};
+  }
   stage.extents = select(shape, kept);
   Coordinates coordinates(shape.size());
   for (int axis = 0; axis < stage.rank(); ++axis) {
     coordinates[kept[axis]] = stage.position(axis);
-    stage.axis = kept[axis] == instruction.attributes.axes[0] ? axis : stage.axis;
   }
   stage.results = {use(instruction.operands[0], {stage_id, coordinates})};
 }
@@ -364,13 +369,12 @@ void Lowering::lower_scatter(int id, int stage_id) {
     Index& coordinate = write[instruction.attributes.axes[n]];
     coordinate = run_start(id, n, region, where) + coordinate * instruction.attributes.steps[n];
   }
-  Stage& stage = pipeline_.stages[stage_id];
-  stage.kind = Stage::Kind::Scatter;
-  stage.write = select(write, kept_axes(instruction));
+  Stage& stage = pipeline_.edit_stage(stage_id);
+  stage.kind = Scatter{select(write, kept_axes(instruction)), instruction.attributes.combiner};
   stage.results = {use(x[1], where)};
   if (graph_[x[0]].op != Op::Empty) {
     const int base = new_value(id);
-    pipeline_.values[value_of_[id]].replaces = base;
+    pipeline_.edit_value(value_of_[id]).replaces = base;
     copy_into(base, x[0]);
   }
 }
@@ -383,8 +387,8 @@ Expr Lowering::load(int id, const Use& where) const {
           .guard = where.guard};
 }
 
-Pipeline lower(const graph::Graph& graph, const Target& target, bool fuse) {
-  return Lowering(graph, target, fuse).run();
+void lower(Schedule& schedule) {
+  schedule.pipeline = Lowering(schedule.graph, backend_of(schedule.target), schedule.fuse).run();
 }
 
 }  // namespace frit::schedule

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "graph/ir/graph.h"
-#include "schedule/ir/stage.h"
-#include "schedule/target.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
@@ -15,6 +13,6 @@ namespace frit::schedule {
 ///
 /// The walk goes from consumers to producers, so all the places where an instruction is read, and
 /// with which coordinates, are known when its turn comes. Without `fuse` only views are inlined.
-Pipeline lower(const graph::Graph& graph, const Target& target, bool fuse);
+void lower(Schedule& schedule);
 
 }  // namespace frit::schedule

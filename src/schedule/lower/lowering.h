@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "graph/ir/graph.h"
-#include "schedule/ir/stage.h"
+#include "schedule/backend.h"
+#include "schedule/ir/pipeline.h"
 #include "schedule/lower/inlining.h"
 #include "schedule/lower/views.h"
-#include "schedule/target.h"
 
 namespace frit::schedule {
 
@@ -25,11 +25,11 @@ struct Use {
 
 class Lowering {
  public:
-  Lowering(const graph::Graph& graph, const Target& target, bool fuse)
+  Lowering(const graph::Graph& graph, const Backend& backend, bool fuse)
       : graph_(graph),
-        target_(target),
+        backend_(backend),
         fuse_(fuse),
-        is_copied_(always_stored(graph, fuse && !target.gpu)),
+        is_copied_(always_stored(graph, fuse && backend.copies_padding)),
         costs_(recomputation_costs(graph, is_copied_)),
         uses_(graph.size()),
         value_of_(graph.size(), kAbsent),
@@ -72,7 +72,8 @@ class Lowering {
   // Instructions as stages.
   int input_value(int id);
   int new_value(int id, const SymbolicStrides* strides = nullptr);
-  int new_stage(Stage::Kind kind, int value);
+  /// It is a Map until it is given another kind.
+  int new_stage(int value);
   /// Gives a stage an axis for each extent but those of one, and returns their coordinates.
   Coordinates add_axes(int stage, const Shape& extents, AxisSet* added = nullptr);
   /// A Map that copies instruction `id` into `value`.
@@ -88,7 +89,7 @@ class Lowering {
   void lower_scatter(int id, int stage_id);
 
   const graph::Graph& graph_;
-  const Target& target_;
+  const Backend& backend_;
   const bool fuse_;
   const std::vector<bool> is_copied_;
   const std::vector<double> costs_;

@@ -7,7 +7,7 @@
 
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
-#include "schedule/memory/plan.h"
+#include "schedule/ir/plan.h"
 
 namespace frit::schedule {
 namespace {

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "schedule/fusion/clusters.h"
+
 namespace frit::schedule {
 namespace {
 
@@ -14,14 +16,13 @@ bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<in
   std::set<int> seen;
   for (const Member& member : cluster.members) {
     for (const Dependency& access : flow.dependencies[member.stage]) {
-      const ValueInfo& value = flow.pipeline.values[access.value];
+      const ValueInfo& value = flow.pipeline.value(access.value);
       // Overwriting a value that is itself still waiting is as good as making one.
-      const int base =
-          value.replaces == kAbsent ? kAbsent : flow.pipeline.values[value.replaces].producer;
+      const int base = value.replaces == kAbsent ? kAbsent : flow.pipeline.producer(value.replaces);
       const bool is_new = value.replaces == kAbsent ||
                           (base != kAbsent && !is_placed[cluster_of[base]] &&
-                           flow.pipeline.values[flow.storage[access.value]].input == kAbsent);
-      if (access.writes && (value.output != kAbsent || !is_new || value.is_constant)) {
+                           flow.pipeline.value(flow.storage[access.value]).input() == kAbsent);
+      if (access.writes && (value.output() != kAbsent || !is_new || value.is_constant)) {
         return false;
       }
       if (access.kind == Dependency::Kind::Ordering) {
@@ -31,7 +32,7 @@ bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<in
                                std::ranges::all_of(flow.readers[access.value], [&](int reader) {
                                  return cluster_of[reader] <= own;
                                });
-      if (value.input == kAbsent && !value.is_constant && seen.insert(access.value).second &&
+      if (value.input() == kAbsent && !value.is_constant && seen.insert(access.value).second &&
           access.writes != is_last_use) {
         growth += (access.writes ? 1 : -1) * typical(value.bytes());
       }
@@ -42,9 +43,11 @@ bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<in
 
 }  // namespace
 
-void delay_growth(const Dataflow& flow, std::vector<Cluster>& clusters) {
+void delay_growth(Schedule& schedule) {
+  const Dataflow& flow = schedule.pipeline.flow();
+  std::vector<Cluster>& clusters = schedule.clusters;
   const auto count = static_cast<int>(clusters.size());
-  std::vector<int> cluster_of(flow.pipeline.stages.size());
+  std::vector<int> cluster_of(flow.pipeline.stages().size());
   for (int place = 0; place < count; ++place) {
     for (const Member& member : clusters[place].members) {
       cluster_of[member.stage] = place;
@@ -71,10 +74,12 @@ void delay_growth(const Dataflow& flow, std::vector<Cluster>& clusters) {
     }
     std::ranges::sort(std::span(order).subspan(first));
   }
-  std::vector<Cluster> old = std::exchange(clusters, {});
+  std::vector<Cluster> reordered;
+  reordered.reserve(count);
   for (const int place : order) {
-    clusters.push_back(std::move(old[place]));
+    reordered.push_back(std::move(clusters[place]));
   }
+  set_clusters(schedule, std::move(reordered));
 }
 
 }  // namespace frit::schedule

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <vector>
-
-#include "schedule/ir/cluster.h"
-#include "schedule/ir/dependencies.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
@@ -11,6 +8,6 @@ namespace frit::schedule {
 ///
 ///   u = transform(w);  a = f(x);  b = g(a);  y = b * u
 ///     ->   a = f(x);  b = g(a);  u = transform(w);  y = b * u
-void delay_growth(const Dataflow& flow, std::vector<Cluster>& clusters);
+void delay_growth(Schedule& schedule);
 
 }  // namespace frit::schedule

@@ -17,8 +17,8 @@ using graph::Op;
 constexpr double kLeastSaving = 1.25;
 
 /// Each instruction takes the earliest turn among its own and those of all that need it.
-template <typename Turn>
-std::vector<int> order_by(const Graph& graph, std::vector<Turn> turns) {
+template <typename Phase>
+std::vector<int> order_by(const Graph& graph, std::vector<Phase> turns) {
   for (int position = graph.size() - 1; position >= 0; --position) {
     for (const int operand : graph[position].operands) {
       turns[operand] = std::min(turns[operand], turns[position]);

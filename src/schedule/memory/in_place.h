@@ -1,8 +1,6 @@
 /// Lets stages overwrite memory that nothing will read again.
 #pragma once
-
-#include "graph/ir/graph.h"
-#include "schedule/ir/stage.h"
+#include "schedule/schedule.h"
 
 namespace frit::schedule {
 
@@ -13,6 +11,6 @@ namespace frit::schedule {
 ///
 ///   v0 = copy of cache;  v1 = v0 with row t replaced;  store v1 to cache
 ///     ->   v1 = cache with row t replaced, in the same memory
-void run_in_place(Pipeline& pipeline, const graph::Graph& graph);
+void run_in_place(Schedule& schedule);
 
 }  // namespace frit::schedule

@@ -19,21 +19,21 @@ constexpr int64_t kNegligible = 16;
 
 LiveBytes::LiveBytes(const Dataflow& flow, std::span<const Cluster> clusters)
     : flow_(flow),
-      places_(flow.pipeline.stages.size()),
-      lives_(flow.pipeline.values.size()),
+      places_(flow.pipeline.stages().size()),
+      lives_(flow.pipeline.values().size()),
       users_(lives_.size()) {
   for (int place = 0; place < std::ssize(clusters); ++place) {
     for (const Member& member : clusters[place].members) {
       places_[member.stage] = place;
       for (const Dependency& access : flow.dependencies[member.stage]) {
-        const ValueInfo& value = flow.pipeline.values[access.value];
+        const ValueInfo& value = flow.pipeline.value(access.value);
         Life& life = lives_[flow.storage[access.value]];
         users_[flow.storage[access.value]].push_back(member.stage);
         life.last = place;
         if (access.writes && value.replaces == kAbsent && member.home != Home::Tile) {
           life = {place, place, 1};
         }
-        life.weight = value.output != kAbsent || value.is_constant ? 0 : life.weight;
+        life.weight = value.output() != kAbsent || value.is_constant ? 0 : life.weight;
       }
     }
   }
@@ -44,7 +44,7 @@ void LiveBytes::weigh(size_t places) {
   std::map<Dim, std::vector<Life*>, graph::StructuralLess> by_size;
   for (size_t value = 0; value < lives_.size(); ++value) {
     if (lives_[value].weight != 0) {
-      by_size[flow_.pipeline.values[value].bytes()].push_back(&lives_[value]);
+      by_size[flow_.pipeline.value(value).bytes()].push_back(&lives_[value]);
     }
   }
   profiles_.push_back({std::vector<double>(places + 1), kSpareBytes});
@@ -89,7 +89,7 @@ std::map<int, LiveBytes::Life> LiveBytes::lives_after(const Cluster& merged,
     }
   }
   for (const Member& member : merged.members) {
-    const auto elided = changed.find(flow_.pipeline.stages[member.stage].value);
+    const auto elided = changed.find(flow_.pipeline.stage(member.stage).value);
     if (member.home == Home::Tile && elided != changed.end()) {
       elided->second.weight = 0;
     }

@@ -12,7 +12,7 @@ namespace {
 class Planner {
  public:
   Planner(const Dataflow& flow, std::span<const Cluster> clusters, const graph::Graph& graph)
-      : flow_(flow), values_(flow.pipeline.values), clusters_(clusters), graph_(graph) {
+      : flow_(flow), values_(flow.pipeline.values()), clusters_(clusters), graph_(graph) {
     plan_.slot_of.assign(values_.size(), kAbsent);
   }
 
@@ -37,7 +37,7 @@ class Planner {
     if (plan_.slot_of[storage] == kAbsent) {
       plan_.slot_of[storage] = static_cast<int>(plan_.slots.size());
       plan_.slots.push_back({.values = {storage},
-                             .input = values_[storage].input,
+                             .input = values_[storage].input(),
                              .bytes = values_[storage].bytes(),
                              .first = place});
       if (Slot& slot = plan_.slots.back(); slot.input == kAbsent && values_[storage].is_constant) {
@@ -56,25 +56,25 @@ class Planner {
     for (const Dependency& access : flow_.dependencies[member.stage]) {
       const bool in_slot = access.writes
                                ? member.home != Home::Tile
-                               : access.reads() && (values_[access.value].input != kAbsent ||
+                               : access.reads() && (values_[access.value].input() != kAbsent ||
                                                     plan_.slot_of[access.value] != kAbsent);
       if (in_slot) {
         Slot& slot = plan_.slots[slot_for(access.value, place)];
         slot.last = place;
-        slot.output = access.writes ? values_[access.value].output : slot.output;
+        slot.output = access.writes ? values_[access.value].output() : slot.output;
       }
     }
   }
 
   void reuse_donation(const Member& member, int place) {
-    const Stage& stage = flow_.pipeline.stages[member.stage];
+    const Stage& stage = flow_.pipeline.stage(member.stage);
     const ValueInfo& value = values_[stage.value];
-    if (stage.kind != Stage::Kind::Map || value.output == kAbsent) {
+    if (!stage.is<Map>() || value.output() == kAbsent) {
       return;
     }
     for (const Dependency& read : flow_.dependencies[member.stage]) {
       const ValueInfo& donor = values_[read.value];
-      if (donor.input == kAbsent || !graph_.inputs[donor.input].donated) {
+      if (donor.input() == kAbsent || !graph_.inputs[donor.input()].donated) {
         continue;
       }
       Slot& slot = plan_.slots[plan_.slot_of[read.value]];
@@ -84,7 +84,7 @@ class Planner {
         plan_.slots[plan_.slot_of[stage.value]].values.clear();
         plan_.slot_of[stage.value] = plan_.slot_of[read.value];
         slot.values.push_back(stage.value);
-        slot.output = value.output;
+        slot.output = value.output();
         return;
       }
     }
@@ -122,7 +122,7 @@ class Planner {
   }
 
   const Dataflow& flow_;
-  const std::vector<ValueInfo>& values_;
+  std::span<const ValueInfo> values_;
   std::span<const Cluster> clusters_;
   const graph::Graph& graph_;
   int next_input_ = static_cast<int>(graph_.inputs.size());
@@ -131,9 +131,8 @@ class Planner {
 
 }  // namespace
 
-BufferPlan plan_buffers(const Dataflow& flow, std::span<const Cluster> clusters,
-                        const graph::Graph& graph) {
-  return Planner(flow, clusters, graph).run();
+void plan_buffers(Schedule& schedule) {
+  schedule.plan = Planner(schedule.pipeline.flow(), schedule.clusters, schedule.graph).run();
 }
 
 }  // namespace frit::schedule

@@ -4,6 +4,9 @@
 #include <ranges>
 #include <utility>
 
+#include "schedule/attention/online_softmax.h"
+#include "schedule/backend.h"
+
 namespace frit::schedule {
 namespace {
 
@@ -46,9 +49,9 @@ std::optional<Span> as_axis_with_halo(const Stage& stage, const Index& index, in
 class AxisClasses {
  public:
   AxisClasses(const Dataflow& flow, std::span<const int> stages, const Target& target)
-      : flow_(flow), is_for_gpu_(target.gpu.has_value()) {
+      : flow_(flow), is_flexible_(backend_of(target).has_flexible_tiles) {
     if (flow.samples.empty()) {
-      cluster_.stream = find_stream(flow.pipeline, stages, target);
+      cluster_.softmax = find_online_softmax(flow.pipeline, stages, target);
     }
     for (const int id : stages) {
       const auto member = static_cast<int>(cluster_.members.size());
@@ -67,9 +70,9 @@ class AxisClasses {
     for (int member = 0; member < size(); ++member) {
       tie_to_siblings(member);
     }
-    spread_halos();
-    if (cluster_.stream && !admit(*cluster_.stream)) {
-      cluster_.stream.reset();
+    propagate_halos();
+    if (cluster_.softmax && !admit(*cluster_.softmax)) {
+      cluster_.softmax.reset();
     }
     for (int member = 0; member < size(); ++member) {
       judge_axes(member);
@@ -96,26 +99,25 @@ class AxisClasses {
     const char* obstacle = nullptr;
     Dim extent = 0;
     bool reduces = false;
-    bool streams = false;
+    bool is_online = false;
     int tile_axis = kAbsent;
   };
 
   int size() const { return static_cast<int>(cluster_.members.size()); }
   const Stage& stage(int member) const {
-    return flow_.pipeline.stages[cluster_.members[member].stage];
+    return flow_.pipeline.stage(cluster_.members[member].stage);
   }
 
   Home home_of(int id, std::span<const int> stages) const {
-    const int value = flow_.pipeline.stages[id].value;
-    const ValueInfo& info = flow_.pipeline.values[value];
+    const int value = flow_.pipeline.stage(id).value;
+    const ValueInfo& info = flow_.pipeline.value(value);
     const std::vector<int>& readers = flow_.readers[value];
     const bool is_private =
         !readers.empty() && readers.size() < stages.size() &&
         std::ranges::all_of(
             readers, [&](int reader) { return std::ranges::find(stages, reader) != stages.end(); });
-    const bool needs_memory = info.output != kAbsent || info.replaces != kAbsent ||
-                              flow_.is_replaced[value] ||
-                              flow_.pipeline.stages[id].kind == Stage::Kind::Scatter;
+    const bool needs_memory = info.output() != kAbsent || info.replaces != kAbsent ||
+                              flow_.is_replaced[value] || flow_.pipeline.stage(id).is<Scatter>();
     return is_private && !needs_memory ? Home::Tile : Home::Slot;
   }
 
@@ -152,11 +154,11 @@ class AxisClasses {
         }
         consumed_ |= 1U << producer;
         // A scatter's axes are not its value's, and writes_safely rules on those who read it.
-        const bool scatters = stage(producer).kind == Stage::Kind::Scatter;
+        const bool scatters = stage(producer).is<Scatter>();
         for (int axis = 0; axis < std::ssize(load.index) && !scatters; ++axis) {
           const int produced = first_axis_[producer] + axis;
           if (const std::optional<Span> read = as_axis_with_halo(stage(consumer), load.index[axis],
-                                                                 is_for_gpu_ ? 1 : kMostScale)) {
+                                                                 is_flexible_ ? kMostScale : 1)) {
             ties_.push_back({first_axis_[consumer] + read->tile_axis, produced, *read});
             unite(ties_.back().consumer, produced);
           } else {
@@ -181,10 +183,10 @@ class AxisClasses {
   }
 
   void tie_equal_steps(int member, const Dependency& read, int other, const Dependency& same) {
-    for (const Dependency::Step& step : read.steps) {
-      for (const Dependency::Step& twin : same.steps) {
-        const int a = first_axis_[member] + step.axis;
-        const int b = first_axis_[other] + twin.axis;
+    for (const Dependency::Axis& step : read.axes) {
+      for (const Dependency::Axis& twin : same.axes) {
+        const int a = first_axis_[member] + step.id;
+        const int b = first_axis_[other] + twin.id;
         if (step.stride == twin.stride && step.extent == twin.extent &&
             step.stride != Dependency::kIrregular && (root(a).members & root(b).members) == 0) {
           unite(a, b);
@@ -194,10 +196,10 @@ class AxisClasses {
   }
 
   /// Consumers come later than their producers, so a backward walk finds each halo complete.
-  void spread_halos() {
+  void propagate_halos() {
     for (int member = 0; member < size(); ++member) {
       for (int axis = 0; axis < stage(member).rank(); ++axis) {
-        if (cluster_.members[member].home == Home::Slot || has(stage(member).reduced, axis)) {
+        if (cluster_.members[member].home == Home::Slot || has(stage(member).reduced(), axis)) {
           axes_[first_axis_[member] + axis].halo = Span{};
         }
       }
@@ -225,30 +227,31 @@ class AxisClasses {
   }
 
   /// The members that lack the class, and that none with it needs, run after its last tile.
-  void find_turns(const Axis& along) {
+  void find_phases(const Axis& along) {
     for (int member = size() - 1; member >= 0; --member) {
       bool walks = (along.members >> member & 1U) != 0;
       for (int later = member + 1; later < size(); ++later) {
         walks |=
-            cluster_.members[later].turn != Turn::Last && stage(later).loads(stage(member).value);
+            cluster_.members[later].phase != Phase::Last && stage(later).needs(stage(member).value);
       }
-      cluster_.members[member].turn = walks ? Turn::EachTile : Turn::Last;
+      cluster_.members[member].phase = walks ? Phase::EachTile : Phase::Last;
     }
   }
 
-  /// A member that runs in each tile must be in step with the peak. It may write a slot again and
-  /// again, but not one that could be the memory of an input.
-  bool can_walk(int member, const Stream& stream, const Axis& along, const Dim& extent) {
+  /// A member that runs in each tile must be in step with the maximum. It may write a slot again
+  /// and again, but not one that could be the memory of an input.
+  bool can_walk(int member, const OnlineSoftmax& softmax, const Axis& along, const Dim& extent) {
     const Member& walker = cluster_.members[member];
-    const bool is_running = walker.stage == stream.peak ||
-                            std::ranges::count(stream.sums, walker.stage, &Stream::Sum::stage) != 0;
+    const bool is_running =
+        walker.stage == softmax.maximum ||
+        std::ranges::count(softmax.sums, walker.stage, &OnlineSoftmax::Sum::stage) != 0;
     const bool is_of_rows =
         (along.members >> member & 1U) == 0 &&
         std::ranges::none_of(flow_.dependencies[walker.stage], [&](const Dependency& access) {
-          return flow_.pipeline.values[access.value].input != kAbsent;
+          return flow_.pipeline.value(access.value).input() != kAbsent;
         });
     const int value = stage(member).value;
-    bool can = std::ranges::count(stream.waiting, walker.stage) == 0 &&
+    bool can = std::ranges::count(softmax.waiting, walker.stage) == 0 &&
                flow_.storage[value] == value &&
                (is_running || is_of_rows || walker.home == Home::Tile);
     for (int axis = 0; axis < stage(member).rank(); ++axis) {
@@ -260,41 +263,42 @@ class AxisClasses {
     return can;
   }
 
-  /// Marks the class of the stream's rows, if it can be cut.
-  bool admit(const Stream& stream) {
-    const Stage& peak = flow_.pipeline.stages[stream.peak];
-    Axis& along = root_of(stream.peak, peak.rank() - 1);
-    bool can = along.obstacle == nullptr && std::ranges::all_of(stream.walking, [&](auto& each) {
+  /// Marks the class of the online softmax's rows, if it can be cut.
+  bool admit(const OnlineSoftmax& softmax) {
+    const Stage& maximum = flow_.pipeline.stage(softmax.maximum);
+    Axis& along = root_of(softmax.maximum, maximum.rank() - 1);
+    bool can = along.obstacle == nullptr && std::ranges::all_of(softmax.walking, [&](auto& each) {
                  return &root_of(each.first, each.second) == &along;
                });
-    find_turns(along);
+    find_phases(along);
     for (int member = 0; member < size(); ++member) {
-      can &= cluster_.members[member].turn == Turn::Last ||
-             can_walk(member, stream, along, peak.extents.back());
+      can &= cluster_.members[member].phase == Phase::Last ||
+             can_walk(member, softmax, along, maximum.extents.back());
     }
-    along.reduces = along.streams = can;
-    along.extent = can ? peak.extents.back() : Dim(0);
+    along.reduces = along.is_online = can;
+    along.extent = can ? maximum.extents.back() : Dim(0);
     return can;
   }
 
   void judge_axes(int member) {
     const Stage& judged = stage(member);
     const bool in_slot = cluster_.members[member].home == Home::Slot;
-    const bool can_accumulate = !judged.combines_partials && (consumed_ >> member & 1U) == 0;
+    const bool can_accumulate = !(judged.is<Reduce>() && judged.as<Reduce>().combines_partials) &&
+                                (consumed_ >> member & 1U) == 0;
     for (int axis = 0; axis < judged.rank(); ++axis) {
       const int id = first_axis_[member] + axis;
-      if (root(id).streams) {
+      if (root(id).is_online) {
         continue;
       }
-      if (has(judged.reduced, axis) && can_accumulate) {
+      if (has(judged.reduced(), axis) && can_accumulate) {
         root(id).reduces = true;
       } else if (!has(judged.independent_axes(), axis)) {
-        forbid(id, has(judged.reduced, axis) ? "a consumer needs the whole of a reduction over it"
-                                             : "its positions depend on each other");
+        forbid(id, has(judged.reduced(), axis) ? "a consumer needs the whole of a reduction over it"
+                                               : "its positions depend on each other");
       }
       // A contraction's vectors start at multiples of their length.
       const bool is_aligned =
-          judged.kind == Stage::Kind::Contract && (is_for_gpu_ || has(judged.columns, axis));
+          judged.is<Contract>() && (!is_flexible_ || has(judged.columns(), axis));
       if (axes_[id].halo.value_or(Span{}).has_halo() && (in_slot || is_aligned)) {
         forbid(id, "a consumer reads outside its own tile");
       }
@@ -305,7 +309,7 @@ class AxisClasses {
       }
     }
     for (int id = 0; in_slot && id < std::ssize(axes_); ++id) {
-      if ((root(id).members >> member & 1U) == 0 && !root(id).streams) {
+      if ((root(id).members >> member & 1U) == 0 && !root(id).is_online) {
         forbid(id, "one of the results does not vary along it");
       }
     }
@@ -319,13 +323,13 @@ class AxisClasses {
       } else if (found.tile_axis == kAbsent) {
         found.tile_axis = static_cast<int>(cluster_.axes.size());
         cluster_.axes.push_back(
-            {found.extent, found.extent, found.extent, 1, found.reduces, found.streams});
+            {found.extent, found.extent, found.extent, 1, found.reduces, found.is_online});
       }
     };
     for (const int axis : stage(size() - 1).loops.order) {
       add(root(first_axis_.back() + axis));
     }
-    if (const auto along = std::ranges::find_if(axes_, &Axis::streams); along != axes_.end()) {
+    if (const auto along = std::ranges::find_if(axes_, &Axis::is_online); along != axes_.end()) {
       add(*along);
     }
     for (int member = 0; member < size(); ++member) {
@@ -333,18 +337,18 @@ class AxisClasses {
         Span span = axes_[first_axis_[member] + axis].halo.value_or(Span{});
         span.tile_axis = root(first_axis_[member] + axis).tile_axis;
         cluster_.members[member].spans.push_back(span.tile_axis == kAbsent ? Span{} : span);
-        if (span.tile_axis != kAbsent && has(stage(member).reduced, axis)) {
+        if (span.tile_axis != kAbsent && has(stage(member).reduced(), axis)) {
           cluster_.axes[span.tile_axis].summed_bytes +=
-              flow_.pipeline.values[stage(member).value].bytes();
+              flow_.pipeline.value(stage(member).value).bytes();
         }
       }
     }
   }
 
   bool writes_safely(const Member& writer) const {
-    const Stage& writing = flow_.pipeline.stages[writer.stage];
+    const Stage& writing = flow_.pipeline.stage(writer.stage);
     const int storage = flow_.storage[writing.value];
-    if (writing.kind != Stage::Kind::Scatter) {
+    if (!writing.is<Scatter>()) {
       return storage == writing.value || can_overwrite(flow_, cluster_, writer, storage);
     }
     return std::ranges::none_of(cluster_.members, [&](const Member& other) {
@@ -356,7 +360,7 @@ class AxisClasses {
   }
 
   const Dataflow& flow_;
-  const bool is_for_gpu_;
+  const bool is_flexible_;
   Cluster cluster_;
   std::vector<Axis> axes_;
   std::vector<int> first_axis_;
@@ -375,15 +379,15 @@ bool can_overwrite(const Dataflow& flow, const Cluster& cluster, const Member& w
                    int storage) {
   const Dependency& write = flow.write_of(writer.stage);
   for (const Member& reader : cluster.members) {
-    const auto in_step = [&](const Dependency::Step& a, const Dependency::Step& b) {
-      return a.stride == b.stride && a.extent == b.extent && !reader.spans[a.axis].has_halo() &&
-             reader.spans[a.axis].tile_axis == writer.spans[b.axis].tile_axis &&
-             (&reader != &writer || a.axis == b.axis);
+    const auto in_step = [&](const Dependency::Axis& a, const Dependency::Axis& b) {
+      return a.stride == b.stride && a.extent == b.extent && !reader.spans[a.id].has_halo() &&
+             reader.spans[a.id].tile_axis == writer.spans[b.id].tile_axis &&
+             (&reader != &writer || a.id == b.id);
     };
     for (const Dependency& read : flow.dependencies[reader.stage]) {
       if (read.reads() && flow.storage[read.value] == storage &&
           (&reader > &writer || read.kind != Dependency::Kind::Indexed ||
-           read.offset != write.offset || !std::ranges::equal(read.steps, write.steps, in_step))) {
+           read.offset != write.offset || !std::ranges::equal(read.axes, write.axes, in_step))) {
         return false;
       }
     }

@@ -15,7 +15,7 @@ constexpr int64_t kKeys = 64;
 
 bool may_drop(const std::vector<Tensor>& results) {
   const graph::Bits faint = graph::to_bits(-80, DType::Float32);
-  return std::ranges::any_of(schedule_of(results).pipeline.stages, [&](const auto& stage) {
+  return std::ranges::any_of(schedule_of(results).pipeline.stages(), [&](const auto& stage) {
     return std::ranges::count(stage.body.exprs, faint, &schedule::Expr::bits) != 0;
   });
 }

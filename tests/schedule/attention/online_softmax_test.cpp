@@ -20,7 +20,7 @@ constexpr int64_t kKeys = 30011;
 constexpr int64_t kQueries = 401;
 
 bool streams(const Results& results, const schedule::Target& target) {
-  return std::ranges::any_of(schedule_of(results, target).clusters, &Cluster::is_streaming);
+  return std::ranges::any_of(schedule_of(results, target).clusters, &Cluster::is_online);
 }
 
 class Streams : public testing::Test {

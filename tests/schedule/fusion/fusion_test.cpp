@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "schedule/debug/describe.h"
 #include "support/schedules.h"
 #include "support/support.h"
 

@@ -2,6 +2,8 @@
 // tests/cuda checks the values.
 
 #include <frit/frit.h>
+#include <cmath>
+#include <numbers>
 
 #include <algorithm>
 
@@ -107,6 +109,24 @@ TEST(Gpu, ALibraryTakesLargeProductsWithTheirEpilogues) {
   EXPECT_EQ(product_of(DType::BFloat16, std::identity()), std::pair(None, size_t{1}));
   EXPECT_EQ(product_of(DType::Float32, tanh_gelu), std::pair(TanhGelu, size_t{1}));
   EXPECT_EQ(product_of(DType::BFloat16, relu), std::pair(None, size_t{2}));
+}
+
+TEST(Gpu, TheLibrarysGeluIsFoundByWhatItComputes) {
+  const auto is_gelu = [](const std::function<Tensor(const Tensor&)>& function) {
+    const auto launches = launches_of(function(matmul(input({512, 768}), input({768, 512}))));
+    return launches[0].product.value().activation == schedule::Activation::TanhGelu;
+  };
+  const auto u = [](const Tensor& x, double cubic = 0.044715) {
+    return (x + x * x * x * cubic) * std::sqrt(2 / std::numbers::pi);
+  };
+  EXPECT_TRUE(is_gelu([&](const Tensor& x) { return x * 0.5 * (tanh(u(x)) + 1); }));
+  EXPECT_TRUE(is_gelu([&](const Tensor& x) { return (tanh(u(x)) * 0.5 + 0.5) * x; }));
+  EXPECT_TRUE(is_gelu([&](const Tensor& x) { return sigmoid(u(x) * 2) * x; }));
+  EXPECT_FALSE(is_gelu([&](const Tensor& x) { return sigmoid(u(x, 0.0447) * 2) * x; }));
+  EXPECT_FALSE(is_gelu([&](const Tensor& x) { return sigmoid(u(x) * 2); }));
+  EXPECT_FALSE(is_gelu([&](const Tensor& x) { return x * (tanh(u(x)) + 1) * 0.5; }));  // overflows
+  EXPECT_FALSE(is_gelu([&](const Tensor& x) { return clamp(gelu(x, "tanh"), -1, 1e6); }));
+  EXPECT_FALSE(is_gelu([&](const Tensor& x) { return silu(x); }));
 }
 
 TEST(Gpu, SymbolicSizesAreTakenToBeLarge) {

@@ -21,9 +21,9 @@ Tensor whole(const Shape& shape, Striding striding = Striding::RowMajor) {
 
 std::vector<Stage> contractions_of(const Schedule& schedule) {
   std::vector<Stage> found;
-  for (const int id : schedule.pipeline.order) {
-    if (schedule.pipeline.stages[id].kind == Stage::Kind::Contract) {
-      found.push_back(schedule.pipeline.stages[id]);
+  for (const int id : schedule.pipeline.order()) {
+    if (schedule.pipeline.stage(id).is<schedule::Contract>()) {
+      found.push_back(schedule.pipeline.stage(id));
     }
   }
   return found;
@@ -31,7 +31,7 @@ std::vector<Stage> contractions_of(const Schedule& schedule) {
 
 TEST(Contraction, ReadsOperandsInPlaceWhereTheyLieWell) {
   const auto in_place = [](const Tensor& y) {
-    return contractions_of(schedule_of({y}))[0].loops.reads_in_place;
+    return contractions_of(schedule_of({y}))[0].contract().reads_in_place;
   };
   const Tensor x = placeholder({96, 300});
   EXPECT_THAT(in_place(matmul(x, placeholder({300, 32}))), ElementsAre(true, true));
@@ -66,7 +66,8 @@ TEST(Contraction, PacksAheadWhatManyShortTilesWouldEachPack) {
     return softmax(matmul(q, transpose(k, 0, 1)), -1);
   };
   const Schedule schedule = schedule_of({attend(placeholder({4096, 64}), placeholder({4099, 64}))});
-  EXPECT_EQ(std::ranges::count(schedule.pipeline.values, true, &schedule::ValueInfo::is_packed), 1);
+  EXPECT_EQ(std::ranges::count(schedule.pipeline.values(), true, &schedule::ValueInfo::is_packed),
+            1);
   EXPECT_THAT(attend(whole({400, 8}), whole({2051, 8})), MatchesReference());
 }
 
@@ -74,8 +75,8 @@ TEST(Convolution, ChannelsGoLastSoThatNothingIsPackedForEachWindow) {
   const Tensor first = conv2d(placeholder({1, 3, 64, 64}), placeholder({32, 3, 3, 3}), {}, 2, 1);
   const Tensor y = conv2d(relu(first), placeholder({32, 32, 3, 3}), {}, 1, 1);
   for (const Stage& stage : contractions_of(schedule_of({mean(y, {2, 3})}))) {
-    EXPECT_TRUE(stage.loops.reads_in_place[0]);
-    EXPECT_EQ(stage.points(stage.columns), 32);
+    EXPECT_TRUE(stage.contract().reads_in_place[0]);
+    EXPECT_EQ(stage.points(stage.columns()), 32);
   }
 }
 

@@ -19,7 +19,7 @@ using testing::Field;
 
 std::vector<Dependency> last_dependencies(const Schedule& schedule) {
   return dependencies_of(schedule.pipeline,
-                         schedule.pipeline.stages[schedule.pipeline.order.back()]);
+                         schedule.pipeline.stage(schedule.pipeline.order().back()));
 }
 
 TEST(Dependencies, EqualAccessesHaveOneCanonicalForm) {

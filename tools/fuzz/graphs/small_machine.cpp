@@ -9,6 +9,7 @@
 #include "graph/ir/shape.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/support/settings.h"
+#include "schedule/debug/verify.h"
 #include "support/dice.h"
 #include "support/listing.h"
 
@@ -104,7 +105,7 @@ std::vector<NodeRef> run_on_small_machine(const Case& test) {
 
   const schedule::Target target = small_target(graph);
   const codegen::Executable executable =
-      codegen::generate(schedule::make_schedule(graph, target, test.fusion));
+      codegen::generate(schedule::make_schedule(graph, target, test.fusion, schedule::verify));
   std::vector<NodeRef> results;
   size_t output = 0;
   for (const auto& [value, striding, destination] : test.results) {

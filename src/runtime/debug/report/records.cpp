@@ -9,6 +9,7 @@
 #include "graph/symbolic/symbolic.h"
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/product.h"
+#include "schedule/debug/describe.h"
 
 namespace frit::runtime::report {
 namespace {
@@ -29,23 +30,13 @@ std::string to_text(const json& record) {
 
 /// What a stage does with the results of its steps, or nothing for a map.
 std::string_view final_op(const Stage& stage) {
-  switch (stage.kind) {
-    case Stage::Kind::Map:
-      return "";
-    case Stage::Kind::Reduce:
-    case Stage::Kind::Contract:
-      return stage.results.size() > 1
-                 ? "contract"
-                 : display_name(graph::Primitive{.op = graph::Op::Reduce,
-                                                 .attributes = {.combiner = stage.combiner}});
-    case Stage::Kind::Scan:
-      return "scan";
-    case Stage::Kind::Sort:
-      return "sort";
-    case Stage::Kind::Scatter:
-      return "scatter";
+  if (stage.reduced() == 0) {
+    return stage.is<schedule::Map>() ? "" : kind_name(stage);
   }
-  internal_error("a stage of no known kind");
+  return stage.results.size() > 1
+             ? "contract"
+             : display_name(graph::Primitive{.op = graph::Op::Reduce,
+                                             .attributes = {.combiner = stage.combiner()}});
 }
 
 /// Those of its body, since a stage that was split off another lists the instructions of both.
@@ -60,8 +51,8 @@ std::vector<std::string_view> ops_of(const Stage& stage, const schedule::ValueIn
   }
   if (const std::string_view last = final_op(stage); !last.empty()) {
     ops.push_back(last);
-  } else if (ops.empty() || value.is_packed) {
-    ops.emplace_back(value.is_packed ? "pack" : "copy");
+  } else if (ops.empty() || value.is_packed()) {
+    ops.emplace_back(value.is_packed() ? "pack" : "copy");
   }
   return ops;
 }
@@ -101,10 +92,10 @@ class ProgramDescriber {
 
   json inputs() {
     json inputs = json::array();
-    for (int id = 0; id < std::ssize(pipeline_.values); ++id) {
-      if (const schedule::ValueInfo& value = pipeline_.values[id]; value.input != kAbsent) {
+    for (int id = 0; id < std::ssize(pipeline_.values()); ++id) {
+      if (const schedule::ValueInfo& value = pipeline_.value(id); value.input() != kAbsent) {
         inputs.push_back({{"value", id},
-                          {"input", value.input},
+                          {"input", value.input()},
                           {"type", type(value.dtype, schedule_.graph[value.instruction].shape)}});
       }
     }
@@ -114,8 +105,8 @@ class ProgramDescriber {
   json refusals() const {
     json refusals = json::array();
     for (const auto& [first, second, reason] : schedule_.refusals) {
-      refusals.push_back({{"first", pipeline_.stages[first].value},
-                          {"second", pipeline_.stages[second].value},
+      refusals.push_back({{"first", pipeline_.stage(first).value},
+                          {"second", pipeline_.stage(second).value},
                           {"reason", reason}});
     }
     return refusals;
@@ -162,8 +153,8 @@ class ProgramDescriber {
 
   json stage(const Cluster& cluster, const Member& member) {
     constexpr std::array kHomes{"tile", "accumulator", "slot"};
-    const Stage& stage = pipeline_.stages[member.stage];
-    const schedule::ValueInfo& value = pipeline_.values[stage.value];
+    const Stage& stage = pipeline_.stage(member.stage);
+    const schedule::ValueInfo& value = pipeline_.value(stage.value);
     std::set<int> reads;
     for (const Expr& expr : stage.body.exprs) {
       if (expr.kind == Expr::Kind::Load) {
@@ -178,7 +169,7 @@ class ProgramDescriber {
             {"ops", ops_of(stage, value)},
             {"reads", reads},
             {"home", kHomes[static_cast<int>(member.home)]},
-            {"output", value.output},
+            {"output", value.output()},
             {"loops", lengths(stage.extents)},
             {"tile", lengths(cluster.tile_shape(member, stage))}};
   }
@@ -187,8 +178,8 @@ class ProgramDescriber {
   json sources(const Cluster& cluster) const {
     std::set<int> instructions;
     for (const Member& member : cluster.members) {
-      const Stage& stage = pipeline_.stages[member.stage];
-      instructions.insert(pipeline_.values[stage.value].instruction);
+      const Stage& stage = pipeline_.stage(member.stage);
+      instructions.insert(pipeline_.value(stage.value).instruction);
       std::ranges::copy_if(stage.instructions, std::inserter(instructions, instructions.end()),
                            [&](int id) { return !graph::is_view(schedule_.graph[id].op); });
     }
@@ -232,17 +223,16 @@ std::string program_record(int program, const Schedule& schedule,
     symbols.push_back(fmt::format("{} = {}", symbol, typical(symbol)));
   }
   const schedule::Target& target = schedule.target;
-  return to_text(
-      {{"record", "program"},
-       {"program", program},
-       {"gpu", target.gpu.has_value()},
-       {"target", target.gpu ? fmt::format("sm_{}", target.gpu->architecture) : target.cpu},
-       {"symbols", std::move(symbols)},
-       {"inputs", describer.inputs()},
-       {"kernels", std::move(kernels)},
-       {"refusals", describer.refusals()},
-       {"arena", describer.arena()},
-       {"definitions", describer.definitions()}});
+  return to_text({{"record", "program"},
+                  {"program", program},
+                  {"gpu", target.gpu.has_value()},
+                  {"target", target.name()},
+                  {"symbols", std::move(symbols)},
+                  {"inputs", describer.inputs()},
+                  {"kernels", std::move(kernels)},
+                  {"refusals", describer.refusals()},
+                  {"arena", describer.arena()},
+                  {"definitions", describer.definitions()}});
 }
 
 std::string code_record(const std::string& name, const codegen::Launch& launch,

@@ -21,8 +21,7 @@ constexpr int64_t kGrowthBetweenRecords = 8;
 std::string code_name(const codegen::Launch& launch, const schedule::Target& target) {
   const std::string key =
       launch.product ? cuda::describe(*launch.product) : codegen::structural_key(launch.kernel);
-  return fmt::format("{}-{:x}", target.gpu ? target.gpu->architecture : 0,
-                     std::hash<std::string>()(key));
+  return fmt::format("{}-{:x}", target.name(), std::hash<std::string>()(key));
 }
 
 }  // namespace

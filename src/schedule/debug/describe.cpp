@@ -1,9 +1,10 @@
+#include "schedule/debug/describe.h"
+
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include "graph/ir/fail.h"
-#include "schedule/cpu/symbolic_tiles.h"
-#include "schedule/schedule.h"
 
 namespace frit::schedule {
 namespace {
@@ -52,7 +53,7 @@ std::string describe_expr(const Expr& expr) {
 }
 
 std::string describe_tasks(const Schedule& schedule, const Cluster& cluster, Abbreviations& names) {
-  if (schedule.pipeline.stages[cluster.members[0].stage].product) {
+  if (schedule.pipeline.stage(cluster.members[0].stage).library_call() != nullptr) {
     return "a call of cuBLASLt";
   }
   const auto counted = [&](const Dim& count, std::string_view noun) {
@@ -61,16 +62,15 @@ std::string describe_tasks(const Schedule& schedule, const Cluster& cluster, Abb
   const Dim workers = cluster.workers();
   return fmt::format(
       "{} on {}", counted(cluster.tasks(), "task"),
-      schedule.target.gpu
+      cluster.block.threads > 1
           ? fmt::format("{} of {} threads", counted(workers, "block"), cluster.block.threads)
           : counted(workers, "thread"));
 }
 
 std::string describe_member(const Schedule& schedule, const Cluster& cluster, const Member& member,
                             Abbreviations& names) {
-  constexpr std::array kKinds{"map", "reduce", "contract", "scan", "sort", "scatter"};
   constexpr std::array kHomes{"tile", "accumulator", "slot"};
-  const Stage& stage = schedule.pipeline.stages[member.stage];
+  const Stage& stage = schedule.pipeline.stage(member.stage);
   std::vector<std::string> lengths;
   std::ranges::transform(cluster.tile_shape(member, stage), std::back_inserter(lengths),
                          std::ref(names));
@@ -79,43 +79,66 @@ std::string describe_member(const Schedule& schedule, const Cluster& cluster, co
   for (const int instruction : stage.instructions) {
     ops.push_back(display_name(schedule.graph[instruction]));
   }
-  std::string text =
-      fmt::format("  v{} ({}) = {}({}) over {}, [{}] in a tile", stage.value,
-                  kHomes[static_cast<int>(member.home)], kKinds[static_cast<int>(stage.kind)],
-                  fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
-  constexpr std::array kTurns{"", ", carried to the next", ", after the last"};
-  text += kTurns[static_cast<int>(member.turn)];
+  std::string text = fmt::format("  v{} ({}) = {}({}) over {}, [{}] in a tile", stage.value,
+                                 kHomes[static_cast<int>(member.home)], kind_name(stage),
+                                 fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
+  constexpr std::array kPhases{"", ", carried to the next", ", after the last"};
+  text += kPhases[static_cast<int>(member.phase)];
   if (stage.cancelled_if != kAbsent) {
     text += fmt::format(", unless v{}", stage.cancelled_if);
   }
   if (stage.careful_if != kAbsent) {
     text += fmt::format(", with no shortcuts if v{}", stage.careful_if);
   }
-  const int computed = schedule.pipeline.values[stage.value].instruction;
+  const int computed = schedule.pipeline.value(stage.value).instruction;
   if (const graph::OriginRef& origin = schedule.graph[computed].origin) {
     text += "  # " + graph::describe(origin);
   }
   return text + '\n';
 }
 
-std::string describe_steps(const Pipeline& pipeline, const Stage& stage) {
+std::string describe_steps(const LoopNest& nest) {
   std::string text;
-  for (int expr = 0; expr < stage.body.size(); ++expr) {
-    text += fmt::format("      e{} = {}\n", expr, describe_expr(stage.body[expr]));
+  for (int expr = 0; expr < nest.body.size(); ++expr) {
+    text += fmt::format("      e{} = {}\n", expr, describe_expr(nest.body[expr]));
   }
-  text += fmt::format("      gives e{}", fmt::join(stage.results, " * e"));
-  if (stage.loops.vector_axis != kAbsent) {
-    text += fmt::format(", in {} lanes along i{}", stage.loops.lanes, stage.loops.vector_axis);
+  text += fmt::format("      gives e{}", fmt::join(nest.results, " * e"));
+  if (nest.loops.vector_axis != kAbsent) {
+    text += fmt::format(", in {} lanes along i{}", nest.loops.lanes, nest.loops.vector_axis);
   }
-  text += '\n';
-  for (const Dependency& dependency : dependencies_of(pipeline, stage)) {
-    text += fmt::format("    {}\n", to_string(dependency));
+  return text + '\n';
+}
+
+std::string describe_stage(const Pipeline& pipeline, const Stage& stage) {
+  const ValueInfo& value = pipeline.value(stage.value);
+  std::string text = fmt::format("v{} = {} over {}", stage.value, kind_name(stage), stage.extents);
+  text += stage.library_call() != nullptr ? ", by the library" : "";
+  text += value.layout ? ", laid out as " + to_string(*value.layout) : "";
+  text += value.replaces == kAbsent ? "" : fmt::format(", in place of v{}", value.replaces);
+  text += value.is_constant ? ", computed once" : "";
+  if (!stage.loops.order.empty()) {
+    text += fmt::format(", in loops over i{}", fmt::join(stage.loops.order, ", i"));
   }
-  return text;
+  return text + '\n' + describe_steps(stage);
+}
+
+std::string describe_section(const Schedule& schedule, const Cluster& cluster,
+                             const Section& section) {
+  const int value = schedule.pipeline.stage(cluster.members[section.first].stage).value;
+  std::string text = fmt::format("section of v{}", value);
+  text += section.count > 1 ? fmt::format(" and {} more Maps", section.count - 1) : "";
+  text += section.checks.empty() ? "" : ", which checks its indices";
+  if (const auto* window = std::get_if<SlidingWindow>(&section.loops)) {
+    text += fmt::format(", whose window slides along i{}", window->results);
+  } else if (const auto* loops = std::get_if<ContractionLoops>(&section.loops)) {
+    text += loops->packings[0] ? ", which packs its left operand" : "";
+    text += loops->packings[1] ? ", which packs its right operand" : "";
+  }
+  return text + '\n';
 }
 
 std::string describe_slot(const Schedule& schedule, const Slot& slot, Abbreviations& names) {
-  const ValueInfo& value = schedule.pipeline.values[slot.values.back()];
+  const ValueInfo& value = schedule.pipeline.value(slot.values.back());
   std::vector<std::string> roles;
   if (slot.is_folded) {
     roles.emplace_back("computed once");
@@ -140,8 +163,8 @@ std::vector<Elision> elisions_of(const Schedule& schedule) {
   for (int place = 0; place < std::ssize(schedule.clusters); ++place) {
     const Cluster& cluster = schedule.clusters[place];
     for (const Member& member : cluster.members) {
-      const Stage& stage = schedule.pipeline.stages[member.stage];
-      const int computed = schedule.pipeline.values[stage.value].instruction;
+      const Stage& stage = schedule.pipeline.stage(member.stage);
+      const int computed = schedule.pipeline.value(stage.value).instruction;
       for (const int instruction : stage.instructions) {
         if (instruction != computed && !graph::is_view(schedule.graph[instruction].op)) {
           elisions.push_back({instruction, "inlined", stage.value, place});
@@ -149,11 +172,16 @@ std::vector<Elision> elisions_of(const Schedule& schedule) {
       }
       if (member.home != Home::Slot) {
         elisions.push_back({computed, member.home == Home::Tile ? "tile" : "accumulator",
-                            schedule.pipeline.stages[cluster.members.back().stage].value, place});
+                            schedule.pipeline.stage(cluster.members.back().stage).value, place});
       }
     }
   }
   return elisions;
+}
+
+std::string_view kind_name(const LoopNest& nest) {
+  constexpr std::array kKinds{"map", "reduce", "contract", "scan", "sort", "scatter"};
+  return kKinds[nest.kind.index()];
 }
 
 std::string describe_clusters(const Schedule& schedule, bool with_steps) {
@@ -168,15 +196,18 @@ std::string describe_clusters(const Schedule& schedule, bool with_steps) {
                               cluster.estimate.flops);
     for (const Member& member : cluster.members) {
       text += describe_member(schedule, cluster, member, names);
-      text += with_steps ? describe_steps(schedule.pipeline, schedule.pipeline.stages[member.stage])
-                         : "";
+      if (with_steps) {
+        text += describe_steps(schedule.pipeline.stage(member.stage));
+        for (const Dependency& access : schedule.pipeline.flow().dependencies[member.stage]) {
+          text += fmt::format("    {}\n", to_string(access));
+        }
+      }
     }
   }
   text += describe_names(names);
   for (const auto& [first, second, reason] : schedule.refusals) {
-    text +=
-        fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stages[first].value,
-                    schedule.pipeline.stages[second].value, reason);
+    text += fmt::format("refused to merge v{} with v{}: {}\n", schedule.pipeline.stage(first).value,
+                        schedule.pipeline.stage(second).value, reason);
   }
   return text;
 }
@@ -203,6 +234,36 @@ std::string describe_plan(const Schedule& schedule) {
   text += fmt::format("arena: {} bytes, lower bound {} bytes\n", names(schedule.plan.arena_bytes),
                       names(schedule.plan.lower_bound));
   return text + describe_names(names);
+}
+
+std::vector<std::string> describe_parts(const Schedule& schedule) {
+  std::vector<std::string> parts;
+  std::istringstream lines(to_string(schedule.graph));
+  for (std::string line; std::getline(lines, line);) {
+    parts.push_back(line + '\n');
+  }
+  for (const int id : schedule.pipeline.order()) {
+    parts.push_back(describe_stage(schedule.pipeline, schedule.pipeline.stage(id)));
+  }
+  for (const Cluster& cluster : schedule.clusters) {
+    Abbreviations names("t");
+    std::string text = "cluster of " + describe_tasks(schedule, cluster, names);
+    if (cluster.scratch_bytes != 0) {
+      text += fmt::format(", with {} of scratch", describe_bytes(cluster.scratch_bytes, names));
+    }
+    text += '\n';
+    for (const Member& member : cluster.members) {
+      text += describe_member(schedule, cluster, member, names);
+    }
+    parts.push_back(text + describe_names(names));
+    for (const Section& section : cluster.loops.sections) {
+      parts.push_back(describe_section(schedule, cluster, section));
+    }
+  }
+  if (!schedule.plan.slots.empty()) {
+    parts.push_back(describe_plan(schedule));
+  }
+  return parts;
 }
 
 }  // namespace frit::schedule

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/ir/stage.h"
+#include "schedule/ir/pipeline.h"
 
 namespace frit::schedule {
 

@@ -1,32 +1,26 @@
-#include "codegen/cpu/map_group.h"
+#include "schedule/cpu/map_groups.h"
 
 #include <algorithm>
 #include <map>
 
-namespace frit::codegen {
+namespace frit::schedule::cpu {
 namespace {
 
-using schedule::Expr;
-using schedule::kAbsent;
-using schedule::Member;
-using schedule::Pipeline;
-using schedule::Stage;
-
-/// A longer body would spill, and more streams than this outnumber the prefetchers.
+/// A longer body would spill, and more runs of memory than this outnumber the prefetchers.
 constexpr int kMostSteps = 96;
 constexpr size_t kMostMembers = 6;
 
 bool is_plain_map(const Stage& stage) {
-  return stage.kind == Stage::Kind::Map && stage.loops.transposed_axis == kAbsent &&
+  return stage.is<Map>() && stage.loops.transposed_axis == kAbsent &&
          stage.loops.interleaved_axis == kAbsent &&
          std::ranges::count(stage.body.exprs, Expr::Kind::Check, &Expr::kind) == 0;
 }
 
 bool walk_alike(const Pipeline& pipeline, const Member& a, const Member& b) {
-  const Stage& first = pipeline.stages[a.stage];
-  const Stage& second = pipeline.stages[b.stage];
+  const Stage& first = pipeline.stage(a.stage);
+  const Stage& second = pipeline.stage(b.stage);
   return first.extents == second.extents && a.spans == b.spans && a.limit == b.limit &&
-         a.turn == b.turn && first.loops.order == second.loops.order &&
+         a.phase == b.phase && first.loops.order == second.loops.order &&
          first.loops.lanes == second.loops.lanes &&
          first.loops.vector_axis == second.loops.vector_axis;
 }
@@ -53,9 +47,9 @@ size_t count_members(const Pipeline& pipeline, std::span<const int> slot_of,
   int steps = 0;
   size_t count = 0;
   for (; count < std::min(members.size(), kMostMembers); ++count) {
-    const Stage& next = pipeline.stages[members[count].stage];
+    const Stage& next = pipeline.stage(members[count].stage);
     const auto agrees = [&](const Member& member) {
-      const Stage& earlier = pipeline.stages[member.stage];
+      const Stage& earlier = pipeline.stage(member.stage);
       return walk_alike(pipeline, member, members[count]) &&
              reads_in_step(pipeline, slot_of, next, earlier, false) &&
              reads_in_step(pipeline, slot_of, earlier, next, true);
@@ -69,39 +63,50 @@ size_t count_members(const Pipeline& pipeline, std::span<const int> slot_of,
   return std::max<size_t>(count, 1);
 }
 
-}  // namespace
-
-MapGroup group_maps(const Pipeline& pipeline, std::span<const int> slot_of,
-                    std::span<const Member> members) {
-  MapGroup group{count_members(pipeline, slot_of, members)};
-  if (group.members == 1) {
-    return group;
-  }
-  group.stage = pipeline.stages[members[group.members - 1].stage];
-  schedule::Body& body = group.stage.body = {};
+/// For the first `count` of `members`, which run to the end of their cluster.
+SharedLoop share_loop(const Pipeline& pipeline, std::span<const Member> members, size_t count) {
+  const Stage& last = pipeline.stage(members[count - 1].stage);
+  SharedLoop shared{{.extents = last.extents, .loops = last.loops}};
+  Body& body = shared.nest.body;
   std::map<int, int> step_of_value;
-  for (const Member& member : members.first(group.members)) {
-    const Stage& stage = pipeline.stages[member.stage];
-    schedule::BodyCopier copier(stage.body.exprs, body, [&](const Expr& copy) {
+  for (const Member& member : members.first(count)) {
+    const Stage& stage = pipeline.stage(member.stage);
+    BodyCopier copier(stage.body.exprs, body, [&](const Expr& copy) {
       const auto known = step_of_value.find(copy.value);
       return copy.kind == Expr::Kind::Load && known != step_of_value.end() ? known->second
                                                                            : kAbsent;
     });
     const int result = step_of_value[stage.value] = copier.copy(stage.results[0]);
-    const bool is_read_later = std::ranges::any_of(
-        members.subspan(group.members),
-        [&](auto& later) { return pipeline.stages[later.stage].loads(stage.value); });
-    if (stage.value == group.stage.value) {
-      group.stage.results = {result};
-    } else if (member.home != schedule::Home::Tile || is_read_later ||
-               member.turn == schedule::Turn::Carried) {
-      group.others.push_back({result, body.add({.kind = Expr::Kind::Load,
-                                                .dtype = body[result].dtype,
-                                                .value = stage.value,
-                                                .index = stage.destination()})});
+    const bool is_read_later = std::ranges::any_of(members.subspan(count), [&](auto& later) {
+      return pipeline.stage(later.stage).loads(stage.value);
+    });
+    if (&stage == &last) {
+      shared.nest.results = {result};
+    } else if (member.home != Home::Tile || is_read_later || member.phase == Phase::Carried) {
+      shared.others.push_back({result, body.add({.kind = Expr::Kind::Load,
+                                                 .dtype = body[result].dtype,
+                                                 .value = stage.value,
+                                                 .index = stage.destination()})});
     }
   }
-  return group;
+  return shared;
 }
 
-}  // namespace frit::codegen
+}  // namespace
+
+void group_maps(Schedule& schedule) {
+  for (Cluster& cluster : schedule.clusters) {
+    std::vector<Section>& sections = cluster.loops.sections;
+    for (auto section = sections.begin(); section != sections.end();) {
+      const auto members = std::span(cluster.members).subspan(section->first);
+      const size_t count = count_members(schedule.pipeline, schedule.plan.slot_of, members);
+      if (count > 1) {
+        section->count = static_cast<int>(count);
+        section->loops = share_loop(schedule.pipeline, members, count);
+      }
+      section = sections.erase(section + 1, section + section->count);
+    }
+  }
+}
+
+}  // namespace frit::schedule::cpu

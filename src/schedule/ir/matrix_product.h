@@ -17,7 +17,7 @@ struct MatrixStrides {
 
 enum class Activation : uint8_t { None, TanhGelu };
 
-/// result[rows, columns] = activation(left[rows, terms] * right[terms, columns] + bias[columns]),
+/// result[rows, columns] = activation(left[rows, k] * right[k, columns] + bias[columns]),
 /// as a library computes it. Sums are float32, or float64 for float64.
 struct MatrixProduct {
   DType operand_dtype = DType::Float32;
@@ -27,7 +27,7 @@ struct MatrixProduct {
   Dim batch = 1;
   Dim rows = 0;
   Dim columns = 0;
-  Dim terms = 0;
+  Dim k = 0;
 
   MatrixStrides left = {};
   MatrixStrides right = {};
