@@ -120,8 +120,8 @@ def test_a_failure_a_crash_and_a_hang_hide_no_other_test(
 
 def test_a_wrong_result_is_reported_and_not_timed(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(torch, "compile", lambda f, **_: lambda *args: f(*args) * 1.001)
-    monkeypatch.setattr(benchmark, "ROUNDS", 1)
-    trial = side_by_side.Benchmark(CASES["adam_update"], "float32", rehearsal=True)
+    monkeypatch.setattr(side_by_side, "ROUNDS", 1)
+    trial = side_by_side.Comparison(CASES["adam_update"], "float32", rehearsal=True)
     trial.enter(FRIT)
     trial.enter(EAGER)
     trial.time()

@@ -1,4 +1,4 @@
-"""A quick subset of PyTorch's OpInfo samples, and whether tools/conformance/opinfo notices faults."""
+"""A subset of PyTorch's OpInfo samples, and whether the tool that runs them notices faults."""
 
 import os
 import signal

@@ -82,7 +82,7 @@ def least_traffic(function: Function, args: Arguments, dtype: torch.dtype) -> in
     return sum(x.nbytes for x in [*args, *written])
 
 
-class Benchmark:
+class Comparison:
     def __init__(self, case: Case, dtype: str, rehearsal: bool) -> None:
         self._case = case
         self._dtype: torch.dtype = getattr(torch, dtype)

@@ -14,7 +14,7 @@ import torch
 
 from gpu.cases import CASES, DTYPES
 from gpu.results import EAGER, FRIT, INDUCTOR, READY, TUNED
-from gpu.side_by_side import Benchmark
+from gpu.side_by_side import Comparison
 
 
 def main() -> None:
@@ -30,20 +30,20 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
 
     case = CASES[options.workload]
-    benchmarks = [Benchmark(case, dtype, options.rehearse) for dtype in options.dtypes]
+    comparisons = [Comparison(case, dtype, options.rehearse) for dtype in options.dtypes]
     for name in (EAGER, FRIT, INDUCTOR, TUNED):
-        for benchmark in benchmarks:
-            print(f"checking {name} in {benchmark.result.dtype}", flush=True)
+        for comparison in comparisons:
+            print(f"checking {name} in {comparison.result.dtype}", flush=True)
             if name == TUNED and time.time() > options.tune_before:
-                benchmark.result.notes.append(f"no time was left for Inductor's {case.tuned_mode}")
+                comparison.result.notes.append(f"no time was left for Inductor's {case.tuned_mode}")
             else:
-                benchmark.enter(name)
-            benchmark.result.save(options.folder)
+                comparison.enter(name)
+            comparison.result.save(options.folder)
     print(READY, flush=True)
     sys.stdin.readline()
-    for benchmark in benchmarks:
-        benchmark.time()
-        benchmark.result.save(options.folder)
+    for comparison in comparisons:
+        comparison.time()
+        comparison.result.save(options.folder)
 
 
 if __name__ == "__main__":

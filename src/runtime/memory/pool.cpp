@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -13,6 +14,7 @@
 #include "graph/ir/shape.h"
 #include "runtime/support/host.h"
 #include "runtime/support/locks.h"
+#include "schedule/ir/cluster.h"
 #include "schedule/ir/plan.h"
 
 namespace frit::runtime {

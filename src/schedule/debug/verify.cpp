@@ -89,7 +89,7 @@ class Verifier {
 
   void check_value(const Stage& stage) const {
     const ValueInfo& value = pipeline_.value(stage.value);
-    check_access(stage.value, stage.destination(), true);
+    check_access(stage.value, stage.destination(), !stage.is<Sort>());
     require(stage.is<Scatter>() || stage.is<Sort>() || stage.partials() != nullptr ||
                 std::ranges::equal(value.shape, std::span(stage.extents).first(value.shape.size())),
             "its stage does not cover it");
@@ -197,7 +197,8 @@ class Verifier {
           const int slot = plan.slot_of[value];
           require(slot == kAbsent
                       ? producer != kAbsent && members_[producer].second->home == Home::Tile
-                      : plan.slots[slot].first <= place && place <= plan.slots[slot].last,
+                      : !plan.slots[slot].is_temporary() ||
+ (plan.slots[slot].first <= place && place <= plan.slots[slot].last),
                   "it touches a value that has no memory at that time");
         }
       }

@@ -314,7 +314,7 @@ Index operator*(const Index& a, const Dim& factor) {
   }
   Index product = a;
   product.constant_ *= factor;
-  for (Index::Term& term : product.k_) {
+  for (Index::Term& term : product.terms_) {
     term.coefficient *= factor;
   }
   return product;

@@ -7,6 +7,7 @@
 
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
+#include "schedule/ir/cluster.h"
 #include "schedule/ir/plan.h"
 
 namespace frit::schedule {

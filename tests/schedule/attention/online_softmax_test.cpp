@@ -1,10 +1,11 @@
-// Long rows of a softmax stream through their products, by rescaling.
+// Long rows of a softmax go through their products tile by tile, by rescaling.
 
 #include <frit/frit.h>
 
 #include <algorithm>
 
 #include "runtime/support/settings.h"
+#include "schedule/debug/describe.h"
 #include "support/schedules.h"
 #include "support/support.h"
 
@@ -16,22 +17,22 @@ using Results = std::vector<Tensor>;
 
 /// No cache holds a useful number of such rows. The last tile is short.
 constexpr int64_t kKeys = 30011;
-/// Enough for each thread to have many rows, and for streaming to pay with any cache.
+/// Enough for each thread to have many rows, and for an online softmax to pay with any cache.
 constexpr int64_t kQueries = 401;
 
-bool streams(const Results& results, const schedule::Target& target) {
+bool is_online(const Results& results, const schedule::Target& target) {
   return std::ranges::any_of(schedule_of(results, target).clusters, &Cluster::is_online);
 }
 
-class Streams : public testing::Test {
+class OnlineSoftmax : public testing::Test {
  protected:
   Tensor scores() const { return matmul(queries, transpose(keys)); }
   Tensor attended(const Tensor& x) const { return matmul(softmax(x), values); }
 
   /// Without fusion each row has its true peak before any exponential.
-  static void expect(bool streaming, const std::function<Results()>& build) {
+  static void expect(bool online, const std::function<Results()>& build) {
     const Results fused = build();
-    EXPECT_EQ(streams(fused, runtime::target_for(runtime::current_options())), streaming)
+    EXPECT_EQ(is_online(fused, runtime::target_for(runtime::current_options())), online)
         << explain(fused);
     eval(fused);
     const ScopedSettings unfused({.fusion = false});
@@ -48,7 +49,7 @@ class Streams : public testing::Test {
   const Tensor query_at = unsqueeze(arange(kQueries), 1) * 75;
 };
 
-TEST_F(Streams, InAnySpelling) {
+TEST_F(OnlineSoftmax, InAnySpelling) {
   expect(true, [&] { return Results{scaled_dot_product_attention(queries, keys, values)}; });
   expect(true, [&] { return Results{attended(5 * tanh(scores() / 5) + key_at * 1e-3F)}; });
   expect(true, [&] {
@@ -61,7 +62,7 @@ TEST_F(Streams, InAnySpelling) {
   });
 }
 
-TEST_F(Streams, RowsMayStartEndOrStayMasked) {
+TEST_F(OnlineSoftmax, RowsMayStartEndOrStayMasked) {
   const Tensor window = (key_at <= query_at - 700) & (key_at > query_at - 9000);
   expect(true, [&] { return Results{attended(where(window, scores(), -INFINITY))}; });
   expect(true, [&] { return Results{attended(where(window, scores(), -3e38))}; });
@@ -69,7 +70,7 @@ TEST_F(Streams, RowsMayStartEndOrStayMasked) {
          [&] { return Results{scaled_dot_product_attention(queries, keys, values, window)}; });
 }
 
-TEST_F(Streams, SkipTilesThatAMaskOfPositionsHides) {
+TEST_F(OnlineSoftmax, SkipsTilesThatAMaskOfPositionsHides) {
   const auto build = [&] {
     const Tensor at = unsqueeze(arange(kQueries), 1) + 20000;
     return Results{attended(where((key_at <= at) & (key_at > at - 5000), scores(), -INFINITY))};
@@ -80,14 +81,14 @@ TEST_F(Streams, SkipTilesThatAMaskOfPositionsHides) {
   expect(true, build);
 }
 
-TEST_F(Streams, ScoresThatAreNotFiniteSpoilOnlyTheirRows) {
+TEST_F(OnlineSoftmax, ScoresThatAreNotFiniteSpoilOnlyTheirRows) {
   for (const double special : {INFINITY, NAN}) {
     expect(true,
            [&] { return Results{attended(where(key_at == query_at * 2, special, scores()))}; });
   }
 }
 
-TEST_F(Streams, AValueThatIsNotFiniteShowsThroughTheMaskedStartOfARow) {
+TEST_F(OnlineSoftmax, AValueThatIsNotFiniteShowsThroughTheMaskedStartOfARow) {
   const Tensor window = (key_at <= query_at) & (key_at > query_at - 9000);
   for (const double special : {INFINITY, NAN}) {
     const Tensor spoilt = slice_update(values, special, {3, 1}, {4, 2});
@@ -99,7 +100,7 @@ TEST_F(Streams, AValueThatIsNotFiniteShowsThroughTheMaskedStartOfARow) {
   }
 }
 
-TEST_F(Streams, HugeValuesBeforeALatePeakDoNotOverflow) {
+TEST_F(OnlineSoftmax, HugeValuesBeforeALateMaximumDoNotOverflow) {
   const Tensor is_last = key_at == kKeys - 1;
   const Tensor huge = where(unsqueeze(is_last, 1), values, 1e37F);
   eval(huge);
@@ -110,7 +111,7 @@ TEST_F(Streams, HugeValuesBeforeALatePeakDoNotOverflow) {
   });
 }
 
-TEST_F(Streams, WhatIsNotInProportionToTheWeightsDoesNotStream) {
+TEST_F(OnlineSoftmax, WhatIsNotInProportionToTheWeightsIsNotOnline) {
   expect(false, [&] { return Results{matmul(softmax(scores()) + 1e-6F, values)}; });
   expect(false, [&] { return Results{matmul(square(softmax(scores())), values)}; });
   expect(false, [&] {
@@ -123,7 +124,7 @@ TEST_F(Streams, WhatIsNotInProportionToTheWeightsDoesNotStream) {
   });
 }
 
-TEST_F(Streams, GiveTheSameBitsOnAnyNumberOfThreads) {
+TEST_F(OnlineSoftmax, GivesTheSameBitsOnAnyNumberOfThreads) {
   const auto on = [&](int threads) {
     const ScopedSettings settings({.threads = threads});
     Tensor y = attended(scores());
@@ -142,7 +143,7 @@ Results gradients_of_attention(const Results& operands, bool is_spelled_out,
   })(operands);
 }
 
-TEST_F(Streams, GradientsOfLongAttentionNeedASmallArena) {
+TEST_F(OnlineSoftmax, GradientsOfLongAttentionNeedASmallArena) {
   const auto x = [] { return placeholder({12, 8192, 64}); };
   for (const bool is_spelled_out : {false, true}) {
     const Results gradients =
@@ -154,7 +155,7 @@ TEST_F(Streams, GradientsOfLongAttentionNeedASmallArena) {
   }
 }
 
-TEST_F(Streams, RecomputedScoresGiveTheSameGradients) {
+TEST_F(OnlineSoftmax, RecomputedScoresGivesTheSameGradients) {
   constexpr int64_t kLength = 5801;
   const auto x = [] { return random_input({1, kLength, 16}); };
   const auto loss = [](const Tensor& y) { return sin(y); };
@@ -171,7 +172,7 @@ TEST_F(Streams, RecomputedScoresGiveTheSameGradients) {
   }
 }
 
-TEST_F(Streams, KeepTheScoresOfLongAttentionOutOfAGpusMemory) {
+TEST_F(OnlineSoftmax, KeepsTheScoresOfLongAttentionOutOfAGpusMemory) {
   for (const DType dtype : {DType::Float32, DType::BFloat16}) {
     for (const bool is_causal : {false, true}) {
       const auto x = [&] { return placeholder({1, 12, 8192, 64}, dtype); };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "frit/frit.h"
 #include "schedule/backend.h"
 #include "support/schedules.h"
 #include "support/support.h"
@@ -72,7 +73,7 @@ TEST(Verifier, NamesAPassThatElidesWhatAnotherClusterReads) {
 TEST(Verifier, NamesAPassThatOverlapsLiveSlots) {
   expect_caught("plan_buffers", "shares bytes of the arena", [](Schedule& schedule) {
     for (schedule::Slot& slot : schedule.plan.slots) {
-      slot.arena_offset = slot.is_temporary() ? 0 : slot.arena_offset;
+      slot.arena_offset = slot.is_temporary() ? Dim(0) : slot.arena_offset;
     }
   });
 }

@@ -1,7 +1,7 @@
 """Compares the frit backend with eager PyTorch on PyTorch's own OpInfo samples.
 
-Run it as `PYTHONPATH=tools python -m conformance.opinfo`. It needs `pip install expecttest`. Results are
-appended to a file as they come, and a later run skips what the file already holds.
+Run it as `PYTHONPATH=tools python -m conformance.opinfo`. It needs `pip install expecttest`.
+Results are appended to a file as they come, and a later run skips what the file already holds.
 """
 
 import argparse
