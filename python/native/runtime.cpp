@@ -17,13 +17,13 @@ nb::object call_within(const nb::callable& function, const Arguments&... argumen
 /// The entry points of an OpenMP runtime that the host has loaded.
 struct OpenMp {
   void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
-  int (*team_size)();
+  int (*thread_count)();
   int (*thread_number)();
 
-  /// Always starts the host's full team: a runtime ends the threads that a smaller one leaves out.
+  /// Starts all the host's threads: a runtime ends those that a smaller region leaves out.
   void operator()(int count, const std::function<void(int)>& body) const {
     auto share = [&] {
-      for (int index = thread_number(); index < count; index += team_size()) {
+      for (int index = thread_number(); index < count; index += thread_count()) {
         body(index);
       }
     };
@@ -36,10 +36,10 @@ void assign(Function*& function, uintptr_t address) {
   function = reinterpret_cast<Function*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-void use_openmp(uintptr_t parallel, uintptr_t team_size, uintptr_t thread_number) {
+void use_openmp(uintptr_t parallel, uintptr_t thread_count, uintptr_t thread_number) {
   OpenMp openmp{};
   assign(openmp.parallel, parallel);
-  assign(openmp.team_size, team_size);
+  assign(openmp.thread_count, thread_count);
   assign(openmp.thread_number, thread_number);
   set_parallel_for(openmp);
 }
@@ -62,7 +62,7 @@ void bind_runtime(nb::module_& module) {
            nb::sig("def with_key(function: collections.abc.Callable[[], object], key: Tensor) -> "
                    "object"))
       .def("set_num_threads", &set_num_threads, "threads"_a)
-      .def("use_openmp", &use_openmp, "parallel"_a, "team_size"_a, "thread_number"_a,
+      .def("use_openmp", &use_openmp, "parallel"_a, "thread_count"_a, "thread_number"_a,
            "Takes the addresses of GOMP_parallel, omp_get_num_threads and omp_get_thread_num.")
       .def("release_cached_memory", &release_cached_memory);
 }

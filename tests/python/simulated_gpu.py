@@ -120,8 +120,8 @@ class SimulatedGpu(TorchFunctionMode):
     @contextlib.contextmanager
     def _standing_in(self) -> Iterator[None]:
         def launch(*args: Any, **kwargs: Any) -> Any:
-            step = plan.launch(*args, **kwargs)
-            return mock.Mock(reads=step.reads, run=lambda values: self._run(step, values))
+            command = plan.launch(*args, **kwargs)
+            return mock.Mock(reads=command.reads, run=lambda values: self._run(command, values))
 
         stream = self._driver.stream.value
         with (
@@ -131,9 +131,9 @@ class SimulatedGpu(TorchFunctionMode):
         ):
             yield
 
-    def _run(self, step: plan.Step, values: plan.Values) -> None:
+    def _run(self, command: plan.Command, values: plan.Values) -> None:
         self._lent.clear()
-        step.run(values)
+        command.run(values)
         for storage, mirror in self._lent:
             self._driver.download(storage, mirror)
 

@@ -10,11 +10,11 @@
 #pragma GCC visibility push(default)
 namespace frit {
 
-/// Restarts the process's stream of random numbers. Until it is called the seed is 0.
+/// Restarts the process's random generator. Until it is called the seed is 0.
 void manual_seed(uint64_t seed);
 
 /// While one lives, this thread's draws depend on `key` and their order alone, and leave the
-/// process's stream where it is. The key is a 0-d int64 tensor, and may be a `Program`'s input.
+/// process's generator where it is. The key is a 0-d int64 tensor, and may be a `Program`'s input.
 class RandomKey {
  public:
   explicit RandomKey(const Tensor& key);
@@ -22,7 +22,7 @@ class RandomKey {
   RandomKey& operator=(const RandomKey&) = delete;
 
  private:
-  std::shared_ptr<void> stream_;
+  std::shared_ptr<void> generator_;
 };
 
 /// Uniform in [0, 1).

@@ -155,7 +155,7 @@ Labels output_labels(const Equation& equation, const Extents& extents) {
 }
 
 /// Two operands to multiply, and those of their labels that are needed afterwards.
-struct Step {
+struct Pairing {
   size_t left = 0;
   size_t right = 0;
   Labels kept = {};
@@ -163,27 +163,27 @@ struct Step {
 };
 
 /// The pair whose product is smallest, and the leftmost of equals.
-Step next_step(const std::vector<Labelled>& operands, const Labels& output,
+Pairing next_pairing(const std::vector<Labelled>& operands, const Labels& output,
                const Extents& extents) {
   std::map<int, int64_t> uses;
   for (const auto& [label, extent] : extents) {
     const auto has_label = [label = label](const Labelled& x) { return x.has(label); };
     uses[label] = std::ranges::count(output, label) + std::ranges::count_if(operands, has_label);
   }
-  Step best;
+  Pairing best;
   for (size_t right = 1; right < operands.size(); ++right) {
     for (size_t left = 0; left < right; ++left) {
-      Step step{.left = left, .right = right};
+      Pairing pairing{.left = left, .right = right};
       for (const auto& [label, extent] : extents) {
         const int here = int{operands[left].has(label)} + int{operands[right].has(label)};
         if (here > 0 && uses[label] > here) {
-          step.kept.push_back(label);
-          step.elements *=
+          pairing.kept.push_back(label);
+          pairing.elements *=
               extent.is_constant() ? static_cast<double>(extent.value()) : kAssumedExtent;
         }
       }
-      if (right == 1 || step.elements < best.elements) {
-        best = std::move(step);
+      if (right == 1 || pairing.elements < best.elements) {
+        best = std::move(pairing);
       }
     }
   }
@@ -210,9 +210,9 @@ Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
   const Extents extents = extents_of(factors);
   const Labels output = output_labels(parsed, extents);
   while (factors.size() > 1) {
-    const Step step = next_step(factors, output, extents);
-    factors[step.left] = api::multiply(factors[step.left], factors[step.right], step.kept);
-    factors.erase(factors.begin() + static_cast<ptrdiff_t>(step.right));
+    const Pairing pairing = next_pairing(factors, output, extents);
+    factors[pairing.left] = api::multiply(factors[pairing.left], factors[pairing.right], pairing.kept);
+    factors.erase(factors.begin() + static_cast<ptrdiff_t>(pairing.right));
   }
   return api::arrange(api::sum_to(factors[0], output), output).to(dtype);
 }

@@ -8,7 +8,7 @@
 namespace frit::api {
 namespace {
 
-StreamPosition generator;
+GeneratorState generator;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ void seed_generator(uint64_t seed) {
   generator = {seed, 0};
 }
 
-StreamPosition advance_generator(uint64_t count) {
+GeneratorState advance_generator(uint64_t count) {
   const auto lock = runtime::acquire(runtime::Lock::Generator);
   return {generator.key, std::exchange(generator.counter, generator.counter + count)};
 }
@@ -28,33 +28,33 @@ graph::NodeRef random_bits(const Shape& shape) {
   const Dim count = shape.numel();
   graph::NodeRef key;
   graph::NodeRef first;
-  if (auto* stream = Scoped<TracedStream::State>::innermost()) {
-    key = stream->key;
-    const Dim& drawn = stream->drawn;
+  if (auto* traced = Scoped<TracedGenerator::State>::innermost()) {
+    key = traced->key;
+    const Dim& drawn = traced->drawn;
     first = graph::elementwise(
-        Op::Add, {stream->counter, drawn.is_constant() ? graph::constant(drawn, DType::Int64, true)
+        Op::Add, {traced->counter, drawn.is_constant() ? graph::constant(drawn, DType::Int64, true)
                                                        : graph::size(drawn)});
-    stream->drawn += count;
+    traced->drawn += count;
   } else if (!count.is_constant()) {
     fail(
-        "random: the shape {} is symbolic, so the draw needs a stream of its own: make a RandomKey "
+        "random: the shape {} is symbolic, so the draw needs a generator of its own: make a RandomKey "
         "first",
         shape);
   } else {
-    const StreamPosition position = advance_generator(count.value());
-    key = graph::constant(position.key, DType::Int64, true);
-    first = graph::constant(position.counter, DType::Int64, true);
+    const GeneratorState state = advance_generator(count.value());
+    key = graph::constant(state.key, DType::Int64, true);
+    first = graph::constant(state.counter, DType::Int64, true);
   }
   const graph::NodeRef offsets = graph::reshape(graph::iota(count), shape);
   return graph::elementwise(Op::Philox, {graph::elementwise(Op::Add, {offsets, first}), key});
 }
 
-TracedStream::TracedStream()
+TracedGenerator::TracedGenerator()
     : state_({graph::placeholder(DType::Int64, {}), graph::placeholder(DType::Int64, {})}) {}
 
-TracedStream::TracedStream(graph::NodeRef key)
+TracedGenerator::TracedGenerator(graph::NodeRef key)
     : state_({std::move(key), graph::constant(uint64_t{0}, DType::Int64, true)}) {}
 
-bool TracedStream::is_active() { return Scoped<State>::innermost() != nullptr; }
+bool TracedGenerator::is_active() { return Scoped<State>::innermost() != nullptr; }
 
 }  // namespace frit::api

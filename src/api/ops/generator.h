@@ -1,4 +1,4 @@
-/// The stream of random numbers: a Philox key, and a counter that each draw advances.
+/// The random generator. Its state is a Philox key, and a counter that each draw advances.
 #pragma once
 
 #include <cstdint>
@@ -8,25 +8,25 @@
 
 namespace frit::api {
 
-struct StreamPosition {
+struct GeneratorState {
   uint64_t key = 0;
   uint64_t counter = 0;
 };
 
 void seed_generator(uint64_t seed);
-/// Reserves `count` counters of the process's stream, and returns where they start.
-StreamPosition advance_generator(uint64_t count);
+/// Reserves `count` counters of the process's generator, and returns where they start.
+GeneratorState advance_generator(uint64_t count);
 
 /// An int64 node of fresh random bits.
 graph::NodeRef random_bits(const Shape& shape);
 
-/// While one lives, this thread draws from placeholders, which each replay of the trace fills from
+/// While one lives, this thread's generator state is placeholders, which each replay of the trace fills from
 /// `advance_generator(drawn())`. So a replay gets the numbers that eager code would have.
-class TracedStream {
+class TracedGenerator {
  public:
-  TracedStream();
-  /// Draws from the start of the stream that `key` names.
-  explicit TracedStream(graph::NodeRef key);
+  TracedGenerator();
+  /// Draws with `key`, from a counter of zero.
+  explicit TracedGenerator(graph::NodeRef key);
 
   static bool is_active();
   const graph::NodeRef& key() const { return state_.value().key; }

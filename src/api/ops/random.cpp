@@ -75,7 +75,7 @@ RandomKey::RandomKey(const Tensor& key) {
   if (key.dtype() != DType::Int64 || key.ndim() != 0) {
     fail("RandomKey: the key must be a 0-d int64 tensor, not {} {}", key.dtype(), key.shape());
   }
-  stream_ = std::make_shared<api::TracedStream>(api::node_of(key));
+  generator_ = std::make_shared<api::TracedGenerator>(api::node_of(key));
 }
 
 Tensor rand(const Shape& shape, DType dtype) {

@@ -64,7 +64,7 @@ Recording record(const Flattened& arguments, std::span<const Shape> shapes,
     place_of.emplace(placeholders.back().get(), place_of.size());
     traced.tensors.push_back(TensorAccess::adopt(placeholders.back()));
   }
-  const api::TracedStream stream;
+  const api::TracedGenerator stream;
   Flattened returned = function(std::move(traced));
   placeholders.insert(placeholders.end(), {stream.key(), stream.counter()});
 
@@ -105,7 +105,7 @@ Flattened replay(const Variant& variant, std::span<const int64_t> sizes, Flatten
     buffers[index] = api::peek(arguments.tensors[index]).buffer();
     addresses[index] = buffers[index]->data;
   }
-  api::StreamPosition position;
+  api::GeneratorState position;
   if (recording.random_numbers) {
     position = api::advance_generator(
         (*recording.random_numbers)(sizes.first(recording.trace.graph.symbols.size()))[0]);
@@ -282,7 +282,7 @@ Flattened TraceCache::call(const void* signature, Flattened arguments, std::span
   const auto is_watched = [](const Tensor& x) {
     return api::peek(x).is_traced() || api::is_recorded(x);
   };
-  if (api::TracedStream::is_active() || api::is_differentiating() ||
+  if (api::TracedGenerator::is_active() || api::is_differentiating() ||
       std::ranges::any_of(arguments.tensors, is_watched)) {
     const api::CallSizes checked(state_->axes, arguments.tensors, ends);
     return function(std::move(arguments));

@@ -62,24 +62,24 @@ class Cotangents {
 
   /// Undefined for zero.
   Tensor take(const Node& x) {
-    const auto entry = totals_.extract(&x);
-    return entry ? std::move(entry.mapped()) : Tensor();
+    const auto total = totals_.extract(&x);
+    return total ? std::move(total.mapped()) : Tensor();
   }
 
-  void pass_back(const graph::Step& step) {
-    const Tensor total = take(*step.result);
+  void pass_back(const graph::TapeEntry& entry) {
+    const Tensor total = take(*entry.result);
     if (!total.defined()) {
       return;
     }
     std::optional<Label> label;
-    if (const graph::OriginRef& origin = step.result->origin) {
+    if (const graph::OriginRef& origin = entry.result->origin) {
       label.emplace(origin->label + ".backward", origin->source);
     }
     const NodeRef cotangent = api::node_of(total);
-    const auto given = step.rule ? step.rule(cotangent, step.result) : std::vector<NodeRef>();
-    for (size_t index = 0; index < step.operands.size(); ++index) {
-      if (const Node& x = *step.operands[index]; is_wanted(x)) {
-        add(x, step.rule ? given[index] : graph::gradient_of(step, index, cotangent));
+    const auto given = entry.rule ? entry.rule(cotangent, entry.result) : std::vector<NodeRef>();
+    for (size_t index = 0; index < entry.operands.size(); ++index) {
+      if (const Node& x = *entry.operands[index]; is_wanted(x)) {
+        add(x, entry.rule ? given[index] : graph::gradient_of(entry, index, cotangent));
       }
     }
   }
@@ -99,7 +99,7 @@ struct Backward::State {
   std::string_view op;
   std::shared_ptr<graph::Tape> tape;
   /// The first of them are the inputs.
-  std::vector<graph::Step> steps;
+  std::vector<graph::TapeEntry> entries;
   Flattened inputs;
   Flattened results;
 };
@@ -119,7 +119,7 @@ Backward::Backward(const char* op, Flattened inputs,
 }
 
 Flattened Backward::operator()(const Flattened& cotangents) const {
-  const auto& [op, tape, steps, inputs, results] = *state_;
+  const auto& [op, tape, entries, inputs, results] = *state_;
   if (cotangents.lengths != results.lengths) {
     fail(
         "{}: the cotangent holds vectors of lengths [{}], and the result [{}]: give one tensor "
@@ -136,9 +136,9 @@ Flattened Backward::operator()(const Flattened& cotangents) const {
     }
     sums.add(api::peek(result), api::node_of(cotangent));
   }
-  for (const graph::Step& step :
-       std::span(steps).subspan(inputs.tensors.size()) | std::views::reverse) {
-    sums.pass_back(step);
+  for (const graph::TapeEntry& entry :
+       std::span(entries).subspan(inputs.tensors.size()) | std::views::reverse) {
+    sums.pass_back(entry);
   }
   Flattened gradients{.lengths = inputs.lengths};
   for (const Tensor& input : inputs.tensors) {

@@ -76,11 +76,11 @@ std::vector<int> axis_range(int first, int count) {
 /// Moves values between the positions of a scatter and the elements of its base.
 class Destinations {
  public:
-  explicit Destinations(const Step& step)
-      : indices_(step.operands.begin() + 2, step.operands.end()),
-        shape_(step.result->shape),
-        positions_(step.operands[1]->shape),
-        wraps_(step.result->attributes.wrap_negative) {}
+  explicit Destinations(const TapeEntry& entry)
+      : indices_(entry.operands.begin() + 2, entry.operands.end()),
+        shape_(entry.result->shape),
+        positions_(entry.operands[1]->shape),
+        wraps_(entry.result->attributes.wrap_negative) {}
 
   Formula read(const NodeRef& x) const { return expand(gather(x, indices_, wraps_), positions_); }
   Formula write(std::optional<Op> combiner, const NodeRef& base, const NodeRef& values) const {
@@ -130,9 +130,9 @@ int zeros_to_take_out(const NodeRef& factors) { return 1 + count_tapes(*factors)
 
 }  // namespace
 
-NodeRef reduce_gradient(const Step& step, const NodeRef& cotangent) {
-  const NodeRef& x = step.operands[0];
-  const Attributes& attributes = step.result->attributes;
+NodeRef reduce_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const NodeRef& x = entry.operands[0];
+  const Attributes& attributes = entry.result->attributes;
   const std::vector<int>& axes = attributes.axes;
   Formula g = aligned(cotangent, x->shape, axes);
   if (attributes.combiner == Op::Add) {
@@ -146,30 +146,30 @@ NodeRef reduce_gradient(const Step& step, const NodeRef& cotangent) {
     }
     return g;
   }
-  const Formula wins = is_extreme(x, aligned(step.result, x->shape, axes));
+  const Formula wins = is_extreme(x, aligned(entry.result, x->shape, axes));
   return select(wins, g / reduce_keeping(Op::Add, cast(wins, x->dtype), axes), 0);
 }
 
-NodeRef scan_gradient(const Step& step, const NodeRef& cotangent) {
-  const int axis = step.result->attributes.axes[0];
-  switch (step.result->attributes.combiner) {
+NodeRef scan_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const int axis = entry.result->attributes.axes[0];
+  switch (entry.result->attributes.combiner) {
     case Op::Add:
       return scan_backward(Op::Add, cotangent, axis);
     case Op::Mul: {
       const DType wide = compute_type(cotangent->dtype);
-      return running_product_gradient(cast(step.operands[0], wide), cast(cotangent, wide), axis,
-                                      zeros_to_take_out(step.operands[0]));
+      return running_product_gradient(cast(entry.operands[0], wide), cast(cotangent, wide), axis,
+                                      zeros_to_take_out(entry.operands[0]));
     }
     default:
-      return running_extreme_gradient(step.operands[0], step.result, cotangent, axis);
+      return running_extreme_gradient(entry.operands[0], entry.result, cotangent, axis);
   }
 }
 
-NodeRef contract_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const NodeRef& lhs = step.operands[0];
-  const NodeRef& rhs = step.operands[1];
-  const int batch = step.result->attributes.axes[0];
-  const int reduced = step.result->attributes.axes[1];
+NodeRef contract_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const NodeRef& lhs = entry.operands[0];
+  const NodeRef& rhs = entry.operands[1];
+  const int batch = entry.result->attributes.axes[0];
+  const int reduced = entry.result->attributes.axes[1];
   const int left = lhs->shape.rank() - batch - reduced;
   const int right = rhs->shape.rank() - batch - reduced;
   const std::vector<int> shared = first_axes(batch);
@@ -182,13 +182,13 @@ NodeRef contract_gradient(const Step& step, size_t operand, const NodeRef& cotan
                   {shared, shared, axis_range(batch, left), axis_range(batch, left)});
 }
 
-NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const Destinations places(step);
-  const NodeRef& base = step.operands[0];
-  const NodeRef& values = step.operands[1];
+NodeRef scatter_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const Destinations places(entry);
+  const NodeRef& base = entry.operands[0];
+  const NodeRef& values = entry.operands[1];
   const Formula g = cotangent;
   const bool of_base = operand == 0;
-  switch (step.result->attributes.combiner) {
+  switch (entry.result->attributes.combiner) {
     case Op::Add:
       return of_base ? g : places.read(g);
     case Op::Store:
@@ -201,8 +201,8 @@ NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotang
     default:
       break;
   }
-  const Formula base_wins = is_extreme(base, step.result);
-  const Formula value_wins = is_extreme(values, places.read(step.result));
+  const Formula base_wins = is_extreme(base, entry.result);
+  const Formula value_wins = is_extreme(values, places.read(entry.result));
   const DType wide = compute_type(g->dtype);
   const Formula share =
       Formula(cast(g, wide)) / places.write(Op::Add, cast(base_wins, wide), cast(value_wins, wide));

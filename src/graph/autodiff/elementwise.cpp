@@ -149,17 +149,17 @@ NodeRef binary_gradient(Op op, bool of_first, const Formula& g, const Formula& a
 
 }  // namespace
 
-NodeRef elementwise_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const Op op = step.result->op;
-  const std::vector<NodeRef>& x = step.operands;
+NodeRef elementwise_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const Op op = entry.result->op;
+  const std::vector<NodeRef>& x = entry.operands;
   if (op == Op::Select) {
     return operand == 1 ? select(x[0], cotangent, 0) : select(x[0], 0, cotangent);
   }
   // 16-bit floats round once, at the end.
   const auto wide = [](const NodeRef& node) { return cast(node, compute_type(node->dtype)); };
-  return x.size() == 1 ? unary_gradient(op, wide(cotangent), wide(x[0]), wide(step.result))
+  return x.size() == 1 ? unary_gradient(op, wide(cotangent), wide(x[0]), wide(entry.result))
                        : binary_gradient(op, operand == 0, wide(cotangent), wide(x[0]), wide(x[1]),
-                                         wide(step.result));
+                                         wide(entry.result));
 }
 
 }  // namespace frit::graph

@@ -7,11 +7,11 @@
 namespace frit::graph {
 namespace {
 
-NodeRef gather_gradient(const Step& step, const NodeRef& cotangent) {
-  const Node& source = *step.operands[0];
+NodeRef gather_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const Node& source = *entry.operands[0];
   return scatter(Op::Add, filled(source.shape, source.dtype, 0), cotangent,
-                 {step.operands.begin() + 1, step.operands.end()},
-                 step.result->attributes.wrap_negative);
+                 {entry.operands.begin() + 1, entry.operands.end()},
+                 entry.result->attributes.wrap_negative);
 }
 
 [[noreturn]] void fail_without_rule(std::string_view op, const OriginRef& origin) {
@@ -23,9 +23,9 @@ NodeRef gather_gradient(const Step& step, const NodeRef& cotangent) {
 
 }  // namespace
 
-NodeRef gradient_of(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const Node& result = *step.result;
-  const bool is_float = is_floating(step.operands[operand]->dtype);
+NodeRef gradient_of(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const Node& result = *entry.result;
+  const bool is_float = is_floating(entry.operands[operand]->dtype);
   // The only integers on a tape hold the bits of floats.
   if (result.op == Op::Bitcast || (result.op == Op::Cast && !is_float)) {
     fail_without_rule("bitcast", result.origin);
@@ -39,25 +39,25 @@ NodeRef gradient_of(const Step& step, size_t operand, const NodeRef& cotangent) 
     case Op::Copy:
       return cotangent;
     case Op::Reduce:
-      return reduce_gradient(step, cotangent);
+      return reduce_gradient(entry, cotangent);
     case Op::Scan:
-      return scan_gradient(step, cotangent);
+      return scan_gradient(entry, cotangent);
     case Op::Contract:
-      return contract_gradient(step, operand, cotangent);
+      return contract_gradient(entry, operand, cotangent);
     case Op::Gather:
-      return gather_gradient(step, cotangent);
+      return gather_gradient(entry, cotangent);
     case Op::Scatter:
-      return scatter_gradient(step, operand, cotangent);
+      return scatter_gradient(entry, operand, cotangent);
     default:
       break;
   }
   if (is_view(result.op) || result.op == Op::Update) {
-    return view_gradient(step, operand, cotangent);
+    return view_gradient(entry, operand, cotangent);
   }
   if (!is_elementwise(result.op)) {
     fail_without_rule(display_name(result), result.origin);
   }
-  return elementwise_gradient(step, operand, cotangent);
+  return elementwise_gradient(entry, operand, cotangent);
 }
 
 NodeRef fit_gradient(const NodeRef& gradient, const Primitive& x) {

@@ -11,7 +11,7 @@ namespace frit::graph {
 
 /// The gradient of one operand of a primitive, in a shape that the operand broadcasts to, or null
 /// for zero. Throws if the primitive has none.
-NodeRef gradient_of(const Step& step, size_t operand, const NodeRef& cotangent);
+NodeRef gradient_of(const TapeEntry& entry, size_t operand, const NodeRef& cotangent);
 
 /// Undoes a broadcast of x, by summing, and takes the dtype and the device of x.
 NodeRef fit_gradient(const NodeRef& gradient, const Primitive& x);

@@ -8,13 +8,13 @@
 
 namespace frit::graph {
 
-NodeRef elementwise_gradient(const Step& step, size_t operand, const NodeRef& cotangent);
+NodeRef elementwise_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent);
 /// Of a view or an update.
-NodeRef view_gradient(const Step& step, size_t operand, const NodeRef& cotangent);
-NodeRef reduce_gradient(const Step& step, const NodeRef& cotangent);
-NodeRef scan_gradient(const Step& step, const NodeRef& cotangent);
-NodeRef contract_gradient(const Step& step, size_t operand, const NodeRef& cotangent);
-NodeRef scatter_gradient(const Step& step, size_t operand, const NodeRef& cotangent);
+NodeRef view_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent);
+NodeRef reduce_gradient(const TapeEntry& entry, const NodeRef& cotangent);
+NodeRef scan_gradient(const TapeEntry& entry, const NodeRef& cotangent);
+NodeRef contract_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent);
+NodeRef scatter_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent);
 
 NodeRef flip(const NodeRef& x, int axis);
 NodeRef pad_axis(const NodeRef& x, int axis, const Padding& padding, const Scalar& fill = 0);

@@ -16,9 +16,9 @@ bool carries_gradient(const Node& node) {
          std::ranges::any_of(node.operands(), holds_bits);
 }
 
-void add_to_tapes_of_operands(const Step& step) {
-  std::vector<std::shared_ptr<Tape>>& tapes = step.result->tapes;
-  for (const NodeRef& operand : step.operands) {
+void add_to_tapes_of_operands(const TapeEntry& entry) {
+  std::vector<std::shared_ptr<Tape>>& tapes = entry.result->tapes;
+  for (const NodeRef& operand : entry.operands) {
     for (const std::shared_ptr<Tape>& tape : operand->tapes) {
       if (tape->is_open() && std::ranges::count(tapes, tape) == 0) {
         tapes.push_back(tape);
@@ -26,23 +26,23 @@ void add_to_tapes_of_operands(const Step& step) {
     }
   }
   for (const std::shared_ptr<Tape>& tape : tapes) {
-    tape->add(step);
+    tape->add(entry);
   }
 }
 
 }  // namespace
 
-void Tape::add(Step step) {
+void Tape::add(TapeEntry entry) {
   const std::scoped_lock lock(mutex_);
   if (is_open()) {
-    steps_.push_back(std::move(step));
+    entries_.push_back(std::move(entry));
   }
 }
 
-std::vector<Step> Tape::close() {
+std::vector<TapeEntry> Tape::close() {
   const std::scoped_lock lock(mutex_);
   is_open_.store(false, std::memory_order_release);
-  return std::exchange(steps_, {});
+  return std::exchange(entries_, {});
 }
 
 int count_tapes(const Node& node) {

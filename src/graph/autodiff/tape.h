@@ -19,7 +19,7 @@ namespace frit::graph {
 using GradientRule =
     std::function<std::vector<NodeRef>(const NodeRef& cotangent, const NodeRef& result)>;
 
-struct Step {
+struct TapeEntry {
   NodeRef result;
   std::vector<NodeRef> operands;
   /// Empty for the rule of the result's primitive.
@@ -29,14 +29,14 @@ struct Step {
 class Tape {
  public:
   bool is_open() const { return is_open_.load(std::memory_order_acquire); }
-  void add(Step step);
-  /// Ends the recording, and gives the steps, operands first. Until then the tape and its nodes
+  void add(TapeEntry entry);
+  /// Ends the recording, and gives the entries, operands first. Until then the tape and its nodes
   /// keep each other alive.
-  std::vector<Step> close();
+  std::vector<TapeEntry> close();
 
  private:
   std::mutex mutex_;
-  std::vector<Step> steps_;
+  std::vector<TapeEntry> entries_;
   std::atomic<bool> is_open_ = true;
 };
 

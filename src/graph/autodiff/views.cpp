@@ -66,17 +66,17 @@ NodeRef add_skewed_rows(const NodeRef& windows, int axis, int64_t stride, int64_
 
 /// The cotangent goes between as many zeros as could lie on either side, and a slice of that puts
 /// it in place. So a start that changes from run to run needs no new kernel.
-NodeRef slice_gradient(const Step& step, const NodeRef& cotangent) {
-  const int axis = step.result->attributes.axes[0];
-  const int64_t stride = step.result->attributes.steps[0];
-  const Dim& extent = step.operands[0]->shape[axis];
+NodeRef slice_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const int axis = entry.result->attributes.axes[0];
+  const int64_t stride = entry.result->attributes.steps[0];
+  const Dim& extent = entry.operands[0]->shape[axis];
   const Dim room = extent - spread_length(cotangent->shape[axis], std::abs(stride));
   NodeRef spread = pad_axis(stride > 0 ? cotangent : flip(cotangent, axis), axis,
                             {room, room, std::abs(stride) - 1});
   if (room == 0) {
     return spread;
   }
-  const NodeRef& start = step.operands[1];
+  const NodeRef& start = entry.operands[1];
   const Dim last_start = stride > 0 ? room : extent - 1;
   // The start of an empty slice may lie anywhere.
   const Dim has_elements = min(cotangent->shape[axis], 1);
@@ -86,19 +86,19 @@ NodeRef slice_gradient(const Step& step, const NodeRef& cotangent) {
   return slice(spread, axis, (Formula(size(last_start)) - start) * size(has_elements), extent);
 }
 
-NodeRef window_gradient(const Step& step, const NodeRef& cotangent) {
-  const int axis = step.result->attributes.axes[0];
-  const int64_t stride = step.result->attributes.steps[0];
-  const int64_t dilation = step.result->attributes.steps[1];
+NodeRef window_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const int axis = entry.result->attributes.axes[0];
+  const int64_t stride = entry.result->attributes.steps[0];
+  const int64_t dilation = entry.result->attributes.steps[1];
   const Shape& shape = cotangent->shape;
   const Dim covered = (shape[axis] - 1) * stride + (shape.back() - 1) * dilation + 1;
   return overlap_add(cotangent, axis, stride, dilation,
-                     {0, step.operands[0]->shape[axis] - covered});
+                     {0, entry.operands[0]->shape[axis] - covered});
 }
 
-NodeRef pad_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const Shape& inner = step.operands[0]->shape;
-  const Attributes& attributes = step.result->attributes;
+NodeRef pad_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const Shape& inner = entry.operands[0]->shape;
+  const Attributes& attributes = entry.result->attributes;
   std::vector<Padding> added;
   std::vector<Padding> removed;
   for (int axis = 0; axis < inner.rank(); ++axis) {
@@ -119,22 +119,22 @@ NodeRef pad_gradient(const Step& step, size_t operand, const NodeRef& cotangent)
   return gradient;
 }
 
-NodeRef concat_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const int axis = step.result->attributes.axes[0];
+NodeRef concat_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const int axis = entry.result->attributes.axes[0];
   Dim start = 0;
   for (size_t earlier = 0; earlier < operand; ++earlier) {
-    start += step.operands[earlier]->shape[axis];
+    start += entry.operands[earlier]->shape[axis];
   }
-  return slice(cotangent, axis, size(start), step.operands[operand]->shape[axis]);
+  return slice(cotangent, axis, size(start), entry.operands[operand]->shape[axis]);
 }
 
-NodeRef update_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  const Attributes& attributes = step.result->attributes;
-  const Shape& region = step.operands[1]->shape;
+NodeRef update_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  const Attributes& attributes = entry.result->attributes;
+  const Shape& region = entry.operands[1]->shape;
   std::vector<Placement> placements;
   for (const int axis : attributes.axes) {
     const size_t place = placements.size();
-    placements.push_back({axis, step.operands[2 + place], attributes.steps[place]});
+    placements.push_back({axis, entry.operands[2 + place], attributes.steps[place]});
   }
   if (operand == 0) {
     return update(cotangent, filled(region, cotangent->dtype, 0), placements);
@@ -146,8 +146,8 @@ NodeRef update_gradient(const Step& step, size_t operand, const NodeRef& cotange
   return gradient;
 }
 
-NodeRef permute_gradient(const Step& step, const NodeRef& cotangent) {
-  const std::vector<int>& axes = step.result->attributes.axes;
+NodeRef permute_gradient(const TapeEntry& entry, const NodeRef& cotangent) {
+  const std::vector<int>& axes = entry.result->attributes.axes;
   std::vector<int> inverse(axes.size());
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
     inverse[axes[axis]] = axis;
@@ -177,22 +177,22 @@ NodeRef overlap_add(const NodeRef& windows, int axis, int64_t stride, int64_t di
   return pad_axis(total, axis, {edges.before, edges.after + covered - total->shape[axis]});
 }
 
-NodeRef view_gradient(const Step& step, size_t operand, const NodeRef& cotangent) {
-  switch (step.result->op) {
+NodeRef view_gradient(const TapeEntry& entry, size_t operand, const NodeRef& cotangent) {
+  switch (entry.result->op) {
     case Op::Reshape:
-      return reshape(cotangent, step.operands[0]->shape);
+      return reshape(cotangent, entry.operands[0]->shape);
     case Op::Permute:
-      return permute_gradient(step, cotangent);
+      return permute_gradient(entry, cotangent);
     case Op::Slice:
-      return slice_gradient(step, cotangent);
+      return slice_gradient(entry, cotangent);
     case Op::Window:
-      return window_gradient(step, cotangent);
+      return window_gradient(entry, cotangent);
     case Op::Pad:
-      return pad_gradient(step, operand, cotangent);
+      return pad_gradient(entry, operand, cotangent);
     case Op::Concat:
-      return concat_gradient(step, operand, cotangent);
+      return concat_gradient(entry, operand, cotangent);
     case Op::Update:
-      return update_gradient(step, operand, cotangent);
+      return update_gradient(entry, operand, cotangent);
     default:  // it stretches its operand, if it changes anything
       return cotangent;
   }

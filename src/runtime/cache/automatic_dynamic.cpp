@@ -15,7 +15,7 @@ namespace frit::runtime {
 namespace {
 
 /// Two sightings fit any line, and it takes a third to test it.
-constexpr size_t kSightingsToGeneralize = 3;
+constexpr size_t kSightingsToMakeDynamic = 3;
 constexpr size_t kMostFamilies = 1024;
 constexpr size_t kMostKeyBytes = 32 << 20;
 
@@ -52,7 +52,7 @@ graph::Graph with_sizes(graph::Graph graph, const SizePattern& pattern) {
     }
     std::ranges::generate(instruction.attributes.offsets, [&] { return *next++; });
   }
-  expect(next == pattern.sizes().end(), "a graph has the sizes of its skeleton");
+  expect(next == pattern.sizes().end(), "a graph has the sizes that its key erased");
   for (graph::Output& output : graph.outputs) {
     output.strides = graph::symbolic_row_major_strides(graph[output.instruction].shape);
   }
@@ -70,7 +70,7 @@ Family widened(const Family* known, const Capture& capture, std::span<const int6
   if (std::ranges::count(family.sightings, sighting) == 0) {
     family.sightings.push_back(std::move(sighting));
   }
-  if (family.sightings.size() >= kSightingsToGeneralize) {
+  if (family.sightings.size() >= kSightingsToMakeDynamic) {
     const SizePattern& pattern = family.pattern.emplace(family.sightings);
     if (is_debugging(Topic::Cache)) {
       log(fmt::format("cache: program miss: {} sizes and {} constants become arguments",
@@ -84,13 +84,13 @@ Family widened(const Family* known, const Capture& capture, std::span<const int6
 
 }  // namespace
 
-std::shared_ptr<const CachedProgram> general_program_for(const Capture& capture,
+std::shared_ptr<const CachedProgram> dynamic_program_for(const Capture& capture,
                                                          const Options& options,
                                                          std::pmr::vector<int64_t>& sizes) {
-  Skeleton skeleton;
-  describe(capture, options, skeleton);
-  FamilyRef family = find(skeleton.key());
-  if (family && family->pattern && family->pattern->solve(skeleton.sizes(), sizes) &&
+  ShapeErasedKey erased;
+  describe(capture, options, erased);
+  FamilyRef family = find(erased.key());
+  if (family && family->pattern && family->pattern->solve(erased.sizes(), sizes) &&
       family->cached.has_constants_of(capture)) {
     if (is_debugging(Topic::Cache)) {
       log("cache: program hit, with sizes as arguments");
@@ -98,15 +98,15 @@ std::shared_ptr<const CachedProgram> general_program_for(const Capture& capture,
     return {family, &family->cached};
   }
   family =
-      std::make_shared<const Family>(widened(family.get(), capture, skeleton.sizes(), options));
+      std::make_shared<const Family>(widened(family.get(), capture, erased.sizes(), options));
   {
     const auto lock = acquire(Lock::Programs);
-    families().insert(skeleton.key().bytes(), family);
+    families().insert(erased.key().bytes(), family);
   }
   if (!family->pattern) {
     return nullptr;
   }
-  expect(family->pattern->solve(skeleton.sizes(), sizes), "a pattern fits its sightings");
+  expect(family->pattern->solve(erased.sizes(), sizes), "a pattern fits its sightings");
   return {family, &family->cached};
 }
 

@@ -23,7 +23,7 @@ struct CachedProgram {
   std::vector<std::pair<int, graph::Bits>> compiled_in;
 };
 
-/// Adds all that selects a program to a Key or a Skeleton.
+/// Adds all that selects a program to a Key or a ShapeErasedKey.
 template <typename AnyKey>
 void describe(const Capture& capture, const Options& options, AnyKey& key) {
   key.add(options.threads);

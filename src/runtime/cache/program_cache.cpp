@@ -38,8 +38,8 @@ Entry program_for(const Capture& capture, std::pmr::vector<int64_t>& sizes) {
     }
     return known;
   }
-  if (Entry general = known ? nullptr : general_program_for(capture, options, sizes)) {
-    return general;
+  if (Entry dynamic = known ? nullptr : dynamic_program_for(capture, options, sizes)) {
+    return dynamic;
   }
   auto built = std::make_shared<CachedProgram>(capture, known.get());
   if (is_debugging(Topic::Cache)) {

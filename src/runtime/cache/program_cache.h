@@ -12,7 +12,7 @@
 
 namespace frit::runtime {
 
-/// The program for the capture. If it has symbols (generalize.h), `sizes` gets their values.
+/// The program for the capture. If it has symbols (automatic_dynamic.h), `sizes` gets their values.
 std::shared_ptr<const CachedProgram> program_for(const Capture& capture,
                                                  std::pmr::vector<int64_t>& sizes);
 

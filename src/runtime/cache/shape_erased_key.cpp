@@ -12,7 +12,7 @@ int64_t class_of(int64_t size) { return std::clamp<int64_t>(size, -2, 2) + 3; }
 
 }  // namespace
 
-void Skeleton::add_sizes(std::span<const Dim> sizes) {
+void ShapeErasedKey::add_sizes(std::span<const Dim> sizes) {
   constexpr uint64_t kBase = 6;
   static_assert(graph::kMaxRank <= 24, "a word holds 24 such digits");
   uint64_t classes = 0;
@@ -23,7 +23,7 @@ void Skeleton::add_sizes(std::span<const Dim> sizes) {
   key_.add(static_cast<int64_t>(classes));
 }
 
-void Skeleton::add_strides(const Shape& shape, const Strides& strides) {
+void ShapeErasedKey::add_strides(const Shape& shape, const Strides& strides) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == 1) {
       continue;

@@ -10,9 +10,9 @@ namespace frit::runtime {
 /// Takes what a Key does, and sets the sizes apart: extents, strides and offsets. Its key keeps
 /// only what no single program could serve both ways: which sizes are 0, 1 or -1, the signs of the
 /// others, and the order and the gaps of strides.
-class Skeleton {
+class ShapeErasedKey {
  public:
-  Skeleton() { sizes_.add(1); }
+  ShapeErasedKey() { sizes_.add(1); }
 
   void add(int64_t word) { key_.add(word); }
   void add(Device device) { key_.add(device); }

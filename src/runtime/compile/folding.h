@@ -21,7 +21,7 @@ class Folding {
   static std::shared_ptr<const Folding> take_from(Parts& parts, const graph::Graph& graph);
 
   /// The inputs that the remaining launches take: those of the graph, and then the folded values.
-  /// One that only another fold reads is null. `run` runs a program of one step on such a list.
+  /// One that only another fold reads is null. `run` runs a program of one launch on such a list.
   using Runner = std::function<void(const Program&, std::span<void* const>)>;
   void complete(std::pmr::vector<void*>& inputs, const Runner& run) const;
 

@@ -40,10 +40,10 @@ Program assemble(Parts parts) {
                   .arena_lower_bound = executable.arena_lower_bound,
                   .slots = std::move(executable.slots),
                   .folding = std::move(folding)};
-  program.steps.reserve(executable.launches.size());
+  program.launches.reserve(executable.launches.size());
   for (codegen::Launch& launch : executable.launches) {
-    program.steps.push_back({
-        .code = std::move(code[program.steps.size()]),
+    program.launches.push_back({
+        .code = std::move(code[program.launches.size()]),
         .first_binding = static_cast<int>(program.bindings.size()),
         .binding_count = static_cast<int>(launch.arguments.size()),
         .tasks = launch.tasks,

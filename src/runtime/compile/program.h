@@ -11,8 +11,8 @@
 
 namespace frit::runtime {
 
-/// A launch, with machine code in place of its kernel.
-struct Step {
+/// A `codegen::Launch`, with machine code in place of its kernel.
+struct Launch {
   MachineCode code;
   /// Where its arguments start in `Program::bindings`.
   int first_binding = 0;
@@ -41,7 +41,7 @@ class SymbolicProgram;
 
 struct Program {
   Device device;
-  std::vector<Step> steps;
+  std::vector<Launch> launches;
   std::vector<codegen::Binding> bindings;
   std::vector<codegen::CheckDescription> checks;
   std::vector<ProgramOutput> outputs;

@@ -21,17 +21,17 @@ void tighten_arena(codegen::Executable& executable) {
   }
   // The slots, and then the scratch of each launch.
   std::vector<schedule::Lifetime> pieces(executable.temporaries.size());
-  for (int step = 0; step < std::ssize(executable.launches); ++step) {
-    const codegen::Launch& launch = executable.launches[step];
+  for (int place = 0; place < std::ssize(executable.launches); ++place) {
+    const codegen::Launch& launch = executable.launches[place];
     for (const Binding& argument : launch.arguments) {
       if (argument.space == Binding::Space::Arena) {
         schedule::Lifetime& piece = pieces[argument.slot];
         piece = {executable.temporaries[argument.slot].second,
-                 piece.bytes == 0 ? step : piece.first, step};
+                 piece.bytes == 0 ? place : piece.first, place};
       }
     }
     const bool has_scratch = launch.scratch.arena_offset != kAbsent;
-    pieces.push_back({has_scratch ? launch.scratch.bytes * launch.workers : Dim(0), step, step});
+    pieces.push_back({has_scratch ? launch.scratch.bytes * launch.workers : Dim(0), place, place});
   }
   const schedule::ArenaLayout layout = schedule::assign_offsets(pieces);
   if (layout.bytes >= executable.arena_bytes) {

@@ -31,8 +31,8 @@ bool is_in_own_memory(const Binding& binding) {
 }
 
 /// Scratch lies in shared memory unless the plan put it in the arena.
-int64_t shared_bytes_of(const Step& step) {
-  return step.scratch.arena_offset == schedule::kAbsent ? step.scratch.bytes.value() : 0;
+int64_t shared_bytes_of(const Launch& launch) {
+  return launch.scratch.arena_offset == schedule::kAbsent ? launch.scratch.bytes.value() : 0;
 }
 
 /// One run. Its memory is one block: the arena, the reports and the library's workspace.
@@ -67,19 +67,19 @@ class Run {
     }
   }
 
-  /// Chooses each step's code by the alignment of its arguments, and returns the bytes to allocate.
+  /// Chooses each launch's code by the alignment of its arguments, and returns the bytes to allocate.
   int64_t prepare() {
     const CurrentContext current(context_);
     int64_t workspace_bytes = 0;
-    code_.reserve(program_.steps.size());
-    for (const Step& step : program_.steps) {
+    code_.reserve(program_.launches.size());
+    for (const Launch& launch : program_.launches) {
       Code& code = code_.emplace_back();
-      if (step.product) {
-        code.plan = ProductPlan::find(context_, *step.product, words_of(step));
+      if (launch.product) {
+        code.plan = ProductPlan::find(context_, *launch.product, words_of(launch));
         workspace_bytes = std::max(workspace_bytes, code.plan->workspace_bytes());
-      } else if (step.workers != 0) {
+      } else if (launch.workers != 0) {
         code.function =
-            step.code.on_gpu->function(context_, pointers_of(step), shared_bytes_of(step));
+            launch.code.on_gpu->function(context_, pointers_of(launch), shared_bytes_of(launch));
       }
     }
     // Even with no capture, so that a warm-up leaves nothing to load during one.
@@ -95,9 +95,9 @@ class Run {
   }
 
   /// For outputs that `bind` was not given. The code was chosen as if they were aligned.
-  void place_outputs(std::span<const Step> steps, std::span<void* const> outputs) {
-    for (const Step& step : steps) {
-      for (int n = step.first_binding; n < step.first_binding + step.binding_count; ++n) {
+  void place_outputs(std::span<const Launch> launches, std::span<void* const> outputs) {
+    for (const Launch& launch : launches) {
+      for (int n = launch.first_binding; n < launch.first_binding + launch.binding_count; ++n) {
         if (const Binding& binding = program_.bindings[n];
             binding.space == Binding::Space::Output) {
           const auto address = std::bit_cast<Address>(outputs[binding.index]);
@@ -116,13 +116,13 @@ class Run {
     cuda::assert_checks(assertion_, reports(), std::ssize(program_.checks), stream_);
   }
 
-  void launch(size_t index) {
-    const Step& step = program_.steps[index];
+  void queue(size_t index) {
+    const Launch& launch = program_.launches[index];
     const Code& code = code_[index];
     if (code.plan) {
-      code.plan->launch(words_of(step), base_ + workspace_offset_, stream_);
+      code.plan->launch(words_of(launch), base_ + workspace_offset_, stream_);
     } else if (code.function != nullptr) {
-      launch_kernel(step, code.function);
+      queue_kernel(launch, code.function);
     }
   }
 
@@ -132,29 +132,29 @@ class Run {
     std::shared_ptr<ProductPlan> plan;
   };
 
-  std::span<Address> words_of(const Step& step) {
-    return std::span(words_).subspan(step.first_binding, step.binding_count);
+  std::span<Address> words_of(const Launch& launch) {
+    return std::span(words_).subspan(launch.first_binding, launch.binding_count);
   }
 
-  Pointers pointers_of(const Step& step) const {
+  Pointers pointers_of(const Launch& launch) const {
     Address bits = 0;
-    for (int index = step.first_binding; index < step.first_binding + step.binding_count; ++index) {
+    for (int index = launch.first_binding; index < launch.first_binding + launch.binding_count; ++index) {
       bits |= program_.bindings[index].value_bytes == 0 ? words_[index] : 0;
     }
     return pointers_with(bits);
   }
 
-  void launch_kernel(const Step& step, abi::Handle function) {
+  void queue_kernel(const Launch& launch, abi::Handle function) {
     parameters_.clear();
-    parameters_.reserve(step.binding_count + 2);
-    for (Address& word : words_of(step)) {
+    parameters_.reserve(launch.binding_count + 2);
+    for (Address& word : words_of(launch)) {
       parameters_.push_back(&word);
     }
-    const int64_t offset = step.scratch.arena_offset;
+    const int64_t offset = launch.scratch.arena_offset;
     Address scratch = offset == schedule::kAbsent ? 0 : base_ + offset;
-    int64_t scratch_bytes = step.scratch.bytes;
+    int64_t scratch_bytes = launch.scratch.bytes;
     parameters_.insert(parameters_.end(), {&scratch, &scratch_bytes});
-    check(driver().launch(function, step.workers, 1, 1, step.threads, 1, 1, shared_bytes_of(step),
+    check(driver().launch(function, launch.workers, 1, 1, launch.threads, 1, 1, shared_bytes_of(launch),
                           stream_, parameters_.data(), nullptr),
           "launch a kernel");
   }
@@ -179,37 +179,37 @@ std::shared_ptr<void> create_event() {
   return {event, driver().destroy_event};
 }
 
-/// Each step lies between two events.
-void launch_timed(Run& run, std::span<const Step> steps, abi::Handle stream) {
-  std::vector<std::shared_ptr<void>> events(steps.size() + 1);
+/// Each launch lies between two events.
+void queue_timed(Run& run, std::span<const Launch> launches, abi::Handle stream) {
+  std::vector<std::shared_ptr<void>> events(launches.size() + 1);
   std::ranges::generate(events, create_event);
-  for (size_t index = 0; index <= steps.size(); ++index) {
+  for (size_t index = 0; index <= launches.size(); ++index) {
     check(driver().record_event(events[index].get(), stream), "record an event");
-    if (index < steps.size()) {
-      run.launch(index);
+    if (index < launches.size()) {
+      run.queue(index);
     }
   }
   check(driver().synchronize_stream(stream), "finish the queued kernels");
   std::vector<double> nanoseconds;
-  for (size_t index = 0; index < steps.size(); ++index) {
+  for (size_t index = 0; index < launches.size(); ++index) {
     float milliseconds = 0;
     check(driver().elapsed_time(&milliseconds, events[index].get(), events[index + 1].get()),
           "time a kernel");
     nanoseconds.push_back(1e6 * milliseconds);
   }
-  show_times(steps, nanoseconds);
+  show_times(launches, nanoseconds);
 }
 
 }  // namespace
 
-void launch_steps(const Program& program, std::span<void* const> inputs,
+void queue_launches(const Program& program, std::span<void* const> inputs,
                   std::span<void* const> outputs, std::span<CheckReport> reports,
                   const RunOptions& options) {
   const Context& context = context_of(program.device.ordinal);
   const bool is_captured = is_capturing(context, options.stream);
   if (is_captured) {
-    for (const Step& step : program.steps) {
-      keep_for_graphs(step.code.on_gpu);
+    for (const Launch& launch : program.launches) {
+      keep_for_graphs(launch.code.on_gpu);
     }
   } else if (has_releases_due(context)) {
     synchronize(context);
@@ -222,23 +222,23 @@ void launch_steps(const Program& program, std::span<void* const> inputs,
   if (!reports.empty()) {
     check(driver().fill(run.reports(), 0, reports.size_bytes(), options.stream), "clear memory");
   }
-  const auto launch = [&](std::span<const Step> steps) {
+  const auto queue = [&](std::span<const Launch> launches) {
     if (is_timing() && !is_captured) {
-      launch_timed(run, steps, options.stream);
+      queue_timed(run, launches, options.stream);
       return;
     }
-    for (const Step& step : steps) {
-      run.launch(&step - program.steps.data());
+    for (const Launch& launch : launches) {
+      run.queue(&launch - program.launches.data());
     }
   };
   if (options.lender == nullptr) {
-    launch(program.steps);
+    queue(program.launches);
   } else {
     run_in_parts(program, inputs.size(), *options.lender, is_timing(),
-                 [&](std::span<const Step> steps, std::span<void* const> lent) {
+                 [&](std::span<const Launch> launches, std::span<void* const> lent) {
                    const CurrentContext again(context);
-                   run.place_outputs(steps, lent);
-                   launch(steps);
+                   run.place_outputs(launches, lent);
+                   queue(launches);
                  });
   }
   if (!reports.empty() && is_captured) {

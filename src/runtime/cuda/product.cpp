@@ -220,7 +220,7 @@ void ProductPlan::launch(Arguments arguments, abi::Address workspace, abi::Handl
   const auto pointer = [&](Argument argument) { return std::bit_cast<void*>(arguments[argument]); };
   const std::array inputs{pointer(Left), pointer(Right),
                           product_.has_bias ? pointer(Bias) : nullptr};
-  launch_steps(*generated_, inputs, std::array{pointer(Result)}, {}, {.stream = stream});
+  queue_launches(*generated_, inputs, std::array{pointer(Result)}, {}, {.stream = stream});
 }
 
 abi::Status ProductPlan::multiply(Arguments arguments, abi::Address workspace, abi::Handle stream) {

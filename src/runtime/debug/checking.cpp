@@ -65,18 +65,18 @@ void name_kernel(int signal) {
   sigaction(signal, &earlier_handler, nullptr);
 }
 
-void run_named(const Step& step, const Frame& frame) {
+void run_named(const Launch& launch, const Frame& frame) {
   [[maybe_unused]] static const int installed = [] {
     struct sigaction action{};
     action.sa_handler = name_kernel;
     return sigaction(SIGSEGV, &action, &earlier_handler);
   }();
-  running_kernel = step.name.c_str();
+  running_kernel = launch.name.c_str();
   const std::shared_ptr<void> ending(nullptr, [](void*) { running_kernel = nullptr; });
-  run_steps({&step, 1}, frame);
+  run_launches({&launch, 1}, frame);
 }
 
-/// Memory that a step uses. A caller's tensors may overlap, and then are one piece.
+/// Memory that a launch uses. A caller's tensors may overlap, and then are one piece.
 struct Piece {
   std::byte* begin = nullptr;
   std::byte* end = nullptr;
@@ -85,19 +85,19 @@ struct Piece {
   std::vector<int> arguments;
 };
 
-void require(bool holds, const Step& step, std::string_view fault) {
+void require(bool holds, const Launch& launch, std::string_view fault) {
   if (!holds) {
-    throw InternalError(fmt::format("FRIT_CHECK: the kernel {} {}", step.name, fault));
+    throw InternalError(fmt::format("FRIT_CHECK: the kernel {} {}", launch.name, fault));
   }
 }
 
-std::vector<Piece> pieces_of(const Program& program, const Step& step, const Frame& frame) {
+std::vector<Piece> pieces_of(const Program& program, const Launch& launch, const Frame& frame) {
   std::vector<Piece> apart;
-  for (int argument = 0; argument < step.binding_count; ++argument) {
-    const Binding& binding = program.bindings[step.first_binding + argument];
+  for (int argument = 0; argument < launch.binding_count; ++argument) {
+    const Binding& binding = program.bindings[launch.first_binding + argument];
     if (binding.slot != schedule::kAbsent) {
       const auto& [begin, end, is_written] = program.slots[binding.slot];
-      std::byte* base = static_cast<std::byte*>(frame.arguments[step.first_binding + argument]) -
+      std::byte* base = static_cast<std::byte*>(frame.arguments[launch.first_binding + argument]) -
                         binding.byte_offset.value();
       apart.push_back({base + begin.value(),
                        base + end.value(),
@@ -106,9 +106,9 @@ std::vector<Piece> pieces_of(const Program& program, const Step& step, const Fra
                        {argument}});
     }
   }
-  if (const auto& [bytes, offset] = step.scratch; offset != schedule::kAbsent) {
+  if (const auto& [bytes, offset] = launch.scratch; offset != schedule::kAbsent) {
     std::byte* begin = frame.arena + offset.value();
-    apart.push_back({begin, begin + bytes.value() * step.workers, false, true});
+    apart.push_back({begin, begin + bytes.value() * launch.workers, false, true});
   }
   std::ranges::sort(apart, std::less(), &Piece::begin);
   std::vector<Piece> pieces;
@@ -117,7 +117,7 @@ std::vector<Piece> pieces_of(const Program& program, const Step& step, const Fra
       pieces.push_back(std::move(piece));
       continue;
     }
-    require(!piece.is_in_arena, step, "has two slots that overlap");
+    require(!piece.is_in_arena, launch, "has two slots that overlap");
     Piece& joined = pieces.back();
     joined.end = std::max(joined.end, piece.end);
     joined.is_written |= piece.is_written;
@@ -131,20 +131,20 @@ std::vector<Piece> pieces_of(const Program& program, const Step& step, const Fra
 CheckedRun::CheckedRun(const Program& program, const Frame& frame)
     : program_(program), frame_(frame), last_users_(program.slots.size()) {
   std::fill_n(frame.arena, program.arena_bytes, kPoison);
-  for (const Step& step : program.steps) {
+  for (const Launch& launch : program.launches) {
     for (const Binding& binding :
-         std::span(program.bindings).subspan(step.first_binding, step.binding_count)) {
+         std::span(program.bindings).subspan(launch.first_binding, launch.binding_count)) {
       if (binding.slot != schedule::kAbsent) {
-        last_users_[binding.slot] = &step;
+        last_users_[binding.slot] = &launch;
       }
     }
   }
 }
 
-void CheckedRun::run(const Step& step) const {
-  void* const* given = frame_.arguments + step.first_binding;
-  std::vector<void*> arguments(given, given + step.binding_count);
-  std::vector<Piece> pieces = pieces_of(program_, step, frame_);
+void CheckedRun::run(const Launch& launch) const {
+  void* const* given = frame_.arguments + launch.first_binding;
+  std::vector<void*> arguments(given, given + launch.binding_count);
+  std::vector<Piece> pieces = pieces_of(program_, launch, frame_);
   std::erase_if(pieces, [](const Piece& piece) { return piece.arguments.empty(); });
   std::vector<Guarded> copies;
   for (const Piece& piece : pieces) {
@@ -156,18 +156,18 @@ void CheckedRun::run(const Step& step) const {
     }
   }
 
-  const Guarded scratch(step.scratch.bytes.value() * step.workers);
-  Step moved = step;
+  const Guarded scratch(launch.scratch.bytes.value() * launch.workers);
+  Launch moved = launch;
   moved.first_binding = 0;
   moved.scratch.arena_offset = 0;
   run_named(moved, {arguments.data(), scratch.data()});
 
-  require(scratch.is_untouched_before_data(), step, "wrote before the start of its scratch");
+  require(scratch.is_untouched_before_data(), launch, "wrote before the start of its scratch");
   for (size_t place = 0; place < pieces.size(); ++place) {
     const Piece& piece = pieces[place];
-    require(copies[place].is_untouched_before_data(), step, "wrote before the start of a slot");
-    const int slot = program_.bindings[step.first_binding + piece.arguments[0]].slot;
-    if (piece.is_in_arena && last_users_[slot] == &step) {
+    require(copies[place].is_untouched_before_data(), launch, "wrote before the start of a slot");
+    const int slot = program_.bindings[launch.first_binding + piece.arguments[0]].slot;
+    if (piece.is_in_arena && last_users_[slot] == &launch) {
       std::fill(piece.begin, piece.end, kPoison);
     } else if (piece.is_written) {
       std::copy_n(copies[place].data(), piece.end - piece.begin, piece.begin);

@@ -17,13 +17,13 @@ class CheckedRun {
 
   /// Throws an InternalError for a fault that it can survive. Otherwise it names the kernel on
   /// stderr, and the process dies of SIGSEGV.
-  void run(const Step& step) const;
+  void run(const Launch& launch) const;
 
  private:
   const Program& program_;
   Frame frame_;
   /// For each slot.
-  std::vector<const Step*> last_users_;
+  std::vector<const Launch*> last_users_;
 };
 
 }  // namespace frit::runtime

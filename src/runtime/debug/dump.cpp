@@ -33,22 +33,22 @@ std::string plain_name(std::string_view name) {
 /// One call, so that the text of two threads does not mix.
 void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-void log_time(const Step& step, double nanoseconds) {
+void log_time(const Launch& launch, double nanoseconds) {
   const std::string workers =
-      step.product ? "cuBLASLt"
-                   : fmt::format("{} {}", step.workers, step.code.on_gpu ? "blocks" : "threads");
+      launch.product ? "cuBLASLt"
+                   : fmt::format("{} {}", launch.workers, launch.code.on_gpu ? "blocks" : "threads");
   log(fmt::format("time: {:10.1f} us {:8.1f} GB/s {:8.1f} GFLOP/s {:>11}  {}", nanoseconds / 1000,
-                  step.bytes / nanoseconds, step.flops / nanoseconds, workers, step.name));
+                  launch.bytes / nanoseconds, launch.flops / nanoseconds, workers, launch.name));
 }
 
 }  // namespace
 
 void log(std::string_view line) { print(fmt::format("frit: {}\n", line)); }
 
-void show_times(std::span<const Step> steps, std::span<const double> nanoseconds) {
-  report::add_times(steps, nanoseconds);
-  for (size_t index = 0; is_debugging(Topic::Time) && index < steps.size(); ++index) {
-    log_time(steps[index], nanoseconds[index]);
+void show_times(std::span<const Launch> launches, std::span<const double> nanoseconds) {
+  report::add_times(launches, nanoseconds);
+  for (size_t index = 0; is_debugging(Topic::Time) && index < launches.size(); ++index) {
+    log_time(launches[index], nanoseconds[index]);
   }
 }
 

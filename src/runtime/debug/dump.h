@@ -16,7 +16,7 @@ namespace frit::runtime {
 void log(std::string_view line);
 
 /// Gives the times of one run to `time` and to `report`, as far as FRIT_DEBUG asks for them.
-void show_times(std::span<const Step> steps, std::span<const double> nanoseconds);
+void show_times(std::span<const Launch> launches, std::span<const double> nanoseconds);
 
 /// `flags` are added to O_WRONLY. It follows no link, since others can write to the folders that
 /// dumps usually go to.

@@ -361,7 +361,7 @@ void Capture::add_to(AnyKey& key) const {
 }
 
 template void Capture::add_to(Key& key) const;
-template void Capture::add_to(Skeleton& key) const;
+template void Capture::add_to(ShapeErasedKey& key) const;
 
 graph::Graph Capture::to_graph(std::span<const int> arguments) const {
   graph::Graph graph;

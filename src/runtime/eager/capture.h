@@ -69,7 +69,7 @@ class Capture {
   std::span<const int> set_aside() const { return set_aside_; }
 
   /// Everything that a program depends on, but for the values of constants. The key is a Key or a
-  /// Skeleton.
+  /// ShapeErasedKey.
   template <typename AnyKey>
   void add_to(AnyKey& key) const;
   /// The constants at the ascending places `arguments` become 0-d inputs, after the other inputs.

@@ -11,21 +11,21 @@ using Space = codegen::Binding::Space;
 /// Filling this much takes several times as long as starting the threads again.
 constexpr int64_t kMostBytesInAPart = 1 << 20;
 
-/// Of each step: the outputs that it is the first to use, and the inputs that it is the last to.
+/// Of each launch: the outputs that it is the first to use, and the inputs that it is the last to.
 struct Uses {
   std::vector<size_t> first_outputs;
   std::vector<size_t> last_inputs;
   int64_t new_bytes = 0;
 };
 
-/// What no step uses counts as the first one's.
+/// What no launch uses counts as the first one's.
 std::vector<Uses> uses_of(const Program& program, size_t inputs) {
   std::vector<size_t> last_use(inputs);
   std::vector<size_t> first_use(program.outputs.size(), SIZE_MAX);
-  for (size_t place = 0; place < program.steps.size(); ++place) {
-    const Step& step = program.steps[place];
+  for (size_t place = 0; place < program.launches.size(); ++place) {
+    const Launch& launch = program.launches[place];
     for (const codegen::Binding& binding :
-         std::span(program.bindings).subspan(step.first_binding, step.binding_count)) {
+         std::span(program.bindings).subspan(launch.first_binding, launch.binding_count)) {
       if (binding.space == Space::Output) {
         first_use[binding.index] = std::min(first_use[binding.index], place);
       } else if (binding.space == Space::Input && binding.index < std::ssize(last_use)) {
@@ -33,7 +33,7 @@ std::vector<Uses> uses_of(const Program& program, size_t inputs) {
       }
     }
   }
-  std::vector<Uses> uses(std::max<size_t>(program.steps.size(), 1));
+  std::vector<Uses> uses(std::max<size_t>(program.launches.size(), 1));
   for (size_t input = 0; input < inputs; ++input) {
     uses[last_use[input]].last_inputs.push_back(input);
   }
@@ -61,8 +61,8 @@ void run_in_parts(const Program& program, size_t inputs, Lender& lender, bool is
       bytes += uses[end++].new_bytes;
     } while (end < uses.size() && (is_one_part || uses[end].new_bytes == 0 ||
                                    bytes + uses[end].new_bytes <= kMostBytesInAPart));
-    if (!program.steps.empty()) {
-      run_part(std::span(program.steps).subspan(first, end - first), outputs);
+    if (!program.launches.empty()) {
+      run_part(std::span(program.launches).subspan(first, end - first), outputs);
     }
     for (const Uses& done : std::span(uses).subspan(first, end - first)) {
       for (const size_t input : done.last_inputs) {

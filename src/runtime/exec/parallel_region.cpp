@@ -36,13 +36,13 @@ class Worker {
 
   int id() const { return id_; }
 
-  void run(const Step& step, int64_t first_task, int64_t end_task) {
-    const schedule::Scratch& scratch = step.scratch;
+  void run(const Launch& launch, int64_t first_task, int64_t end_task) {
+    const schedule::Scratch& scratch = launch.scratch;
     std::byte* memory =
         scratch.arena_offset == schedule::kAbsent
             ? stack_.data()
             : frame_.arena + scratch.arena_offset.value() + id_ * scratch.bytes.value();
-    step.code.function(frame_.arguments + step.first_binding, memory, first_task, end_task);
+    launch.code.function(frame_.arguments + launch.first_binding, memory, first_task, end_task);
   }
 
  private:
@@ -51,25 +51,25 @@ class Worker {
   alignas(schedule::kAlignment) std::array<std::byte, schedule::Scratch::kMostOnStack> stack_;
 };
 
-/// Tasks are numbered on from one step to the next, so counters only grow and need no resetting.
-class Team {
+/// Tasks are numbered on from one launch to the next, so counters only grow and need no resetting.
+class ParallelRegion {
  public:
-  Team(std::span<const Step> steps, const Frame& frame, int workers)
-      : steps_(steps), frame_(frame), cursors_(workers, &memory_) {}
+  ParallelRegion(std::span<const Launch> launches, const Frame& frame, int workers)
+      : launches_(launches), frame_(frame), cursors_(workers, &memory_) {}
 
-  /// Ids go by arrival, so the first thread may take part in every step and can finish alone. Its
+  /// Ids go by arrival, so the first thread may take part in every launch and can finish alone. Its
   /// own share goes by its `number` in the pool, which is the same in each run, and so finds its
   /// data in its own caches.
   void work(int number) {
     const int id = arrived_.value++;
     Worker worker(frame_, id < std::ssize(cursors_) ? id : 0);
     int64_t base = 0;
-    for (const Step& step : steps_) {
-      if (worker.id() < step.workers) {
+    for (const Launch& launch : launches_) {
+      if (worker.id() < launch.workers) {
         wait_until_finished(base);
-        take_part(worker, number, step, base);
+        take_part(worker, number, launch, base);
       }
-      base += step.tasks;
+      base += launch.tasks;
     }
   }
 
@@ -96,28 +96,28 @@ class Team {
     }
   }
 
-  void take_part(Worker& worker, int number, const Step& step, int64_t base) {
-    for (int turn = 0; turn < step.workers; ++turn) {
-      const int64_t done = drain_share(worker, step, base, (number + turn) % step.workers);
+  void take_part(Worker& worker, int number, const Launch& launch, int64_t base) {
+    for (int turn = 0; turn < launch.workers; ++turn) {
+      const int64_t done = drain_share(worker, launch, base, (number + turn) % launch.workers);
       if (done != 0 &&
-          finished_.value.fetch_add(done, std::memory_order_release) + done == base + step.tasks) {
+          finished_.value.fetch_add(done, std::memory_order_release) + done == base + launch.tasks) {
         return;
       }
     }
   }
 
   /// Returns how many tasks this worker ran.
-  int64_t drain_share(Worker& worker, const Step& step, int64_t base, int share) {
-    const int64_t begin = step.tasks * share / step.workers;
-    const int64_t end = step.tasks * (share + 1) / step.workers;
-    const int64_t least = step.workers == 1 ? end : (end - begin - 1) / kFinestClaim + 1;
+  int64_t drain_share(Worker& worker, const Launch& launch, int64_t base, int share) {
+    const int64_t begin = launch.tasks * share / launch.workers;
+    const int64_t end = launch.tasks * (share + 1) / launch.workers;
+    const int64_t least = launch.workers == 1 ? end : (end - begin - 1) / kFinestClaim + 1;
     std::atomic<int64_t>& cursor = cursors_[share].value;
     int64_t done = 0;
     for (int64_t seen = cursor.load(std::memory_order_relaxed); seen < base + end;) {
       const int64_t first = std::max(seen - base, begin);
       const int64_t next = std::min(end, first + std::max(least, (end - first) / 2));
       if (cursor.compare_exchange_weak(seen, base + next, std::memory_order_relaxed)) {
-        worker.run(step, first, next);
+        worker.run(launch, first, next);
         done += next - first;
         seen = base + next;
       }
@@ -127,34 +127,34 @@ class Team {
 
   Counter<int> arrived_;
   Counter<int64_t> finished_;
-  std::span<const Step> steps_;
+  std::span<const Launch> launches_;
   const Frame& frame_;
   StackMemory<4096> memory_;
   /// For each share, the first task that no one has claimed.
   std::pmr::vector<Counter<int64_t>> cursors_;
 };
 
-void run_alone(std::span<const Step> steps, const Frame& frame) {
+void run_alone(std::span<const Launch> launches, const Frame& frame) {
   Worker worker(frame, 0);
-  for (const Step& step : steps) {
-    worker.run(step, 0, step.tasks);
+  for (const Launch& launch : launches) {
+    worker.run(launch, 0, launch.tasks);
   }
 }
 
 }  // namespace
 
-void run_steps(std::span<const Step> steps, const Frame& frame) {
-  const auto is_parallel = [](const Step& step) { return step.workers > 1; };
-  const auto first = std::ranges::find_if(steps, is_parallel);
-  run_alone({steps.begin(), first}, frame);
-  if (first == steps.end()) {
+void run_launches(std::span<const Launch> launches, const Frame& frame) {
+  const auto is_parallel = [](const Launch& launch) { return launch.workers > 1; };
+  const auto first = std::ranges::find_if(launches, is_parallel);
+  run_alone({launches.begin(), first}, frame);
+  if (first == launches.end()) {
     return;
   }
-  const auto end = std::find_if(steps.rbegin(), steps.rend(), is_parallel).base();
-  const int workers = std::ranges::max_element(first, end, {}, &Step::workers)->workers;
-  Team team({first, end}, frame, workers);
-  run_on_threads(workers, [&team](int number) { team.work(number); });
-  run_alone({end, steps.end()}, frame);
+  const auto end = std::find_if(launches.rbegin(), launches.rend(), is_parallel).base();
+  const int workers = std::ranges::max_element(first, end, {}, &Launch::workers)->workers;
+  ParallelRegion region({first, end}, frame, workers);
+  run_on_threads(workers, [&region](int number) { region.work(number); });
+  run_alone({end, launches.end()}, frame);
 }
 
 }  // namespace frit::runtime

@@ -19,7 +19,7 @@ struct Frame {
   std::byte* arena = nullptr;
 };
 
-/// Runs the steps in order, on the calling thread alone unless some step has several workers.
-void run_steps(std::span<const Step> steps, const Frame& frame);
+/// Runs the launches in order, on the calling thread alone unless some launch has several workers.
+void run_launches(std::span<const Launch> launches, const Frame& frame);
 
 }  // namespace frit::runtime

@@ -21,17 +21,17 @@ namespace {
 using codegen::Binding;
 using codegen::CheckReport;
 
-/// Each step gets a parallel region of its own. Printing waits, lest the threads fall asleep.
+/// Each launch gets a parallel region of its own. Printing waits, lest the threads fall asleep.
 void run_timed(const Program& program, const Frame& frame) {
   std::vector<double> nanoseconds;
-  nanoseconds.reserve(program.steps.size());
-  for (const Step& step : program.steps) {
+  nanoseconds.reserve(program.launches.size());
+  for (const Launch& launch : program.launches) {
     const auto start = std::chrono::steady_clock::now();
-    run_steps({&step, 1}, frame);
+    run_launches({&launch, 1}, frame);
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
     nanoseconds.push_back(time.count());
   }
-  show_times(program.steps, nanoseconds);
+  show_times(program.launches, nanoseconds);
 }
 
 std::vector<BadIndex> read_reports(const Program& program, std::span<const CheckReport> reports) {
@@ -67,9 +67,9 @@ void run_on_cpu(const Program& program, std::span<void* const> inputs,
   const Frame frame{arguments.data(), static_cast<std::byte*>(arena.get())};
   const auto checked =
       program.slots.empty() ? nullptr : std::make_unique<CheckedRun>(program, frame);
-  const auto run_part = [&](std::span<const Step> steps, std::span<void* const> addresses) {
-    for (const Step& step : steps) {
-      for (int n = step.first_binding; n < step.first_binding + step.binding_count; ++n) {
+  const auto run_part = [&](std::span<const Launch> launches, std::span<void* const> addresses) {
+    for (const Launch& launch : launches) {
+      for (int n = launch.first_binding; n < launch.first_binding + launch.binding_count; ++n) {
         const auto& [space, index, byte_offset, value_bytes, slot] = program.bindings[n];
         void* base = space == Binding::Space::Input    ? inputs[index]
                      : space == Binding::Space::Output ? addresses[index]
@@ -82,13 +82,13 @@ void run_on_cpu(const Program& program, std::span<void* const> inputs,
     if (is_timing()) {
       run_timed(program, frame);
     } else if (checked) {
-      std::ranges::for_each(steps, [&](const Step& step) { checked->run(step); });
+      std::ranges::for_each(launches, [&](const Launch& launch) { checked->run(launch); });
     } else {
-      run_steps(steps, frame);
+      run_launches(launches, frame);
     }
   };
   if (options.lender == nullptr) {
-    run_part(program.steps, outputs);
+    run_part(program.launches, outputs);
   } else {
     run_in_parts(program, inputs.size(), *options.lender, is_timing(), run_part);
   }
@@ -101,11 +101,11 @@ std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
   StackMemory<512> memory;
   std::pmr::vector<CheckReport> reports(program.checks.size(), &memory);
   if (program.device.kind == DeviceKind::Cuda) {
-    cuda::launch_steps(program, inputs, outputs, reports, options);
+    cuda::queue_launches(program, inputs, outputs, reports, options);
   } else {
     run_on_cpu(program, inputs, outputs, reports, options);
   }
-  counters.kernels_launched.fetch_add(std::ssize(program.steps), std::memory_order_relaxed);
+  counters.kernels_launched.fetch_add(std::ssize(program.launches), std::memory_order_relaxed);
   counters.arena_bytes.store(program.arena_bytes, std::memory_order_relaxed);
   counters.arena_lower_bound.store(program.arena_lower_bound, std::memory_order_relaxed);
   return read_reports(program, reports);

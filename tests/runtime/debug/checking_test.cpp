@@ -36,7 +36,7 @@ float run_chain(std::array<Function, 3> kernels, int64_t second_offset = 64) {
                                      {second_offset, second_offset + kBytes, true},
                                      {0, kBytes, true}}};
   for (int n = 0; n < 3; ++n) {
-    program.steps.push_back({.code = {.function = kernels[n]},
+    program.launches.push_back({.code = {.function = kernels[n]},
                              .first_binding = 2 * n,
                              .binding_count = 2,
                              .name = "number" + std::to_string(n)});

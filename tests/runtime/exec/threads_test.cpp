@@ -95,28 +95,28 @@ struct Tally {
 };
 
 TEST_F(Threads, EachTaskRunsOnceAfterTheKernelBeforeOnAnAllowedWorker) {
-  constexpr int kSteps = 200;
+  constexpr int kLaunches = 200;
   constexpr int kScratchBytes = 64;
   std::vector<std::byte> arena(4 * kScratchBytes);
   for (const ParallelFor& host : {ParallelFor(), ParallelFor(on_threads)}) {
     set_parallel_for(host);
-    std::vector<Tally> tallies(kSteps);
+    std::vector<Tally> tallies(kLaunches);
     std::vector<void*> arguments;
-    std::vector<runtime::Step> steps;
-    for (int index = 0; index < kSteps; ++index) {
+    std::vector<runtime::Launch> launches;
+    for (int index = 0; index < kLaunches; ++index) {
       const int workers = 1 + index * 7 % 4;
       const int tasks = workers + index * 13 % 50;
       tallies[index].previous = index == 0 ? nullptr : &tallies[index - 1];
       tallies[index].scratch_end = arena.data() + workers * kScratchBytes;
       tallies[index].runs.resize(tasks);
       arguments.push_back(&tallies[index]);
-      steps.push_back({.code = {Tally::run},
+      launches.push_back({.code = {Tally::run},
                        .first_binding = index,
                        .tasks = tasks,
                        .workers = workers,
                        .scratch = {kScratchBytes, 0}});
     }
-    runtime::run_steps(steps, {arguments.data(), arena.data()});
+    runtime::run_launches(launches, {arguments.data(), arena.data()});
     for (const Tally& tally : tallies) {
       EXPECT_FALSE(tally.is_faulty);
       EXPECT_THAT(tally.runs, testing::Each(1));

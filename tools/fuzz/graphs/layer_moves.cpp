@@ -144,14 +144,14 @@ NodeRef backward(Draft& draft, const NodeRef& x) {
     if (cotangent && (node->op == Op::Buffer || draft.dice.percent(5))) {
       gradients.push_back(cotangent);
     }
-    const Step step{NodeRef::share(node), node->operands()};
-    for (size_t index = 0; cotangent && index < step.operands.size(); ++index) {
-      const Node& operand = *step.operands[index];
+    const TapeEntry entry{NodeRef::share(node), node->operands()};
+    for (size_t index = 0; cotangent && index < entry.operands.size(); ++index) {
+      const Node& operand = *entry.operands[index];
       // Neither op passes a gradient on.
       if (!is_differentiable(&operand) || node->op == Op::Detach || node->op == Op::Bitcast) {
         continue;
       }
-      if (const NodeRef gradient = gradient_of(step, index, cotangent)) {
+      if (const NodeRef gradient = gradient_of(entry, index, cotangent)) {
         NodeRef& total = totals[&operand];
         const NodeRef term = fit_gradient(gradient, operand);
         total = total ? binary(Op::Add, total, term) : term;

@@ -1,4 +1,4 @@
-"""Turns an ATen graph into steps.
+"""Turns an ATen graph into commands.
 
 Nodes are lowered in order into the region of their device, which becomes one program. Only a node
 that PyTorch must run on a region's results ends it, and then all that is still needed is written
@@ -25,7 +25,7 @@ from frit import fallback
 from frit.torch import nodes
 from frit.torch.frontend.overlap import CheckOverlap, has_address
 from frit.torch.runtime import devices
-from frit.torch.runtime.plan import Call, Conform, Plan, Slot, Step, View, launch
+from frit.torch.runtime.plan import Call, Conform, Plan, Slot, Command, View, launch
 from frit.torch.runtime.region import Region, is_known_number
 from frit.torch.shapes.meta import Unsupported
 from frit.torch.shapes.sizes import Sizes
@@ -61,7 +61,7 @@ class _Compiler:
         self._draws = {n: i for i, n in enumerate(filter(nodes.is_random, module.graph.nodes))}
         self._seeds: dict[torch.device, int] = {}
         self._stores: list[fx.Node] = []
-        self._steps: list[Step] = []
+        self._commands: list[Command] = []
         self._fallbacks: list[fallback.Fallback] = []
         self._regions: dict[torch.device, Region] = {}
 
@@ -73,7 +73,7 @@ class _Compiler:
             tensors = [node for node in self._inputs if self._has_span(node.meta.get("val"))]
             lengths = tuple(self._symbols.bytes_spanned(node.meta["val"]) for node in tensors)
             slots = [self._slots[node] for node in tensors]
-            self._steps.append(CheckOverlap(slots, self._formula_slot(lengths), set(mutated)))
+            self._commands.append(CheckOverlap(slots, self._formula_slot(lengths), set(mutated)))
 
     def _has_span(self, value: Any) -> bool:
         """An effect's token is traced as an empty tensor, and passed as None."""
@@ -93,7 +93,7 @@ class _Compiler:
             for each in output.args[0]
         ]
         fallback.record(self._fallbacks)
-        return Plan(self._symbols.function(self._rest), self._steps, outputs, owns_arguments)
+        return Plan(self._symbols.function(self._rest), self._commands, outputs, owns_arguments)
 
     def _region(self, device: torch.device) -> Region:
         if device not in self._regions:
@@ -117,7 +117,7 @@ class _Compiler:
     def _seed_slot(self, device: torch.device) -> int:
         if device not in self._seeds:
             self._seeds[device] = self._new_slot()
-            self._steps.append(Call(devices.draw_seed, ((device,), {}), self._seeds[device]))
+            self._commands.append(Call(devices.draw_seed, ((device,), {}), self._seeds[device]))
         return self._seeds[device]
 
     def _visit(self, node: fx.Node) -> None:
@@ -237,7 +237,7 @@ class _Compiler:
             layouts = [self._layout_slot(node) for node in outputs]
             first = len(self._inputs) + len(self._rest)
             self._slots.update({node: self._new_slot() for node in outputs})
-            self._steps.append(
+            self._commands.append(
                 launch(program, device, reads=reads, sizes=sizes, layouts=layouts, first=first)
             )
         del self._regions[device]
@@ -275,7 +275,7 @@ class _Compiler:
         geometry = self._formula_slot((tuple(view.shape), view.stride(), start - origin))
         self._conform([base])
         self._slots[node] = self._new_slot()
-        self._steps.append(View(self._slots[base], geometry, self._slots[node], self._has_backward))
+        self._commands.append(View(self._slots[base], geometry, self._slots[node], self._has_backward))
 
     def _conform(self, tensors: Iterable[fx.Node]) -> None:
         expected = [
@@ -284,7 +284,7 @@ class _Compiler:
             if self._slots[node] in self._unchecked
         ]
         if expected:
-            self._steps.append(Conform(expected))
+            self._commands.append(Conform(expected))
             self._unchecked.difference_update(slot for slot, _, _ in expected)
 
     def _call(self, node: fx.Node) -> None:
@@ -292,4 +292,4 @@ class _Compiler:
         assert callable(node.target)
         self._slots[node] = self._new_slot()
         self._unchecked.add(self._slots[node])
-        self._steps.append(Call(node.target, arguments, self._slots[node]))
+        self._commands.append(Call(node.target, arguments, self._slots[node]))

@@ -1,4 +1,4 @@
-"""The steps that run one graph. They pass values through the slots of a list."""
+"""The commands that run one graph. They pass values through the slots of a list."""
 
 import collections
 import dataclasses
@@ -23,7 +23,7 @@ class Slot:
     index: int
 
 
-class Step(Protocol):
+class Command(Protocol):
     @property
     def reads(self) -> Sequence[int]: ...
 
@@ -44,7 +44,7 @@ def launch(
     sizes: int,
     layouts: Sequence[int],
     first: int,
-) -> Step:
+) -> Command:
     """Runs a program into new tensors, which go to the slots from `first` on.
 
     The slot `sizes` has the values of its symbols, and each of `layouts` the shape, strides and
@@ -132,7 +132,7 @@ def _restride(
 
 
 class Release:
-    """Lets go of values that no later step reads."""
+    """Lets go of values that no later command reads."""
 
     reads = ()
 
@@ -144,17 +144,17 @@ class Release:
             values[slot] = None
 
 
-def with_releases(steps: Sequence[Step], kept: Sequence[int], within_launches: bool) -> list[Step]:
+def with_releases(commands: Sequence[Command], kept: Sequence[int], within_launches: bool) -> list[Command]:
     needed = set(kept)
-    backwards: list[Step] = []
-    for step in reversed(steps):
-        if backwards and (dead := set(step.reads) - needed):
+    backwards: list[Command] = []
+    for command in reversed(commands):
+        if backwards and (dead := set(command.reads) - needed):
             backwards.append(Release(sorted(dead)))
-        if within_launches and isinstance(step, Launch):
-            counts = collections.Counter(reads := step.reads)
-            step.releases = [slot not in needed and counts[slot] == 1 for slot in reads]
-        needed.update(step.reads)
-        backwards.append(step)
+        if within_launches and isinstance(command, Launch):
+            counts = collections.Counter(reads := command.reads)
+            command.releases = [slot not in needed and counts[slot] == 1 for slot in reads]
+        needed.update(command.reads)
+        backwards.append(command)
     return backwards[::-1]
 
 
@@ -164,18 +164,18 @@ class Plan:
     def __init__(
         self,
         rest: Callable[..., Values],
-        steps: Sequence[Step],
+        commands: Sequence[Command],
         outputs: Sequence[int],
         owns_arguments: bool,
     ) -> None:
         """If nothing else holds its arguments, it pays to free them in the middle of a launch."""
         self._rest = rest
-        self._steps = [step.run for step in with_releases(steps, outputs, owns_arguments)]
+        self._commands = [command.run for command in with_releases(commands, outputs, owns_arguments)]
         self._read_outputs = reader(outputs)
 
     def run(self, arguments: Values, sizes: Sequence[object]) -> Sequence[Any]:
         values = arguments + self._rest(*sizes)
         arguments.clear()
-        for step in self._steps:
-            step(values)
+        for command in self._commands:
+            command(values)
         return self._read_outputs(values)

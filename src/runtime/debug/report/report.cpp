@@ -50,17 +50,17 @@ void add_program(const schedule::Schedule& schedule, std::span<const codegen::La
   append(program_record(*program, schedule, launches, code_names));
 }
 
-void add_times(std::span<const Step> steps, std::span<const double> nanoseconds) {
+void add_times(std::span<const Launch> launches, std::span<const double> nanoseconds) {
   // A forked child has a page of its own, which lacks the programs that it inherited.
-  const Tally* first = steps.empty() ? nullptr : steps[0].code.tally.get();
+  const Tally* first = launches.empty() ? nullptr : launches[0].code.tally.get();
   if (first == nullptr || first->process != getpid()) {
     return;
   }
   std::vector<Tally> due;
   {
     const auto lock = acquire(Lock::Report);
-    for (size_t index = 0; index < steps.size(); ++index) {
-      Tally& tally = *steps[index].code.tally;
+    for (size_t index = 0; index < launches.size(); ++index) {
+      Tally& tally = *launches[index].code.tally;
       tally.fastest = std::min(tally.fastest, nanoseconds[index]);
       tally.total += nanoseconds[index];
       if (++tally.runs > tally.recorded_runs + tally.recorded_runs / kGrowthBetweenRecords) {

@@ -16,7 +16,7 @@ namespace frit::runtime::report {
 void add_program(const schedule::Schedule& schedule, std::span<const codegen::Launch> launches,
                  std::span<MachineCode> code);
 
-/// Counts one run of some steps of one program.
-void add_times(std::span<const Step> steps, std::span<const double> nanoseconds);
+/// Counts one run of some launches of one program.
+void add_times(std::span<const Launch> launches, std::span<const double> nanoseconds);
 
 }  // namespace frit::runtime::report
