@@ -46,6 +46,14 @@ foreach(case plain forked busy)
   add_test(NAME exit.${case} COMMAND exit_test ${case})
 endforeach()
 
+find_program(CLANG_PROGRAM clang++-22)
+foreach(compiler CMAKE_CXX_COMPILER CLANG_PROGRAM)
+  if(${compiler})
+    add_test(NAME refused_types.${compiler}
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/refused_types.sh ${${compiler}})
+  endif()
+endforeach()
+
 find_path(CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)
   add_library(frit_abi_check OBJECT cuda/toolkit/abi_check.cpp)

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "frit/tensor.h"
+#include "frit/tree.h"
 
 #pragma GCC visibility push(default)
 namespace frit {
@@ -31,61 +32,52 @@ struct DynamicAxis {
 
 namespace detail {
 
-/// The tensors of a nested value in order, and the length of each vector met on the way.
-struct Flattened {
-  std::vector<Tensor> tensors;
-  std::vector<size_t> lengths;
+/// The parameters of a function, as a tuple. It is empty if they are templates or overloaded.
+template <typename Function>
+struct Signature {
+  using Parameters = std::tuple<>;
+};
+template <typename Result, typename... Types>
+struct Signature<std::function<Result(Types...)>> {
+  using Parameters = std::tuple<std::remove_cvref_t<Types>...>;
+};
+template <typename Function>
+  requires requires(Function function) { std::function(function); }
+struct Signature<Function> : Signature<decltype(std::function(std::declval<Function>()))> {};
+
+/// An argument is traced as the type of its parameter where it can be, so 7 may become a `Dim`.
+template <typename Parameters, size_t Place, typename Argument>
+struct Traced {
+  using Type = std::remove_cvref_t<Argument>;
+};
+template <typename Parameters, size_t Place, typename Argument>
+  requires(Place < std::tuple_size_v<Parameters>) &&
+          Trees<std::tuple_element_t<Place, Parameters>> &&
+          std::is_convertible_v<Argument, std::tuple_element_t<Place, Parameters>>
+struct Traced<Parameters, Place, Argument> {
+  using Type = std::tuple_element_t<Place, Parameters>;
 };
 
-template <typename T>
-concept TupleLike = requires { std::tuple_size<std::remove_cvref_t<T>>::value; };
+template <typename... Types>
+struct TypeList {};
 
-/// Moves from an rvalue, so that a tensor given up by the caller can be overwritten in place.
-template <typename T>
-void flatten(T&& value, Flattened& flat) {
-  if constexpr (std::is_same_v<std::remove_cvref_t<T>, Tensor>) {
-    flat.tensors.push_back(std::forward<T>(value));
-  } else if constexpr (TupleLike<T>) {
-    std::apply([&](auto&&... part) { (flatten(std::forward<decltype(part)>(part), flat), ...); },
-               std::forward<T>(value));
-  } else {
-    flat.lengths.push_back(value.size());
-    for (auto& part : value) {
-      if constexpr (std::is_lvalue_reference_v<T>) {
-        flatten(part, flat);
-      } else {
-        flatten(std::move(part), flat);
-      }
-    }
-  }
+template <typename Function, typename... Arguments, size_t... Place>
+auto traced_types(std::index_sequence<Place...> /*places*/) {
+  using Parameters = typename Signature<Function>::Parameters;
+  return TypeList<typename Traced<Parameters, Place, Arguments>::Type...>();
 }
 
-/// Rebuilds nested values from their flattened form.
-struct Unflattener {
-  Flattened flat;
-  size_t next_tensor = 0;
-  size_t next_length = 0;
+template <typename Function, typename... Values>
+using ResultOf = std::remove_cvref_t<std::invoke_result_t<Function&, Values...>>;
 
-  template <typename T>
-  void take(T& value) {
-    if constexpr (std::is_same_v<T, Tensor>) {
-      value = std::move(flat.tensors[next_tensor++]);
-    } else if constexpr (TupleLike<T>) {
-      std::apply([&](auto&... part) { (take(part), ...); }, value);
-    } else {
-      value.resize(flat.lengths[next_length++]);
-      for (auto& part : value) {
-        take(part);
-      }
-    }
+template <typename Value, typename Argument>
+void flatten_as(Argument&& argument, Flattened& flat) {
+  if constexpr (std::same_as<Value, std::remove_cvref_t<Argument>>) {
+    detail::flatten_into(std::forward<Argument>(argument), flat);
+  } else {
+    Value converted = std::forward<Argument>(argument);
+    detail::flatten_into(std::move(converted), flat);
   }
-};
-
-template <typename T>
-T unflatten(Flattened flat) {
-  T value;
-  Unflattener{std::move(flat)}.take(value);
-  return value;
 }
 
 /// The traces and programs of one compiled function.
@@ -115,7 +107,9 @@ class Compiled {
 
   template <typename... Arguments>
   auto operator()(Arguments&&... arguments) const {
-    return call<std::remove_cvref_t<Arguments>...>(std::forward<Arguments>(arguments)...);
+    return call(
+        detail::traced_types<Function, Arguments...>(std::index_sequence_for<Arguments...>()),
+        std::forward<Arguments>(arguments)...);
   }
 
   /// For a function of one vector, called with a braced list.
@@ -129,32 +123,50 @@ class Compiled {
   static inline char signature = 0;
 
   template <typename... Values, typename... Arguments>
-  auto call(Arguments&&... arguments) const {
-    using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Values...>>;
-    detail::Flattened flat;
-    flat.tensors.reserve(sizeof...(Arguments));
-    const std::array<size_t, sizeof...(Arguments)> ends{
-        (detail::flatten(std::forward<Arguments>(arguments), flat), flat.tensors.size())...};
-    const auto traced = [this](detail::Flattened inputs) {
-      detail::Flattened outputs;
-      auto values = detail::unflatten<std::tuple<Values...>>(std::move(inputs));
-      detail::flatten(std::apply(*function_, std::move(values)), outputs);
-      return outputs;
-    };
-    return detail::unflatten<Result>(
-        traces_.call(&signature<Values...>, std::move(flat), ends, traced));
+    requires(!std::is_invocable_v<Function&, Values...>)
+  Tensor call(detail::TypeList<Values...> /*types*/, Arguments&&... /*arguments*/) const {
+    static_assert(std::is_invocable_v<Function&, Values...>,
+                  "frit: the function does not take these arguments. It must take each by value or "
+                  "by const reference, and return what it changes.");
+    return {};
+  }
+
+  template <typename... Values, typename... Arguments>
+  detail::ResultOf<Function, Values...> call(detail::TypeList<Values...> /*types*/,
+                                             Arguments&&... arguments) const {
+    using Result = detail::ResultOf<Function, Values...>;
+    if constexpr (detail::Trees<Values..., Result>) {
+      detail::Flattened flat;
+      flat.tensors.reserve(sizeof...(Arguments));
+      const std::array<size_t, sizeof...(Arguments)> ends{
+          (detail::flatten_as<Values>(std::forward<Arguments>(arguments), flat),
+           flat.tensors.size())...};
+      const auto traced = [this](detail::Flattened inputs) {
+        return detail::flattened(
+            std::apply(*function_, detail::unflatten<std::tuple<Values...>>(std::move(inputs))));
+      };
+      return detail::unflatten<Result>(
+          traces_.call(&signature<Values...>, std::move(flat), ends, traced));
+    } else {
+      detail::refuse<detail::Unsupported<Values..., Result>>();
+    }
   }
 
   std::shared_ptr<Function> function_;
   detail::TraceCache traces_;
 };
 
+template <typename Function>
+struct detail::Signature<Compiled<Function>> : Signature<Function> {};
+
 /// Traces `function` once for each set of argument shapes and dtypes, and replays its kernels on
-/// later calls. Arguments and results are tensors, or vectors, arrays, pairs and tuples of them.
-/// Results come back evaluated. Captured tensors keep the values that they had when traced, and
-/// random numbers are drawn anew at each call. An argument passed with `std::move` lends its memory
-/// to a result, if nothing else can read it. Inside another trace, a differentiation or the life of
-/// a `RandomKey`, it is `function` itself that runs, and its results are lazy.
+/// later calls. Arguments and results are trees (tree.h). Other lengths, keys or plain values cause
+/// another trace. A `Dim` above 0 is a symbol in the trace, unless the function needs its number.
+///
+/// Results come back evaluated. Captured values keep what they had when traced, and random numbers
+/// are drawn anew at each call. An argument passed with `std::move` lends its memory to a result,
+/// if nothing else can read it. Inside another trace, a differentiation or the life of a
+/// `RandomKey`, it is `function` itself that runs, and its results are lazy.
 ///
 /// The size of a dynamic axis is a symbol in the trace, which then serves all its values but 0:
 /// `compile(f, {{0, 0, "batch"}, {1, 0, "batch"}})`.

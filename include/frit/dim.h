@@ -39,13 +39,14 @@ class Dim {
 
   /// Whether the two are the same expression. Two that are not may still be equal in a run.
   bool equals(const Dim& other) const {
-    return constant_ == other.constant_ && (terms_ == other.terms_ || has_terms_of(other));
+    return terms_ == other.terms_ ? constant_ == other.constant_ : equals_symbolic(other);
   }
   std::strong_ordering compare(const Dim& other) const;
 
  private:
   friend struct detail::SymbolicTerms;
   [[noreturn]] int64_t throw_symbolic() const;
+  bool equals_symbolic(const Dim& other) const;
   bool has_terms_of(const Dim& other) const;
 
   int64_t constant_ = 0;

@@ -22,3 +22,4 @@
 #include "frit/program.h"
 #include "frit/runtime.h"
 #include "frit/tensor.h"
+#include "frit/tree.h"

@@ -1,9 +1,10 @@
 /// Gradients in reverse mode. They are lazy tensors like any other, so they fuse with the function
-/// itself, and can be differentiated again or compiled. A collection is a vector, array, pair or
-/// tuple of tensors or of collections, and its gradient has the same form.
+/// itself, and can be differentiated again or compiled. The gradient of a tree (tree.h) has
+/// its structure, its Dims and its plain values, and zeros for each tensor that is not floating.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -30,15 +31,15 @@ class Backward {
   std::shared_ptr<const State> state_;
 };
 
-template <typename T>
-Flattened flattened(const T& value) {
-  Flattened flat;
-  flatten(value, flat);
-  return flat;
-}
+/// No concept, since Clang would explain at length why one is not satisfied.
+template <typename Result>
+constexpr bool kHasLoss = std::is_same_v<Result, Tensor>;
+template <TupleLike Result>
+  requires(std::tuple_size_v<Result> != 0)
+constexpr bool kHasLoss<Result> = std::is_same_v<std::tuple_element_t<0, Result>, Tensor>;
 
 template <typename Result>
-auto& loss_in(Result& result) {
+const Tensor& loss_in(const Result& result) {
   if constexpr (TupleLike<Result>) {
     return std::get<0>(result);
   } else {
@@ -76,31 +77,63 @@ class Differentiated {
   /// The default lets a braced list stand for a vector.
   template <typename Input = std::vector<Tensor>, typename... Others>
   auto operator()(const Input& input, Others&&... others) const {
-    using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Input, Others...>>;
-    static_assert(std::is_same_v<decltype(detail::loss_in(std::declval<Result&>())), Tensor&>,
-                  "the function must return a Tensor, or a pair or tuple that starts with one");
-    std::unique_ptr<Result> result;
-    const auto run = [&](detail::Flattened inputs) {
-      result = std::make_unique<Result>(std::invoke(*function_,
-                                                    detail::unflatten<Input>(std::move(inputs)),
-                                                    std::forward<Others>(others)...));
-      return detail::flattened(detail::loss_in(*result));
-    };
-    const char* op = WithValue ? "value_and_grad" : "grad";
-    auto gradient =
-        detail::unflatten<Input>(detail::Backward(op, detail::flattened(input), run).gradients());
+    using Result = detail::ResultOf<Function, Input, Others...>;
+    static_assert(detail::kHasLoss<Result>,
+                  "frit: the function must return a Tensor, or a pair or tuple that starts with "
+                  "one. For any other result, use vjp.");
+    std::optional<Result> result;
+    Input gradient = differentiate(result, input, std::forward<Others>(others)...);
     if constexpr (WithValue) {
       return std::pair(std::move(*result), std::move(gradient));
-    } else {
+    } else if constexpr (detail::kHasLoss<Result>) {
       return detail::in_place_of_loss(std::move(gradient), std::move(*result));
+    } else {
+      return gradient;
     }
   }
 
  private:
+  template <typename Result, typename Input, typename... Others>
+  Input differentiate(std::optional<Result>& result, const Input& input, Others&&... others) const {
+    if constexpr (detail::Trees<Input> && detail::kHasLoss<Result>) {
+      const auto run = [&](detail::Flattened inputs) {
+        result.emplace(std::invoke(*function_, detail::unflatten<Input>(std::move(inputs)),
+                                   std::forward<Others>(others)...));
+        return detail::Flattened{{detail::loss_in(*result)}, {}, {}};
+      };
+      const char* op = WithValue ? "value_and_grad" : "grad";
+      return detail::unflatten<Input>(
+          detail::Backward(op, detail::flattened(input), run).gradients());
+    } else {
+      detail::refuse<detail::Unsupported<Input>>();
+    }
+  }
+
   std::shared_ptr<Function> function_;
 };
 
-/// The gradient of `function` in its first argument, a floating tensor or a collection. The other
+template <typename Function, bool WithValue>
+struct detail::Signature<Differentiated<Function, WithValue>> : Signature<Function> {};
+
+/// What `vjp` returns beside the result.
+template <typename Result, typename... Inputs>
+class Pullback {
+ public:
+  explicit Pullback(detail::Backward backward) : backward_(std::move(backward)) {}
+
+  std::tuple<Inputs...> operator()(const Result& cotangent) const {
+    if constexpr (detail::Trees<Inputs..., Result>) {
+      return detail::unflatten<std::tuple<Inputs...>>(backward_(detail::flattened(cotangent)));
+    } else {
+      detail::refuse<detail::Unsupported<Inputs..., Result>>();
+    }
+  }
+
+ private:
+  detail::Backward backward_;
+};
+
+/// The gradient of `function` in its first argument, a tree. The other
 /// arguments are passed on as they are. It returns a 0-d floating tensor, or a pair or tuple that
 /// starts with one; the gradient takes the place of that tensor, and the rest is passed back.
 template <typename Function>
@@ -114,22 +147,26 @@ Differentiated<Function, true> value_and_grad(Function function) {
   return Differentiated<Function, true>(std::move(function));
 }
 
-/// Calls `function`, whose arguments and result are floating tensors or collections. Gives a pair:
+/// Calls `function`, whose arguments and result are trees. Gives a pair:
 /// the result, and a function from a cotangent in the form of the result to a tuple with the
 /// gradient of each argument. That may be called any number of times.
 template <typename Function, typename... Inputs>
-auto vjp(Function&& function, const Inputs&... inputs) {
-  using Arguments = std::tuple<Inputs...>;
-  using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Inputs...>>;
-  Result result;
-  const auto run = [&](detail::Flattened flat) {
-    result = std::apply(function, detail::unflatten<Arguments>(std::move(flat)));
-    return detail::flattened(result);
-  };
-  const detail::Backward backward("vjp", detail::flattened(std::tie(inputs...)), run);
-  return std::pair(std::move(result), [backward](const Result& cotangent) {
-    return detail::unflatten<Arguments>(backward(detail::flattened(cotangent)));
-  });
+auto vjp(Function&& function, const Inputs&... inputs)
+    -> std::pair<detail::ResultOf<Function, Inputs...>,
+                 Pullback<detail::ResultOf<Function, Inputs...>, Inputs...>> {
+  using Result = detail::ResultOf<Function, Inputs...>;
+  if constexpr (detail::Trees<Inputs..., Result>) {
+    Result result{};
+    const auto run = [&](detail::Flattened flat) {
+      result = std::apply(function, detail::unflatten<std::tuple<Inputs...>>(std::move(flat)));
+      return detail::flattened(result);
+    };
+    Pullback<Result, Inputs...> pullback(
+        detail::Backward("vjp", detail::flattened(inputs...), run));
+    return {std::move(result), std::move(pullback)};
+  } else {
+    detail::refuse<detail::Unsupported<Inputs..., Result>>();
+  }
 }
 
 }  // namespace frit

@@ -8,12 +8,33 @@
 #include <vector>
 
 #include "frit/tensor.h"
+#include "frit/tree.h"
 
 #pragma GCC visibility push(default)
 namespace frit {
 
-/// What the optimizers share. One is made for a list of parameters, of which it keeps the shapes
-/// alone. Its state is float32 for 16-bit parameters.
+class Optimizer;
+
+namespace detail {
+
+/// What the overloads for trees take, so that they hide neither those for spans nor a copy.
+template <typename T>
+concept OtherThanSpan =
+    !std::convertible_to<const T&, std::span<const Tensor>> && !std::derived_from<T, Optimizer>;
+
+template <typename T>
+std::vector<Tensor> tensors_in(const T& tree) {
+  if constexpr (Trees<T>) {
+    return detail::flattened(tree).tensors;
+  } else {
+    detail::refuse<Unsupported<T>>();
+  }
+}
+
+}  // namespace detail
+
+/// What the optimizers share. One is made for a list or a tree (tree.h) of parameters, of which it
+/// keeps the shapes alone. Its state is float32 for 16-bit parameters.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
@@ -21,6 +42,21 @@ class Optimizer {
   /// Rebinds each parameter to its next value, and evaluates all in one program. A parameter that
   /// nothing else can read is overwritten in place, and so is the state.
   void step(std::span<Tensor> parameters, std::span<const Tensor> gradients);
+  template <detail::OtherThanSpan Parameters>
+  void step(Parameters& parameters, const Parameters& gradients) {
+    if constexpr (detail::Trees<Parameters>) {
+      const detail::Flattened flat_gradients = detail::flattened(gradients);
+      detail::Flattened flat;
+      detail::flatten_parts<true>(parameters, flat);
+      const std::exception_ptr error = try_step(flat, flat_gradients);
+      detail::Unflattener(flat).fill(parameters);
+      if (error) {
+        std::rethrow_exception(error);
+      }
+    } else {
+      detail::refuse<detail::Unsupported<Parameters>>();
+    }
+  }
   int64_t steps() const { return steps_; }
 
   /// A new rate causes no compile.
@@ -46,6 +82,8 @@ class Optimizer {
   virtual void update(Tensor& parameter, const Tensor& gradient,
                       std::span<Tensor> moments) const = 0;
   void check_step(std::span<const Tensor> parameters, std::span<const Tensor> gradients) const;
+  /// Returns what `step` throws, since the tensors must go back to their tree either way.
+  std::exception_ptr try_step(detail::Flattened& parameters, const detail::Flattened& gradients);
 
   const char* name_;
   std::vector<Shape> shapes_;
@@ -68,6 +106,9 @@ struct SGDOptions {
 class SGD final : public Optimizer {
  public:
   explicit SGD(std::span<const Tensor> parameters, const SGDOptions& options = {});
+  template <detail::OtherThanSpan Parameters>
+  explicit SGD(const Parameters& parameters, const SGDOptions& options = {})
+      : SGD(detail::tensors_in(parameters), options) {}
 
  private:
   void update(Tensor& parameter, const Tensor& gradient, std::span<Tensor> moments) const override;
@@ -86,6 +127,9 @@ struct AdamWOptions {
 class AdamW final : public Optimizer {
  public:
   explicit AdamW(std::span<const Tensor> parameters, const AdamWOptions& options = {});
+  template <detail::OtherThanSpan Parameters>
+  explicit AdamW(const Parameters& parameters, const AdamWOptions& options = {})
+      : AdamW(detail::tensors_in(parameters), options) {}
 
  private:
   void update(Tensor& parameter, const Tensor& gradient, std::span<Tensor> moments) const override;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "frit/tensor.h"
@@ -71,6 +72,17 @@ class Lender {
   virtual void take_back_input(size_t input) = 0;
 };
 
+/// Lets a profiler see each kernel of a run. Both are called on the caller's thread: on a CPU
+/// around the kernel, which then starts and joins its threads by itself, and on a GPU around
+/// queueing it. A run that throws may leave a kernel without its end.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  /// `source` is the line of its costliest op that has a `Label`, or is empty.
+  virtual void begin_kernel(std::string_view name, std::string_view source) = 0;
+  virtual void end_kernel() = 0;
+};
+
 struct RunOptions {
   /// Null takes the arena from frit's own pool.
   Allocator* allocator = nullptr;
@@ -81,6 +93,7 @@ struct RunOptions {
   std::span<const int64_t> sizes = {};
   /// If there is one, `run` is given no outputs.
   Lender* lender = nullptr;
+  Observer* observer = nullptr;
 };
 
 /// Compiled kernels over memory that the caller owns. It is immutable, so threads may share one.

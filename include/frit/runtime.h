@@ -25,6 +25,11 @@ struct Stats {
 
 Stats stats();
 
+/// For a front end: whether FRIT_DEBUG asks for `time`, and one call of an op that it has left to
+/// its framework, which is then shown and counted among the kernels.
+bool shows_times();
+void show_fallback_time(const std::string& op, const std::string& source, double seconds);
+
 /// How `eval` would compute the tensors: clusters, elisions, refused merges and the buffer plan.
 /// Nothing is compiled or run.
 std::string explain(std::span<const Tensor> tensors);

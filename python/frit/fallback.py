@@ -3,10 +3,12 @@
 import dataclasses
 import os
 import threading
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from frit._native import Error
+from frit._native import Error, show_fallback_time, shows_times
 
 WHOLE_GRAPH = "a whole graph"
 
@@ -50,6 +52,20 @@ def check_allowed(fallback: Fallback) -> None:
         ) from None
     if setting != "1":
         raise Error(f"frit: FRIT_FALLBACK must be 0 or 1, not {setting!r}")
+
+
+def timed(fallback: Fallback, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function itself, unless FRIT_DEBUG asks for `time`."""
+    if not shows_times():
+        return function
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*args, **kwargs)
+        show_fallback_time(fallback.op, fallback.source, time.perf_counter() - start)
+        return result
+
+    return run
 
 
 def record(fallbacks: Sequence[Fallback]) -> None:

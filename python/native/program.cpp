@@ -89,6 +89,35 @@ class HostAllocator : public Allocator {
   std::vector<nb::object> tensors_;
 };
 
+/// The host's profiler.
+struct Profiler {
+  /// () -> whether it is recording
+  nb::object is_on;
+  /// (name) -> a context manager, whose life is one event
+  nb::object event;
+};
+
+/// It must end with the GIL held.
+class HostObserver : public Observer {
+ public:
+  explicit HostObserver(nb::handle make_event) : make_event_(make_event) {}
+
+  void begin_kernel(std::string_view name, std::string_view source) override {
+    const std::string where = source.empty() ? "" : " (" + std::string(source) + ")";
+    const nb::gil_scoped_acquire locked;
+    event_ = make_event_("frit::" + std::string(name) + where);
+    event_.attr("__enter__")();
+  }
+  void end_kernel() override {
+    const nb::gil_scoped_acquire locked;
+    event_.attr("__exit__")(nb::none(), nb::none(), nb::none());
+  }
+
+ private:
+  nb::handle make_event_;
+  nb::object event_;
+};
+
 /// A program whose inputs and outputs are the host's tensors, in the slots of a list. The caller
 /// vouches that the inputs have the devices, dtypes, shapes and strides that were compiled in.
 struct Launch {
@@ -101,6 +130,7 @@ struct Launch {
   std::vector<size_t> layouts;
   size_t first_write;
   std::optional<Gpu> gpu;
+  Profiler profiler;
   /// Whether each of `reads` is cleared as soon as the run is done with it. Unless this is empty,
   /// the outputs are made only as they are needed.
   std::vector<bool> releases = {};
@@ -157,6 +187,10 @@ struct Launch {
       options.allocator = &allocator.emplace(gpu->allocate);
       options.stream = as_pointer(gpu->current_stream());
     }
+    HostObserver observer(profiler.event);
+    if (nb::cast<bool>(profiler.is_on())) {
+      options.observer = &observer;
+    }
     const nb::gil_scoped_release unlocked;
     const std::span<void* const> all(addresses);
     program.run(all.first(reads.size()), all.subspan(reads.size()), options);
@@ -173,10 +207,13 @@ void bind_programs(nb::module_& module) {
            "is_deterministic"_a = false);
   nb::class_<Gpu>(module, "Gpu")
       .def(nb::init<nb::object, nb::object>(), "current_stream"_a, "allocate"_a);
+  nb::class_<Profiler>(module, "Profiler")
+      .def(nb::init<nb::object, nb::object>(), "is_on"_a, "event"_a);
   nb::class_<Launch>(module, "Launch")
-      .def(nb::init<Program, Slots, size_t, nb::object, Slots, size_t, std::optional<Gpu>>(),
+      .def(nb::init<Program, Slots, size_t, nb::object, Slots, size_t, std::optional<Gpu>,
+                    Profiler>(),
            "program"_a, "reads"_a, "sizes"_a, "allocate"_a, "layouts"_a, "first_write"_a,
-           "gpu"_a.none())
+           "gpu"_a.none(), "profiler"_a)
       .def_ro("reads", &Launch::reads)
       .def_rw("releases", &Launch::releases)
       .def("run", &Launch::run, "values"_a, nb::sig("def run(self, values: list[object]) -> None"));

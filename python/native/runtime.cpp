@@ -54,6 +54,8 @@ void bind_runtime(nb::module_& module) {
       .def_ro("arena_bytes", &Stats::arena_bytes)
       .def_ro("arena_lower_bound", &Stats::arena_lower_bound);
   module.def("stats", &stats)
+      .def("shows_times", &shows_times)
+      .def("show_fallback_time", &show_fallback_time, "op"_a, "source"_a, "seconds"_a)
       .def("with_label", &call_within<Label, std::string, std::string>, "function"_a, "text"_a,
            "source"_a,
            nb::sig("def with_label(function: collections.abc.Callable[[], object], text: str, "

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frit/tensor.h"
+#include "frit/tree.h"
 
 #pragma GCC visibility push(default)
 namespace frit {
@@ -14,6 +15,8 @@ struct TopK {
   Tensor values;
   Tensor indices;
 };
+FRIT_STRUCT(TopK, values, indices);
+
 /// The k largest or smallest elements along an axis, the most extreme first.
 TopK topk(const Tensor& x, const Dim& k, int axis = -1, bool largest = true);
 

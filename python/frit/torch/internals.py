@@ -1,5 +1,6 @@
 """Every private name of PyTorch that the backend relies on."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -44,12 +45,14 @@ __all__ = [
     "innermost_fn",
     "is_opaque",
     "is_plain",
+    "is_profiling",
     "is_ragged_size",
     "is_written",
     "mark_boxed",
     "may_share_elements",
     "min_cut_rematerialization_partition",
     "mutated_inputs",
+    "profiler_event",
     "python_code",
     "range_of",
     "partitioning_for_frit",
@@ -79,6 +82,11 @@ reinterpret: Callable[..., torch.Tensor] = _guards._reinterpret_tensor
 
 #: How often a tensor has been written. One that was made in inference mode raises.
 version_of: Callable[[torch.Tensor], int] = operator.attrgetter("_version")
+
+#: The flag by which Inductor's kernels choose to record an event, read without a Python frame.
+is_profiling = functools.partial(getattr, torch.autograd.profiler, "_is_profiler_enabled")
+#: (name) -> a context manager, which a profile shows as it does an operator
+profiler_event = torch._C._profiler._RecordFunctionFast
 
 
 def schema_of(op: OpOverload) -> Any:

@@ -164,7 +164,7 @@ struct Pairing {
 
 /// The pair whose product is smallest, and the leftmost of equals.
 Pairing next_pairing(const std::vector<Labelled>& operands, const Labels& output,
-               const Extents& extents) {
+                     const Extents& extents) {
   std::map<int, int64_t> uses;
   for (const auto& [label, extent] : extents) {
     const auto has_label = [label = label](const Labelled& x) { return x.has(label); };
@@ -211,7 +211,8 @@ Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
   const Labels output = output_labels(parsed, extents);
   while (factors.size() > 1) {
     const Pairing pairing = next_pairing(factors, output, extents);
-    factors[pairing.left] = api::multiply(factors[pairing.left], factors[pairing.right], pairing.kept);
+    factors[pairing.left] =
+        api::multiply(factors[pairing.left], factors[pairing.right], pairing.kept);
     factors.erase(factors.begin() + static_cast<ptrdiff_t>(pairing.right));
   }
   return api::arrange(api::sum_to(factors[0], output), output).to(dtype);

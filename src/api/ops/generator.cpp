@@ -37,7 +37,8 @@ graph::NodeRef random_bits(const Shape& shape) {
     traced->drawn += count;
   } else if (!count.is_constant()) {
     fail(
-        "random: the shape {} is symbolic, so the draw needs a generator of its own: make a RandomKey "
+        "random: the shape {} is symbolic, so the draw needs a generator of its own: make a "
+        "RandomKey "
         "first",
         shape);
   } else {

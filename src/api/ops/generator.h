@@ -20,8 +20,9 @@ GeneratorState advance_generator(uint64_t count);
 /// An int64 node of fresh random bits.
 graph::NodeRef random_bits(const Shape& shape);
 
-/// While one lives, this thread's generator state is placeholders, which each replay of the trace fills from
-/// `advance_generator(drawn())`. So a replay gets the numbers that eager code would have.
+/// While one lives, this thread's generator state is placeholders, which each replay of the trace
+/// fills from `advance_generator(drawn())`. So a replay gets the numbers that eager code would
+/// have.
 class TracedGenerator {
  public:
   TracedGenerator();

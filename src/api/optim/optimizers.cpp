@@ -93,6 +93,20 @@ void Optimizer::step(std::span<Tensor> parameters, std::span<const Tensor> gradi
   eval(results);
 }
 
+std::exception_ptr Optimizer::try_step(detail::Flattened& parameters,
+                                       const detail::Flattened& gradients) {
+  try {
+    if (parameters.structure != gradients.structure) {
+      fail("{}: the parameters and the gradients differ in a length, a key or a plain value",
+           name_);
+    }
+    step(parameters.tensors, gradients.tensors);
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
 std::map<std::string, Tensor> Optimizer::state() const {
   std::map<std::string, Tensor> state{{kStepKey, tensor(steps_)}};
   for (size_t index = 0; index < moments_.size(); ++index) {
@@ -170,8 +184,8 @@ void AdamW::update(Tensor& parameter, const Tensor& gradient, std::span<Tensor> 
   const auto correction = [&](double beta) { return 1 - std::pow(beta, steps()); };
   const Tensor kept = argument(1 - learning_rate() * options_.weight_decay, parameter);
   const Tensor rate = argument(learning_rate() / correction(options_.beta1), parameter);
-  const Tensor spread = argument(std::sqrt(correction(options_.beta2)), parameter);
-  parameter = parameter * kept - rate * mean / (sqrt(square) / spread + options_.eps);
+  const Tensor deviation = argument(std::sqrt(correction(options_.beta2)), parameter);
+  parameter = parameter * kept - rate * mean / (sqrt(square) / deviation + options_.eps);
 }
 
 }  // namespace frit

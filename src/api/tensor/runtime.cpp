@@ -5,6 +5,7 @@
 #include "runtime/cache/program_cache.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/debug/counters.h"
+#include "runtime/debug/timing.h"
 #include "runtime/eager/eval.h"
 #include "runtime/exec/threads.h"
 #include "runtime/memory/pool.h"
@@ -42,6 +43,12 @@ Stats stats() {
           .compile_seconds = static_cast<double>(counters.compile_nanoseconds) * 1e-9,
           .arena_bytes = counters.arena_bytes,
           .arena_lower_bound = counters.arena_lower_bound};
+}
+
+bool shows_times() { return runtime::is_debugging(runtime::Topic::Time); }
+
+void show_fallback_time(const std::string& op, const std::string& source, double seconds) {
+  runtime::show_fallback_time(op, source, seconds * 1e9);
 }
 
 void set_num_threads(int threads) { runtime::set_threads(threads); }

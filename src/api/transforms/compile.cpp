@@ -10,6 +10,7 @@
 #include "api/tensor/handle.h"
 #include "api/transforms/dynamic_axes.h"
 #include "api/transforms/gradient.h"
+#include "api/transforms/size_arguments.h"
 #include "api/transforms/stride_pattern.h"
 #include "graph/ir/build.h"
 #include "graph/ir/fail.h"
@@ -32,20 +33,24 @@ constexpr size_t kMostEntries = 1024;
 constexpr size_t kMostKeyBytes = 32 << 20;
 
 /// What a function does with arguments of some shapes and dtypes. The inputs of its graph are the
-/// arguments, the key and the counter of the random stream, and what it captured.
+/// arguments, the random generator's key and counter, and what it captured.
 struct Recording {
   runtime::Trace trace;
   /// For each result, its place among the arguments followed by the graph's outputs.
   std::vector<size_t> results;
-  std::vector<size_t> result_lengths;
+  Structure result_structure;
+  /// The Dims among the results, if there are any.
+  std::optional<graph::SizeEvaluator> result_sizes;
   /// An argument that is returned as it is needs no copy, and cannot be overwritten.
   std::vector<bool> is_returned;
   /// How many random numbers a call draws, if it draws any.
   std::optional<graph::SizeEvaluator> random_numbers;
+  api::InequalityGuards guards;
 };
 
 /// A recording, compiled for its arguments' strides and for those of them that are donated.
 struct Variant {
+  /// Null if the function cannot be traced with symbols for its Dim arguments.
   std::shared_ptr<const Recording> recording;
   runtime::Program program;
   /// With dynamic axes, strides are no part of its key. Variants that share one form a list.
@@ -53,25 +58,39 @@ struct Variant {
   std::shared_ptr<const Variant> next;
 };
 
-Recording record(const Flattened& arguments, std::span<const Shape> shapes,
-                 std::span<const Dim> symbols, const TraceCache::Function& function) {
+/// What stands for the arguments in a trace.
+struct TracedSizes {
+  std::vector<Shape> shapes;
+  std::vector<Dim> sizes;
+  /// Those of the dynamic axes, and then those among `sizes`.
+  std::vector<Dim> symbols;
+};
+
+Recording record(const Flattened& arguments, const TracedSizes& traced_sizes,
+                 const TraceCache::Function& function) {
+  const auto& [shapes, sizes, symbols] = traced_sizes;
   std::vector<NodeRef> placeholders;
   std::unordered_map<const Node*, size_t> place_of;
-  Flattened traced{.lengths = arguments.lengths};
+  Flattened traced{.sizes = sizes, .structure = arguments.structure};
   for (const Tensor& argument : arguments.tensors) {
     placeholders.push_back(
         graph::placeholder(argument.dtype(), shapes[placeholders.size()], argument.device()));
     place_of.emplace(placeholders.back().get(), place_of.size());
     traced.tensors.push_back(TensorAccess::adopt(placeholders.back()));
   }
-  const api::TracedGenerator stream;
-  Flattened returned = function(std::move(traced));
-  placeholders.insert(placeholders.end(), {stream.key(), stream.counter()});
+  const api::TracedGenerator generator;
+  Flattened returned;
+  api::InequalityGuards guards(symbols, sizes, [&] { returned = function(std::move(traced)); });
+  placeholders.insert(placeholders.end(), {generator.key(), generator.counter()});
 
-  Recording recording{.result_lengths = std::move(returned.lengths),
-                      .is_returned = std::vector<bool>(arguments.tensors.size())};
-  if (stream.drawn() != 0) {
-    recording.random_numbers.emplace(symbols, std::span(&stream.drawn(), 1));
+  Recording recording{.result_structure = std::move(returned.structure),
+                      .is_returned = std::vector<bool>(arguments.tensors.size()),
+                      .guards = std::move(guards)};
+  if (!returned.sizes.empty()) {
+    recording.result_sizes.emplace(symbols, returned.sizes);
+  }
+  if (generator.drawn() != 0) {
+    recording.random_numbers.emplace(symbols, std::span(&generator.drawn(), 1));
   }
   std::vector<NodeRef> outputs;
   for (const Tensor& result : returned.tensors) {
@@ -93,25 +112,30 @@ Recording record(const Flattened& arguments, std::span<const Shape> shapes,
   return recording;
 }
 
-Flattened replay(const Variant& variant, std::span<const int64_t> sizes, Flattened arguments) {
+/// `flat` holds the arguments, and then the results, which reuse the memory of its lists.
+void replay(const Variant& variant, std::span<const int64_t> sizes, Flattened& flat) {
   const Recording& recording = *variant.recording;
   const runtime::SizedProgram sized(variant.program, sizes);
   const runtime::Program& program = *sized;
-  const size_t count = arguments.tensors.size();
+  const std::span<const int64_t> traced = sizes.first(recording.trace.graph.symbols.size());
+  flat.sizes.clear();
+  if (recording.result_sizes) {
+    std::ranges::copy((*recording.result_sizes)(traced), std::back_inserter(flat.sizes));
+  }
+  const size_t count = flat.tensors.size();
   runtime::StackMemory<2048> memory;
   std::pmr::vector<const graph::Buffer*> buffers(count, &memory);
   std::pmr::vector<void*> addresses(recording.trace.graph.inputs.size(), &memory);
   for (size_t index = 0; index < count; ++index) {
-    buffers[index] = api::peek(arguments.tensors[index]).buffer();
+    buffers[index] = api::peek(flat.tensors[index]).buffer();
     addresses[index] = buffers[index]->data;
   }
-  api::GeneratorState position;
+  api::GeneratorState generator;
   if (recording.random_numbers) {
-    position = api::advance_generator(
-        (*recording.random_numbers)(sizes.first(recording.trace.graph.symbols.size()))[0]);
+    generator = api::advance_generator((*recording.random_numbers)(traced)[0]);
   }
-  addresses[count] = &position.key;
-  addresses[count + 1] = &position.counter;
+  addresses[count] = &generator.key;
+  addresses[count + 1] = &generator.counter;
   std::ranges::copy(recording.trace.bound_addresses, addresses.data() + count + 2);
 
   std::pmr::vector<graph::Buffer> outputs(program.outputs.size(), &memory);
@@ -119,31 +143,42 @@ Flattened replay(const Variant& variant, std::span<const int64_t> sizes, Flatten
 
   std::pmr::vector<Tensor> values(&memory);
   values.reserve(count + outputs.size());
-  std::ranges::move(arguments.tensors, std::back_inserter(values));
+  std::ranges::move(flat.tensors, std::back_inserter(values));
   for (size_t index = 0; index < outputs.size(); ++index) {
     const runtime::ProgramOutput& output = program.outputs[index];
     values.push_back(TensorAccess::adopt(
         Node::make(output.dtype, output.shape, std::move(outputs[index]), program.device)));
   }
-  Flattened results = std::move(arguments);  // for the memory of its lists
-  results.lengths = recording.result_lengths;
-  results.tensors.clear();
+  flat.structure = recording.result_structure;
+  flat.tensors.clear();
   for (const size_t place : recording.results) {
-    results.tensors.push_back(values[place]);
+    flat.tensors.push_back(values[place]);
   }
-  return results;
 }
 
 /// All about a call that selects its recording, and then its variant.
 class Call {
  public:
+  /// Without `uses_symbols`, each Dim argument is traced as the number that it is.
   Call(const void* signature, const Flattened& arguments, const api::DynamicAxes& axes,
-       std::span<const size_t> ends) {
+       std::span<const size_t> ends, bool uses_symbols)
+      : axes_(axes), uses_symbols_(uses_symbols) {
     if (!axes.empty()) {
       dynamic_.emplace(axes, arguments.tensors, ends);
+      sizes_.assign(dynamic_->values().begin(), dynamic_->values().end());
     }
     key_.add(reinterpret_cast<intptr_t>(signature));
-    key_.add_list(arguments.lengths);
+    key_.add_list(arguments.structure.words);
+    key_.add_list(arguments.structure.undefined);
+    for (const Dim& size : arguments.sizes) {
+      key_.add(is_symbol(size));
+      if (is_symbol(size)) {
+        sizes_.push_back(size);
+      } else {
+        key_.add(size);
+      }
+    }
+    traced_symbols_ = sizes_.size();
     key_.add(default_device());
     for (size_t index = 0; index < arguments.tensors.size(); ++index) {
       const Node& node = api::peek(arguments.tensors[index]);
@@ -175,12 +210,15 @@ class Call {
 
   /// The values of the symbols of the variant that it last accepted.
   std::span<const int64_t> sizes() const { return sizes_; }
+  /// Those of the trace alone, without the strides.
+  std::span<const int64_t> traced_values() const { return sizes().first(traced_symbols_); }
+  bool uses_symbols() const { return uses_symbols_; }
 
   bool accepts(const Variant& variant, const Flattened& arguments) {
     if (!dynamic_ || !variant.strides) {
       return true;
     }
-    sizes_.assign(dynamic_->values().begin(), dynamic_->values().end());
+    sizes_.resize(traced_symbols_);
     return variant.strides->match(arguments.tensors, sizes_);
   }
 
@@ -193,7 +231,20 @@ class Call {
     return shapes;
   }
 
+  TracedSizes traced_sizes(const Flattened& arguments) const {
+    TracedSizes traced{traced_shapes(arguments), arguments.sizes, axes_.symbols()};
+    for (size_t index = 0; index < traced.sizes.size(); ++index) {
+      if (Dim& size = traced.sizes[index]; is_symbol(size)) {
+        size = traced.symbols.emplace_back(api::argument_symbol(index));
+      }
+    }
+    return traced;
+  }
+
   Variant specialize(std::shared_ptr<const Recording> recording, const Flattened& arguments) const {
+    if (!recording) {
+      return {};
+    }
     graph::Graph graph = recording->trace.graph;
     for (size_t index = 0; index < given_up_.size(); ++index) {
       graph::Input& input = graph.inputs[index];
@@ -210,6 +261,11 @@ class Call {
   }
 
  private:
+  bool is_symbol(const Dim& size) const { return uses_symbols_ && api::may_be_symbol(size); }
+
+  const api::DynamicAxes& axes_;
+  bool uses_symbols_;
+  size_t traced_symbols_ = 0;
   runtime::Options options_ = runtime::current_options();
   std::optional<api::CallSizes> dynamic_;
   runtime::Key key_;
@@ -241,8 +297,16 @@ struct TraceCache::State {
       return known;
     }
     lock.unlock();
-    auto recording = std::make_shared<const Recording>(
-        record(arguments, call.traced_shapes(arguments), axes.symbols(), function));
+    std::shared_ptr<const Recording> recording;
+    try {
+      recording = std::make_shared<const Recording>(
+          record(arguments, call.traced_sizes(arguments), function));
+    } catch (const Error&) {
+      if (call.uses_symbols()) {
+        return nullptr;  // An error with another cause comes back when it is traced with numbers.
+      }
+      throw;
+    }
     lock.lock();
     // What is dropped may hold the last reference to a capture, whose deleter is the user's code.
     const auto dropped = recordings.insert(call.recording_key(), recording);
@@ -266,6 +330,19 @@ struct TraceCache::State {
     return variant;
   }
 
+  /// Replaces the arguments by the results, unless the trace does not hold for their Dims.
+  bool try_replay(Call& call, Flattened& arguments, const Function& function) {
+    std::shared_ptr<const Variant> variant = find(call, arguments);
+    if (!variant) {
+      variant = build(call, arguments, function);
+    }
+    if (!variant->recording || !variant->recording->guards.hold(call.traced_values())) {
+      return false;
+    }
+    replay(*variant, call.sizes(), arguments);
+    return true;
+  }
+
   api::DynamicAxes axes;
   /// Held while the function is traced or compiled, so that threads do neither twice.
   runtime::Turn building;
@@ -283,19 +360,23 @@ Flattened TraceCache::call(const void* signature, Flattened arguments, std::span
     return api::peek(x).is_traced() || api::is_recorded(x);
   };
   if (api::TracedGenerator::is_active() || api::is_differentiating() ||
-      std::ranges::any_of(arguments.tensors, is_watched)) {
+      std::ranges::any_of(arguments.tensors, is_watched) ||
+      !std::ranges::all_of(arguments.sizes, &Dim::is_constant)) {
     const api::CallSizes checked(state_->axes, arguments.tensors, ends);
     return function(std::move(arguments));
   }
   if (!std::ranges::all_of(arguments.tensors, &Tensor::is_evaluated)) {
     eval(arguments.tensors);
   }
-  Call call(signature, arguments, state_->axes, ends);
-  std::shared_ptr<const Variant> variant = state_->find(call, arguments);
-  if (!variant) {
-    variant = state_->build(call, arguments, function);
+  if (std::ranges::any_of(arguments.sizes, api::may_be_symbol)) {
+    Call with_symbols(signature, arguments, state_->axes, ends, true);
+    if (state_->try_replay(with_symbols, arguments, function)) {
+      return arguments;
+    }
   }
-  return replay(*variant, call.sizes(), std::move(arguments));
+  Call with_numbers(signature, arguments, state_->axes, ends, false);
+  expect(state_->try_replay(with_numbers, arguments, function), "a trace of numbers has no guards");
+  return arguments;
 }
 
 }  // namespace frit::detail

@@ -32,13 +32,14 @@ class Recording {
   const std::shared_ptr<graph::Tape> tape = std::make_shared<graph::Tape>();
 };
 
-void require_floats(std::string_view op, std::string_view role, const std::vector<Tensor>& tensors,
-                    std::string_view remedy) {
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    if (const Tensor& x = tensors[index]; !is_floating(x.dtype())) {
-      fail("{}: {} {} is {} {}, and only floating tensors have gradients: {}", op, role, index,
-           x.dtype(), x.shape(), remedy);
-    }
+bool has_gradient(const Tensor& x) { return is_floating(x.dtype()); }
+
+/// Integers may ride along with floats, as the indices of a `TopK` do. Alone they are a mistake.
+void require_a_float(std::string_view op, std::string_view role, const std::vector<Tensor>& tensors,
+                     std::string_view remedy) {
+  if (!tensors.empty() && std::ranges::none_of(tensors, has_gradient)) {
+    fail("{}: {} 0 is {} {}, and only floating tensors have gradients: {}", op, role,
+         tensors[0].dtype(), tensors[0].shape(), remedy);
   }
 }
 
@@ -98,7 +99,7 @@ namespace detail {
 struct Backward::State {
   std::string_view op;
   std::shared_ptr<graph::Tape> tape;
-  /// The first of them are the inputs.
+  /// The first of them are the floating inputs.
   std::vector<graph::TapeEntry> entries;
   Flattened inputs;
   Flattened results;
@@ -106,41 +107,44 @@ struct Backward::State {
 
 Backward::Backward(const char* op, Flattened inputs,
                    const std::function<Flattened(Flattened)>& function) {
-  require_floats(op, "input", inputs.tensors,
-                 "convert it with to(dtype), or leave it out of what is differentiated");
+  require_a_float(op, "input", inputs.tensors,
+                  "convert it with to(dtype), or leave it out of what is differentiated");
   const Recording recording;
-  for (Tensor& input : inputs.tensors) {
+  for (Tensor& input : inputs.tensors | std::views::filter(has_gradient)) {
     input = TensorAccess::adopt(graph::watch(api::node_of(input), recording.tape));
   }
   Flattened results = function(inputs);
-  require_floats(op, "result", results.tensors, "return a floating one");
+  require_a_float(op, "result", results.tensors, "return a floating one");
   state_ = std::make_shared<const State>(
       State{op, recording.tape, recording.tape->close(), std::move(inputs), std::move(results)});
 }
 
 Flattened Backward::operator()(const Flattened& cotangents) const {
   const auto& [op, tape, entries, inputs, results] = *state_;
-  if (cotangents.lengths != results.lengths) {
+  if (cotangents.structure != results.structure) {
     fail(
-        "{}: the cotangent holds vectors of lengths [{}], and the result [{}]: give one tensor "
-        "for each of the result's",
-        op, fmt::join(cotangents.lengths, ", "), fmt::join(results.lengths, ", "));
+        "{}: the cotangent and the result differ in structure: give one tensor for each of the "
+        "result's, with the same lengths, keys and plain values",
+        op);
   }
   Cotangents sums(tape);
   for (size_t index = 0; index < results.tensors.size(); ++index) {
     const Tensor& result = results.tensors[index];
     const Tensor& cotangent = cotangents.tensors[index];
-    if (cotangent.shape() != result.shape() || !is_floating(cotangent.dtype())) {
+    if (!has_gradient(result)) {
+      continue;
+    }
+    if (cotangent.shape() != result.shape() || !has_gradient(cotangent)) {
       fail("{}: cotangent {} is {} {}: it must be floating, and have its result's shape {}", op,
            index, cotangent.dtype(), cotangent.shape(), result.shape());
     }
     sums.add(api::peek(result), api::node_of(cotangent));
   }
-  for (const graph::TapeEntry& entry :
-       std::span(entries).subspan(inputs.tensors.size()) | std::views::reverse) {
+  const auto watched = std::ranges::count_if(inputs.tensors, has_gradient);
+  for (const graph::TapeEntry& entry : std::span(entries).subspan(watched) | std::views::reverse) {
     sums.pass_back(entry);
   }
-  Flattened gradients{.lengths = inputs.lengths};
+  Flattened gradients{.sizes = inputs.sizes, .structure = inputs.structure};
   for (const Tensor& input : inputs.tensors) {
     const Tensor total = sums.take(api::peek(input));
     gradients.tensors.push_back(total.defined() ? total.to(input.device()) : zeros_like(input));

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "graph/ir/fail.h"
+#include "graph/symbolic/comparisons.h"
 #include "graph/symbolic/polynomial.h"
 
 namespace frit {
@@ -118,6 +119,14 @@ Dim detail::SymbolicTerms::sum(std::vector<Term> terms, int64_t constant) {
 }
 
 int64_t Dim::throw_symbolic() const { fail("the size {} is symbolic, not a number", *this); }
+
+bool Dim::equals_symbolic(const Dim& other) const {
+  if (constant_ == other.constant_ && has_terms_of(other)) {
+    return true;
+  }
+  graph::Comparisons::note_unequal(*this, other);
+  return false;
+}
 
 bool Dim::has_terms_of(const Dim& other) const {
   return terms_ && other.terms_ && terms_->terms == other.terms_->terms;

@@ -97,8 +97,7 @@ std::shared_ptr<const CachedProgram> dynamic_program_for(const Capture& capture,
     }
     return {family, &family->cached};
   }
-  family =
-      std::make_shared<const Family>(widened(family.get(), capture, erased.sizes(), options));
+  family = std::make_shared<const Family>(widened(family.get(), capture, erased.sizes(), options));
   {
     const auto lock = acquire(Lock::Programs);
     families().insert(erased.key().bytes(), family);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "codegen/ir/ir.h"
+#include "graph/ir/node.h"
 #include "schedule/target.h"
 
 namespace frit::runtime {
@@ -13,6 +14,7 @@ class Kernel;
 namespace report {
 struct Tally;
 }
+struct SymbolicWork;
 
 /// A kernel's machine code in this process. It is unmapped when the last copy goes.
 struct MachineCode {
@@ -23,6 +25,9 @@ struct MachineCode {
   std::shared_ptr<cuda::Kernel> on_gpu = nullptr;
   /// Where FRIT_DEBUG=report counts the runs of one launch of it.
   std::shared_ptr<report::Tally> tally = nullptr;
+  /// Of the costliest op in that launch that has one.
+  graph::OriginRef origin = nullptr;
+  std::shared_ptr<const SymbolicWork> work = nullptr;
 };
 
 /// Compiles a kernel, or reads it from the disk cache, and links it with LLVM ORC. Threads may call

@@ -9,6 +9,7 @@
 #include "runtime/compile/sizes.h"
 #include "runtime/cuda/dump.h"
 #include "runtime/cuda/product.h"
+#include "runtime/debug/attribution.h"
 #include "runtime/debug/counters.h"
 #include "runtime/debug/dump.h"
 #include "runtime/debug/report/report.h"
@@ -95,6 +96,7 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   std::vector<MachineCode> code = load_kernels(executable.launches, target, interrupt);
   counters.compile_nanoseconds +=
       std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  attribute(schedule, executable.launches, code);
   if (is_debugging(Topic::Report)) {
     report::add_program(schedule, executable.launches, code);
   }

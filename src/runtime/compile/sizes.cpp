@@ -6,6 +6,7 @@
 #include "graph/symbolic/shape_guards.h"
 #include "runtime/cache/lru_cache.h"
 #include "runtime/compile/tighten.h"
+#include "runtime/debug/attribution.h"
 #include "runtime/support/locks.h"
 
 namespace frit::runtime {
@@ -82,6 +83,7 @@ class SymbolicProgram {
       executable.checks[check].complaint = executable.checked_ranges[check].complaint();
     }
     tighten_arena(executable);
+    evaluate_work(parts, graph_.symbols, values);
     return assemble(std::move(parts));
   }
 

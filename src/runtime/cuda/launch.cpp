@@ -9,7 +9,8 @@
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/product.h"
-#include "runtime/debug/dump.h"
+#include "runtime/debug/attribution.h"
+#include "runtime/debug/timing.h"
 #include "runtime/exec/lending.h"
 #include "runtime/memory/memory.h"
 #include "runtime/memory/stack_memory.h"
@@ -38,10 +39,11 @@ int64_t shared_bytes_of(const Launch& launch) {
 /// One run. Its memory is one block: the arena, the reports and the library's workspace.
 class Run {
  public:
-  Run(const Program& program, const Context& context, abi::Handle stream)
+  Run(const Program& program, const Context& context, const RunOptions& options)
       : program_(program),
         context_(context),
-        stream_(stream),
+        stream_(options.stream),
+        observer_(options.observer),
         reports_offset_(aligned(program.arena_bytes)),
         workspace_offset_(reports_offset_ + aligned(program.checks.size() * sizeof(CheckReport))) {}
 
@@ -67,7 +69,8 @@ class Run {
     }
   }
 
-  /// Chooses each launch's code by the alignment of its arguments, and returns the bytes to allocate.
+  /// Chooses each launch's code by the alignment of its arguments, and returns the bytes to
+  /// allocate.
   int64_t prepare() {
     const CurrentContext current(context_);
     int64_t workspace_bytes = 0;
@@ -119,11 +122,13 @@ class Run {
   void queue(size_t index) {
     const Launch& launch = program_.launches[index];
     const Code& code = code_[index];
-    if (code.plan) {
-      code.plan->launch(words_of(launch), base_ + workspace_offset_, stream_);
-    } else if (code.function != nullptr) {
-      queue_kernel(launch, code.function);
-    }
+    observe(observer_, launch, [&] {
+      if (code.plan) {
+        code.plan->launch(words_of(launch), base_ + workspace_offset_, stream_);
+      } else if (code.function != nullptr) {
+        queue_kernel(launch, code.function);
+      }
+    });
   }
 
  private:
@@ -138,7 +143,8 @@ class Run {
 
   Pointers pointers_of(const Launch& launch) const {
     Address bits = 0;
-    for (int index = launch.first_binding; index < launch.first_binding + launch.binding_count; ++index) {
+    for (int index = launch.first_binding; index < launch.first_binding + launch.binding_count;
+         ++index) {
       bits |= program_.bindings[index].value_bytes == 0 ? words_[index] : 0;
     }
     return pointers_with(bits);
@@ -154,14 +160,15 @@ class Run {
     Address scratch = offset == schedule::kAbsent ? 0 : base_ + offset;
     int64_t scratch_bytes = launch.scratch.bytes;
     parameters_.insert(parameters_.end(), {&scratch, &scratch_bytes});
-    check(driver().launch(function, launch.workers, 1, 1, launch.threads, 1, 1, shared_bytes_of(launch),
-                          stream_, parameters_.data(), nullptr),
+    check(driver().launch(function, launch.workers, 1, 1, launch.threads, 1, 1,
+                          shared_bytes_of(launch), stream_, parameters_.data(), nullptr),
           "launch a kernel");
   }
 
   const Program& program_;
   const Context& context_;
   abi::Handle stream_;
+  Observer* observer_;
   int64_t reports_offset_;
   int64_t workspace_offset_;
   Address base_ = 0;
@@ -203,8 +210,8 @@ void queue_timed(Run& run, std::span<const Launch> launches, abi::Handle stream)
 }  // namespace
 
 void queue_launches(const Program& program, std::span<void* const> inputs,
-                  std::span<void* const> outputs, std::span<CheckReport> reports,
-                  const RunOptions& options) {
+                    std::span<void* const> outputs, std::span<CheckReport> reports,
+                    const RunOptions& options) {
   const Context& context = context_of(program.device.ordinal);
   const bool is_captured = is_capturing(context, options.stream);
   if (is_captured) {
@@ -214,7 +221,7 @@ void queue_launches(const Program& program, std::span<void* const> inputs,
   } else if (has_releases_due(context)) {
     synchronize(context);
   }
-  Run run(program, context, options.stream);
+  Run run(program, context, options);
   run.bind(inputs, outputs);
   const std::shared_ptr<void> memory = allocate_for_run(run.prepare(), program.device, options);
   const CurrentContext current(context);  // only now, since a caller's allocator may change it

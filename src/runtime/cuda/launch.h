@@ -7,14 +7,14 @@
 
 namespace frit::runtime::cuda {
 
-/// Queues the launches of a GPU's program on the stream. It waits for them only to fill in `reports`,
-/// if there are any, or to time them. Kernels are loaded and memory is allocated before the first
-/// launch is queued.
+/// Queues the launches of a GPU's program on the stream. It waits for them only to fill in
+/// `reports`, if there are any, or to time them. Kernels are loaded and memory is allocated before
+/// the first launch is queued.
 ///
 /// On a stream that is being captured it never waits, and leaves `reports` as they are
 /// (assertion.h).
 void queue_launches(const Program& program, std::span<void* const> inputs,
-                  std::span<void* const> outputs, std::span<codegen::CheckReport> reports,
-                  const RunOptions& options);
+                    std::span<void* const> outputs, std::span<codegen::CheckReport> reports,
+                    const RunOptions& options);
 
 }  // namespace frit::runtime::cuda

@@ -10,7 +10,6 @@
 
 #include "codegen/cpu/llvm/compile.h"
 #include "graph/ir/fail.h"
-#include "runtime/debug/report/report.h"
 #include "runtime/support/settings.h"
 
 namespace frit::runtime {
@@ -33,24 +32,9 @@ std::string plain_name(std::string_view name) {
 /// One call, so that the text of two threads does not mix.
 void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-void log_time(const Launch& launch, double nanoseconds) {
-  const std::string workers =
-      launch.product ? "cuBLASLt"
-                   : fmt::format("{} {}", launch.workers, launch.code.on_gpu ? "blocks" : "threads");
-  log(fmt::format("time: {:10.1f} us {:8.1f} GB/s {:8.1f} GFLOP/s {:>11}  {}", nanoseconds / 1000,
-                  launch.bytes / nanoseconds, launch.flops / nanoseconds, workers, launch.name));
-}
-
 }  // namespace
 
 void log(std::string_view line) { print(fmt::format("frit: {}\n", line)); }
-
-void show_times(std::span<const Launch> launches, std::span<const double> nanoseconds) {
-  report::add_times(launches, nanoseconds);
-  for (size_t index = 0; is_debugging(Topic::Time) && index < launches.size(); ++index) {
-    log_time(launches[index], nanoseconds[index]);
-  }
-}
 
 std::error_code write_file(const std::string& path, int flags, std::string_view text) {
   const int file = open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC | flags, 0644);

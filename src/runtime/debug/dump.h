@@ -1,7 +1,6 @@
 /// What FRIT_DEBUG shows.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -14,9 +13,6 @@ namespace frit::runtime {
 
 /// Prints one line to stderr.
 void log(std::string_view line);
-
-/// Gives the times of one run to `time` and to `report`, as far as FRIT_DEBUG asks for them.
-void show_times(std::span<const Launch> launches, std::span<const double> nanoseconds);
 
 /// `flags` are added to O_WRONLY. It follows no link, since others can write to the folders that
 /// dumps usually go to.

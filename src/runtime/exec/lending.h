@@ -9,8 +9,10 @@
 
 namespace frit::runtime {
 
-/// Takes some launches, and the addresses of the outputs. Those that no launch has used yet are null.
-using RunPart = std::function<void(std::span<const Launch> launches, std::span<void* const> outputs)>;
+/// Takes some launches, and the addresses of the outputs. Those that no launch has used yet are
+/// null.
+using RunPart =
+    std::function<void(std::span<const Launch> launches, std::span<void* const> outputs)>;
 
 /// A part ends before its new outputs come to more than a megabyte or so, unless `is_one_part`.
 void run_in_parts(const Program& program, size_t inputs, Lender& lender, bool is_one_part,

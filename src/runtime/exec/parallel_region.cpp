@@ -99,8 +99,8 @@ class ParallelRegion {
   void take_part(Worker& worker, int number, const Launch& launch, int64_t base) {
     for (int turn = 0; turn < launch.workers; ++turn) {
       const int64_t done = drain_share(worker, launch, base, (number + turn) % launch.workers);
-      if (done != 0 &&
-          finished_.value.fetch_add(done, std::memory_order_release) + done == base + launch.tasks) {
+      if (done != 0 && finished_.value.fetch_add(done, std::memory_order_release) + done ==
+                           base + launch.tasks) {
         return;
       }
     }

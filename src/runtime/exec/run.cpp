@@ -7,9 +7,10 @@
 #include "graph/ir/shape.h"
 #include "runtime/compile/folding.h"
 #include "runtime/cuda/launch.h"
+#include "runtime/debug/attribution.h"
 #include "runtime/debug/checking.h"
 #include "runtime/debug/counters.h"
-#include "runtime/debug/dump.h"
+#include "runtime/debug/timing.h"
 #include "runtime/exec/lending.h"
 #include "runtime/exec/parallel_region.h"
 #include "runtime/memory/memory.h"
@@ -22,16 +23,21 @@ using codegen::Binding;
 using codegen::CheckReport;
 
 /// Each launch gets a parallel region of its own. Printing waits, lest the threads fall asleep.
-void run_timed(const Program& program, const Frame& frame) {
+void run_one_by_one(std::span<const Launch> launches, const Frame& frame, const CheckedRun* checked,
+                    Observer* observer) {
   std::vector<double> nanoseconds;
-  nanoseconds.reserve(program.launches.size());
-  for (const Launch& launch : program.launches) {
-    const auto start = std::chrono::steady_clock::now();
-    run_launches({&launch, 1}, frame);
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    nanoseconds.push_back(time.count());
+  nanoseconds.reserve(launches.size());
+  for (const Launch& launch : launches) {
+    observe(observer, launch, [&] {
+      const auto start = std::chrono::steady_clock::now();
+      checked != nullptr ? checked->run(launch) : run_launches({&launch, 1}, frame);
+      const auto time = std::chrono::steady_clock::now() - start;
+      nanoseconds.push_back(std::chrono::duration<double, std::nano>(time).count());
+    });
   }
-  show_times(program.launches, nanoseconds);
+  if (is_timing()) {
+    show_times(launches, nanoseconds);
+  }
 }
 
 std::vector<BadIndex> read_reports(const Program& program, std::span<const CheckReport> reports) {
@@ -66,7 +72,7 @@ void run_on_cpu(const Program& program, std::span<void* const> inputs,
   std::pmr::vector<void*> arguments(program.bindings.size(), &memory);
   const Frame frame{arguments.data(), static_cast<std::byte*>(arena.get())};
   const auto checked =
-      program.slots.empty() ? nullptr : std::make_unique<CheckedRun>(program, frame);
+      program.slots.empty() || is_timing() ? nullptr : std::make_unique<CheckedRun>(program, frame);
   const auto run_part = [&](std::span<const Launch> launches, std::span<void* const> addresses) {
     for (const Launch& launch : launches) {
       for (int n = launch.first_binding; n < launch.first_binding + launch.binding_count; ++n) {
@@ -79,10 +85,8 @@ void run_on_cpu(const Program& program, std::span<void* const> inputs,
         arguments[n] = static_cast<std::byte*>(base) + byte_offset.value();
       }
     }
-    if (is_timing()) {
-      run_timed(program, frame);
-    } else if (checked) {
-      std::ranges::for_each(launches, [&](const Launch& launch) { checked->run(launch); });
+    if (is_timing() || checked || options.observer != nullptr) {
+      run_one_by_one(launches, frame, checked.get(), options.observer);
     } else {
       run_launches(launches, frame);
     }

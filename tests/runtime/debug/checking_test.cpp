@@ -37,9 +37,9 @@ float run_chain(std::array<Function, 3> kernels, int64_t second_offset = 64) {
                                      {0, kBytes, true}}};
   for (int n = 0; n < 3; ++n) {
     program.launches.push_back({.code = {.function = kernels[n]},
-                             .first_binding = 2 * n,
-                             .binding_count = 2,
-                             .name = "number" + std::to_string(n)});
+                                .first_binding = 2 * n,
+                                .binding_count = 2,
+                                .name = "number" + std::to_string(n)});
     program.bindings.insert(program.bindings.end(), {places[n], places[n + 1]});
   }
   std::array<float, kLength> input{7, 8, 9, 10, 11};

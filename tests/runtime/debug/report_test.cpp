@@ -9,7 +9,7 @@
 
 #include <frit/frit.h>
 
-#include "new_process.h"
+#include "runtime/new_process.h"
 #include "runtime/debug/report/page.h"
 #include "runtime/debug/report/records.h"
 #include "support/schedules.h"

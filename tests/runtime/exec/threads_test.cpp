@@ -111,10 +111,10 @@ TEST_F(Threads, EachTaskRunsOnceAfterTheKernelBeforeOnAnAllowedWorker) {
       tallies[index].runs.resize(tasks);
       arguments.push_back(&tallies[index]);
       launches.push_back({.code = {Tally::run},
-                       .first_binding = index,
-                       .tasks = tasks,
-                       .workers = workers,
-                       .scratch = {kScratchBytes, 0}});
+                          .first_binding = index,
+                          .tasks = tasks,
+                          .workers = workers,
+                          .scratch = {kScratchBytes, 0}});
     }
     runtime::run_launches(launches, {arguments.data(), arena.data()});
     for (const Tally& tally : tallies) {

@@ -12,7 +12,7 @@
 
 #include <frit/frit.h>
 
-#include "new_process.h"
+#include "runtime/new_process.h"
 #include "runtime/support/host.h"
 #include "support/support.h"
 

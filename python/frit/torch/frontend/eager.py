@@ -33,11 +33,12 @@ def eagerly(module: fx.GraphModule, reason: str, culprit: fx.Node | None = None)
     source = source_of(culprit or next(traced, module.graph.output_node()))
     record = fallback.Fallback(fallback.WHOLE_GRAPH, reason, source)
     record_once = functools.cache(functools.partial(fallback.record, [record]))
+    function = fallback.timed(record, module)
 
     def run(*arguments: Any) -> Any:
         fallback.check_allowed(record)
         record_once()
-        return module(*arguments)
+        return function(*arguments)
 
     return run
 

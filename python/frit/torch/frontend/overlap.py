@@ -31,7 +31,7 @@ def has_address(value: object) -> bool:
 
 
 class CheckOverlap:
-    """The first step of a graph that mutates its inputs.
+    """The first command of a graph that mutates its inputs.
 
     The slot `lengths` holds, for each input, the bytes from its first element to its last.
     """

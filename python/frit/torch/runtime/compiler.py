@@ -25,7 +25,7 @@ from frit import fallback
 from frit.torch import nodes
 from frit.torch.frontend.overlap import CheckOverlap, has_address
 from frit.torch.runtime import devices
-from frit.torch.runtime.plan import Call, Conform, Plan, Slot, Command, View, launch
+from frit.torch.runtime.plan import Call, Command, Conform, Plan, Slot, View, launch
 from frit.torch.runtime.region import Region, is_known_number
 from frit.torch.shapes.meta import Unsupported
 from frit.torch.shapes.sizes import Sizes
@@ -170,14 +170,14 @@ class _Compiler:
         record = fallback.Fallback(nodes.name_of(node), reason, source_of(node))
         fallback.check_allowed(record)
         self._fallbacks.append(record)
-        self._call_after_operands(node)
+        self._call_after_operands(node, record)
 
-    def _call_after_operands(self, node: fx.Node) -> None:
+    def _call_after_operands(self, node: fx.Node, record: fallback.Fallback | None = None) -> None:
         awaited = {devices.of(root) for root in self._pending_roots(node.all_input_nodes)}
         for device in self._gpus_first():
             if nodes.is_mutation(node) or device in awaited:
                 self._launch(device, self._live_nodes(device))
-        self._call(node)
+        self._call(node, record)
 
     def _gpus_first(self, more: Iterable[fx.Node] = ()) -> list[torch.device]:
         """They may read the CPU's scalars, so the CPU must not have overwritten those."""
@@ -275,7 +275,9 @@ class _Compiler:
         geometry = self._formula_slot((tuple(view.shape), view.stride(), start - origin))
         self._conform([base])
         self._slots[node] = self._new_slot()
-        self._commands.append(View(self._slots[base], geometry, self._slots[node], self._has_backward))
+        self._commands.append(
+            View(self._slots[base], geometry, self._slots[node], self._has_backward)
+        )
 
     def _conform(self, tensors: Iterable[fx.Node]) -> None:
         expected = [
@@ -287,9 +289,10 @@ class _Compiler:
             self._commands.append(Conform(expected))
             self._unchecked.difference_update(slot for slot, _, _ in expected)
 
-    def _call(self, node: fx.Node) -> None:
+    def _call(self, node: fx.Node, record: fallback.Fallback | None = None) -> None:
         arguments = nodes.map_arguments(node, lambda each: Slot(self._realize(each)))
         assert callable(node.target)
+        function = fallback.timed(record, node.target) if record else node.target
         self._slots[node] = self._new_slot()
         self._unchecked.add(self._slots[node])
-        self._commands.append(Call(node.target, arguments, self._slots[node]))
+        self._commands.append(Call(function, arguments, self._slots[node]))

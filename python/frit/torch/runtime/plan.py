@@ -9,11 +9,13 @@ from typing import Any, Protocol
 import torch
 from torch import fx
 
-from frit._native import Error, Launch, Program
-from frit.torch.internals import is_plain, reinterpret
+from frit._native import Error, Launch, Profiler, Program
+from frit.torch.internals import is_plain, is_profiling, profiler_event, reinterpret
 from frit.torch.runtime import devices
 
 Values = list[Any]
+
+_PROFILER = Profiler(is_profiling, profiler_event)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +53,7 @@ def launch(
     dtype of an output.
     """
     allocate, gpu = devices.allocator(device), devices.gpu(device)
-    return Launch(program, reads, sizes, allocate, layouts, first, gpu)
+    return Launch(program, reads, sizes, allocate, layouts, first, gpu, _PROFILER)
 
 
 class View:
@@ -144,7 +146,9 @@ class Release:
             values[slot] = None
 
 
-def with_releases(commands: Sequence[Command], kept: Sequence[int], within_launches: bool) -> list[Command]:
+def with_releases(
+    commands: Sequence[Command], kept: Sequence[int], within_launches: bool
+) -> list[Command]:
     needed = set(kept)
     backwards: list[Command] = []
     for command in reversed(commands):
@@ -170,7 +174,9 @@ class Plan:
     ) -> None:
         """If nothing else holds its arguments, it pays to free them in the middle of a launch."""
         self._rest = rest
-        self._commands = [command.run for command in with_releases(commands, outputs, owns_arguments)]
+        self._commands = [
+            command.run for command in with_releases(commands, outputs, owns_arguments)
+        ]
         self._read_outputs = reader(outputs)
 
     def run(self, arguments: Values, sizes: Sequence[object]) -> Sequence[Any]:
