@@ -18,6 +18,9 @@ using graph::Symbol;
 using graph::Term;
 using graph::Terms;
 
+/// Arithmetic is right whatever this says of a symbol, so `Comparisons` need not hear of it.
+bool is_number(const Dim& dim, int64_t number) { return dim.is_constant() && dim == number; }
+
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) {
@@ -158,8 +161,8 @@ Dim& Dim::operator*=(const Dim& other) {
     constant_ = checked_multiply(constant_, other.constant_);
     return *this;
   }
-  if (*this == 1 || other == 1) {
-    return other == 1 ? *this : *this = other;
+  if (is_number(*this, 1) || is_number(other, 1)) {
+    return is_number(other, 1) ? *this : *this = other;
   }
   const std::vector<Term> others = all_terms(other);
   std::vector<Term> product;
@@ -181,7 +184,7 @@ Dim& Dim::operator/=(const Dim& other) {
     return *this = -*this / -other;
   }
   const auto [quotient, remainder] = graph::divide(*this, other);
-  return *this = remainder == 0 ? quotient : quotient + proper_quotient(remainder, other);
+  return *this = is_number(remainder, 0) ? quotient : quotient + proper_quotient(remainder, other);
 }
 
 Dim& Dim::operator%=(const Dim& other) {
@@ -274,7 +277,7 @@ int degree_of(const Dim& dim) {
 }
 
 Division divide(const Dim& dividend, const Dim& divisor) {
-  if (divisor == 0) {
+  if (is_number(divisor, 0)) {
     fail("cannot divide the size {} by zero", dividend);
   }
   if (dividend.is_constant() && divisor.is_constant()) {

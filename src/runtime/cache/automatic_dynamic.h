@@ -1,8 +1,8 @@
 /// Automatic dynamic shapes.
 ///
-/// Graphs with one shape-erased key are a family. The first two of a family are compiled as
-/// they are. The third is compiled with symbols for the sizes that have varied, and that program
-/// then serves every graph whose sizes fit its pattern. One that does not fit widens the pattern.
+/// Graphs with one shape-erased key are a family. The first two of a family are compiled as they
+/// are. The third is compiled with symbols for the sizes that have varied, and that program then
+/// serves every graph whose sizes fit its pattern. One that does not fit widens the pattern.
 #pragma once
 
 #include <memory>

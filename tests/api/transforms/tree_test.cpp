@@ -148,6 +148,8 @@ TEST(DimArguments, APositionOrALengthIsTracedOnce) {
   const auto head = [](X y, const Dim& n) { return sum(slice(y, 0, 0, n), 0) / n; };
   const auto tail = [](X y, const Dim& n) { return mean(slice(y, 0, n), 0); };
   const auto ramp = [](X y, const Dim& n) { return narrow(y, 0, 0, n) * unsqueeze(arange(n), 1); };
+  const auto ring = [](X y, const Dim& n) { return slice_update(y, -y[0], 0, n % 16); };
+  EXPECT_EQ(traces_for(ring, x, numbers), 1);
   EXPECT_EQ(traces_for(attend, x, numbers), 1);
   EXPECT_EQ(traces_for(head, x, numbers), 1);
   EXPECT_EQ(traces_for(tail, x, numbers), 1);

@@ -9,9 +9,9 @@
 
 #include <frit/frit.h>
 
-#include "runtime/new_process.h"
 #include "runtime/debug/report/page.h"
 #include "runtime/debug/report/records.h"
+#include "runtime/new_process.h"
 #include "support/schedules.h"
 #include "support/support.h"
 
