@@ -133,9 +133,9 @@ class Pullback {
   detail::Backward backward_;
 };
 
-/// The gradient of `function` in its first argument, a tree. The other
-/// arguments are passed on as they are. It returns a 0-d floating tensor, or a pair or tuple that
-/// starts with one; the gradient takes the place of that tensor, and the rest is passed back.
+/// The gradient of `function` in its first argument, a tree. The other arguments are passed on as
+/// they are. It returns a 0-d floating tensor, or a pair or tuple that starts with one; the
+/// gradient takes the place of that tensor, and the rest is passed back.
 template <typename Function>
 Differentiated<Function, false> grad(Function function) {
   return Differentiated<Function, false>(std::move(function));
@@ -147,9 +147,9 @@ Differentiated<Function, true> value_and_grad(Function function) {
   return Differentiated<Function, true>(std::move(function));
 }
 
-/// Calls `function`, whose arguments and result are trees. Gives a pair:
-/// the result, and a function from a cotangent in the form of the result to a tuple with the
-/// gradient of each argument. That may be called any number of times.
+/// Calls `function`, whose arguments and result are trees. Gives a pair: the result, and a function
+/// from a cotangent in the form of the result to a tuple with the gradient of each argument. That
+/// may be called any number of times.
 template <typename Function, typename... Inputs>
 auto vjp(Function&& function, const Inputs&... inputs)
     -> std::pair<detail::ResultOf<Function, Inputs...>,

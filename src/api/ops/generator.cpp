@@ -38,8 +38,7 @@ graph::NodeRef random_bits(const Shape& shape) {
   } else if (!count.is_constant()) {
     fail(
         "random: the shape {} is symbolic, so the draw needs a generator of its own: make a "
-        "RandomKey "
-        "first",
+        "RandomKey first",
         shape);
   } else {
     const GeneratorState state = advance_generator(count.value());

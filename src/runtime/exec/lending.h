@@ -9,8 +9,7 @@
 
 namespace frit::runtime {
 
-/// Takes some launches, and the addresses of the outputs. Those that no launch has used yet are
-/// null.
+/// Takes some launches, and the addresses of the outputs, which are null until their first use.
 using RunPart =
     std::function<void(std::span<const Launch> launches, std::span<void* const> outputs)>;
 
