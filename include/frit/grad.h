@@ -39,7 +39,7 @@ template <TupleLike Result>
 constexpr bool kHasLoss<Result> = std::is_same_v<std::tuple_element_t<0, Result>, Tensor>;
 
 template <typename Result>
-const Tensor& loss_in(const Result& result) {
+Tensor loss_in(const Result& result) {
   if constexpr (TupleLike<Result>) {
     return std::get<0>(result);
   } else {

@@ -60,7 +60,7 @@ TEST(Timing, AForkedChildCountsOnlyItsOwnKernels) {
 }
 
 /// The product of a time and a rate is the work, however busy the machine is.
-MATCHER_P2(EndsWithWork, bytes, flops, "") {
+MATCHER_P2(ends_with_work, bytes, flops, "") {
   const std::regex line(R"(([0-9.]+) us +([0-9.]+) GB/s +([0-9.]+) GFLOP/s[^\n]*\n[^\n]*mostly)");
   std::smatch match;
   const auto is_near = [&](int rate, double work) {
@@ -82,10 +82,10 @@ TEST(Timing, SymbolicSizesHaveTheRatesOfTheirRun) {
   constexpr double kElements = 2000 * 64;
   expect_printed({{"FRIT_DEBUG", "time"}},
                  after_a_small_call([](const Tensor& x, const Tensor& w) { return x * w[0] + 1; }),
-                 EndsWithWork(8 * kElements, 2 * kElements));
+                 ends_with_work(8 * kElements, 2 * kElements));
   expect_printed({{"FRIT_DEBUG", "time"}},
                  after_a_small_call([](const Tensor& x, const Tensor& w) { return matmul(x, w); }),
-                 EndsWithWork(8 * kElements + 4 * 64 * 64, 2 * 64 * kElements));
+                 ends_with_work(8 * kElements + 4 * 64 * 64, 2 * 64 * kElements));
 }
 
 struct Recorder : Observer {
