@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "graph/ir/fail.h"
+#include "graph/symbolic/comparisons.h"
 #include "graph/symbolic/polynomial.h"
 
 namespace frit {
@@ -16,6 +17,9 @@ using graph::Monomial;
 using graph::Symbol;
 using graph::Term;
 using graph::Terms;
+
+/// Arithmetic is right whatever this says of a symbol, so `Comparisons` need not hear of it.
+bool is_number(const Dim& dim, int64_t number) { return dim.is_constant() && dim == number; }
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -119,6 +123,14 @@ Dim detail::SymbolicTerms::sum(std::vector<Term> terms, int64_t constant) {
 
 int64_t Dim::throw_symbolic() const { fail("the size {} is symbolic, not a number", *this); }
 
+bool Dim::equals_symbolic(const Dim& other) const {
+  if (constant_ == other.constant_ && has_terms_of(other)) {
+    return true;
+  }
+  graph::Comparisons::note_unequal(*this, other);
+  return false;
+}
+
 bool Dim::has_terms_of(const Dim& other) const {
   return terms_ && other.terms_ && terms_->terms == other.terms_->terms;
 }
@@ -149,8 +161,8 @@ Dim& Dim::operator*=(const Dim& other) {
     constant_ = checked_multiply(constant_, other.constant_);
     return *this;
   }
-  if (*this == 1 || other == 1) {
-    return other == 1 ? *this : *this = other;
+  if (is_number(*this, 1) || is_number(other, 1)) {
+    return is_number(other, 1) ? *this : *this = other;
   }
   const std::vector<Term> others = all_terms(other);
   std::vector<Term> product;
@@ -172,7 +184,7 @@ Dim& Dim::operator/=(const Dim& other) {
     return *this = -*this / -other;
   }
   const auto [quotient, remainder] = graph::divide(*this, other);
-  return *this = remainder == 0 ? quotient : quotient + proper_quotient(remainder, other);
+  return *this = is_number(remainder, 0) ? quotient : quotient + proper_quotient(remainder, other);
 }
 
 Dim& Dim::operator%=(const Dim& other) {
@@ -265,7 +277,7 @@ int degree_of(const Dim& dim) {
 }
 
 Division divide(const Dim& dividend, const Dim& divisor) {
-  if (divisor == 0) {
+  if (is_number(divisor, 0)) {
     fail("cannot divide the size {} by zero", dividend);
   }
   if (dividend.is_constant() && divisor.is_constant()) {

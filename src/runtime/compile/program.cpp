@@ -9,6 +9,7 @@
 #include "runtime/compile/sizes.h"
 #include "runtime/cuda/dump.h"
 #include "runtime/cuda/product.h"
+#include "runtime/debug/attribution.h"
 #include "runtime/debug/counters.h"
 #include "runtime/debug/dump.h"
 #include "runtime/debug/passes.h"
@@ -42,10 +43,10 @@ Program assemble(Parts parts) {
                   .arena_lower_bound = executable.arena_lower_bound,
                   .slots = std::move(executable.slots),
                   .folding = std::move(folding)};
-  program.steps.reserve(executable.launches.size());
+  program.launches.reserve(executable.launches.size());
   for (codegen::Launch& launch : executable.launches) {
-    program.steps.push_back({
-        .code = std::move(code[program.steps.size()]),
+    program.launches.push_back({
+        .code = std::move(code[program.launches.size()]),
         .first_binding = static_cast<int>(program.bindings.size()),
         .binding_count = static_cast<int>(launch.arguments.size()),
         .tasks = launch.tasks,
@@ -97,6 +98,7 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   std::vector<MachineCode> code = load_kernels(executable.launches, target, interrupt);
   counters.compile_nanoseconds +=
       std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  attribute(schedule, executable.launches, code);
   if (is_debugging(Topic::Report)) {
     report::add_program(schedule, executable.launches, code);
   }
