@@ -1,7 +1,7 @@
 // Contractions. An operand that cannot be read in place is an ordinary map into a packed panel, so
 // whatever it is computed from (a transpose, a window, a prologue) fuses.
 //
-//   for each block of terms:  pack the left operand
+//   for each block of K:      pack the left operand
 //     for each few columns:   pack the right operand
 //       for each few rows:    multiply in registers, and fetch a share of the next columns
 
@@ -122,7 +122,7 @@ class Contraction {
     emit_copy(frame_, operand, region, locate_panel(operand, region, panel, byte_offset));
   }
 
-  /// Where the next block starts: at the next columns, or the next terms, or else in the next tile.
+  /// Where the next block starts: at the next columns, or the next block of K, or else in the next tile.
   std::vector<Value> next_block() {
     std::vector<Value> at;
     std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);

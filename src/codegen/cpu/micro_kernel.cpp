@@ -54,7 +54,7 @@ void MicroKernel::find_loops() {
     }
     const std::optional<Dim> left = left_.location.address.stride(axis);
     const std::optional<Dim> right = right_.location.address.stride(axis);
-    expect(left && right, "the operands of a contraction move evenly with its terms");
+    expect(left && right, "the operands of a contraction move evenly along K");
     KLoop loop{interval.length, interval.most, *left, *right};
     if (KLoop* inner = loops_.empty() ? nullptr : &loops_.back();
         is_whole && loop.left_stride == inner->left_stride * inner->most &&

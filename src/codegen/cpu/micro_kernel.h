@@ -1,4 +1,4 @@
-/// The innermost loops of a contraction, which add a block of terms to one register tile.
+/// The innermost loops of a contraction, which add one block of the K axis to one register tile.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ struct Operand {
 
 class MicroKernel {
  public:
-  /// Runs before every few terms.
+  /// Runs once in every few positions of K.
   using Prefetcher = std::function<void()>;
 
   MicroKernel(Frame& frame, const Stage& stage, const Region& block, Operand left, Operand right);
@@ -26,7 +26,7 @@ class MicroKernel {
   /// start of the block. Past its last row, that row is used again.
   std::vector<Value> sums(Value row, Value column, int vectors, const Prefetcher& prefetch) const;
 
-  /// How often `sums` typically runs its prefetch.
+  /// How often `sums` typically calls its prefetcher.
   int64_t prefetches() const;
 
  private:

@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kBytesAhead = 2 << 10;
 /// The hardware takes much of a row this short to notice it.
 constexpr int64_t kShortRow = 4 << 10;
-/// A buffer of up to this many second caches is likely in the third, which keeps up with a stream.
+/// A buffer of up to this many second caches is likely in the third, which keeps up with a walk.
 constexpr int64_t kSharedCacheRatio = 12;
 /// A result of this many second caches will have left the third before anything reads it.
 constexpr int64_t kBeyondCachesRatio = 32;

@@ -24,7 +24,7 @@ void prefetch_run(const Location& location, Value offset, int64_t elements, cons
 
 /// Memory that another stage will touch, which a stage that is busy with arithmetic asks for.
 struct Prefetch {
-  /// In terms of the axes of the stage that runs the prefetch.
+  /// In terms of the axes of the stage that issues it.
   Location location;
   Dim ahead = 0;
 };

@@ -35,15 +35,15 @@ class Contraction {
     const Shape lengths(panels_.lengths.end() - std::ssize(reduced), panels_.lengths.end());
     walk_blocks(reduced, lengths, builder_, [&](LoopList cut, Value is_first) {
       Region block = work_.region;
-      Value terms = builder_.index(1);
+      Value k = builder_.index(1);
       for (const auto& [axis, interval] : cut) {
         block[axis] = interval;
-        terms = terms + (interval.length - 1) * (panels_.left.strides[axis] / panels_.left.pitch);
+        k = k + (interval.length - 1) * (panels_.left.strides[axis] / panels_.left.pitch);
       }
       pack(0, block, panels_.left, left_offset_);
       pack(1, block, panels_.right, right_offset_);
       builder_.loop(builder_.thread(), builder_.index(panels_.parts()), builder_.threads(),
-                    [&](Value part) { multiply(part, terms, is_first); });
+                    [&](Value part) { multiply(part, k, is_first); });
       builder_.barrier();
     });
   }
@@ -74,7 +74,7 @@ class Contraction {
 
   /// Rows and columns past the end of the tile multiply whatever lies there, and nothing reads
   /// them.
-  void multiply(Value part, Value terms, Value is_first) {
+  void multiply(Value part, Value k, Value is_first) {
     const Value column = part % panels_.column_threads * kLanes;
     const Value row = part / panels_.column_threads % panels_.row_threads * kLanes;
     const Value batch = panels_.batch == 1 ? builder_.index(0)
@@ -85,9 +85,9 @@ class Contraction {
     for (Value& sum : sums) {
       sum = builder_.variable(builder_.constant(0, vector_.dtype, kLanes));
     }
-    builder_.loop(builder_.index(0), terms, 1, [&](Value term) {
+    builder_.loop(builder_.index(0), k, 1, [&](Value position) {
       const auto origin = [&](const Panels::Matrix& panel) {
-        return batch * panel.elements + term * panel.pitch;
+        return batch * panel.elements + position * panel.pitch;
       };
       const std::vector<Value> left = load_vectors(left_offset_, origin(panels_.left) + row,
                                                    panels_.row_vectors, panels_.row_threads);

@@ -106,7 +106,7 @@ Spot ThreadMapping::at(LoopList loops, Value step, const Spot& from) const {
 }
 
 int64_t ThreadMapping::most_written_out() const {
-  // What reads a halo is spread differently, and would find nothing in registers.
+  // What reads a halo is mapped differently, and would find nothing in registers.
   if (has_halo_) {
     return unroll();
   }

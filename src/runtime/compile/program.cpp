@@ -78,7 +78,9 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   dump.schedule(schedule);
   codegen::Executable executable = codegen::generate(schedule);
   if (!can_run(executable, options.device)) {
-    target.gpu->has_library = false;
+    Options without_library = options;
+    without_library.may_use_library = false;
+    target = target_for(without_library);
     schedule = run_passes(graph, target, options.fuse, &dump);
     dump.schedule(schedule);
     executable = codegen::generate(schedule);
@@ -86,12 +88,8 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   if (explanation != nullptr) {
     *explanation = describe(schedule);
   }
-  if (target.gpu) {
-    cuda::dump_launches(executable, target);
-  } else {
-    cuda::dump_as_if_on_gpu(graph, options);
-  }
-  if (is_checking() && !target.gpu) {
+  cuda::dump_program(graph, options, executable, target);
+  if (is_checking()) {
     executable.slots = codegen::measure_slots(schedule);
   }
   delay.reset();

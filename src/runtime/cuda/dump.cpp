@@ -61,14 +61,7 @@ void pass_scalars_by_value(graph::Graph& graph) {
   }
 }
 
-bool is_dumping() { return is_debugging(Topic::Cuda) || is_debugging(Topic::Ptx); }
-
-}  // namespace
-
 void dump_launches(const codegen::Executable& executable, const schedule::Target& target) {
-  if (!is_dumping()) {
-    return;
-  }
   const int architecture = target.gpu->architecture;
   std::vector<Source> sources;
   for (const codegen::Launch& launch : executable.launches) {
@@ -97,9 +90,6 @@ void dump_launches(const codegen::Executable& executable, const schedule::Target
 }
 
 void dump_as_if_on_gpu(const graph::Graph& graph, const Options& options) {
-  if (!is_dumping()) {
-    return;
-  }
   const schedule::Target target{.gpu = gpu_for_dumps(), .threads = options.threads};
   graph::Graph on_gpu = graph;
   pass_scalars_by_value(on_gpu);
@@ -110,6 +100,15 @@ void dump_as_if_on_gpu(const graph::Graph& graph, const Options& options) {
       throw;
     }
     log(fmt::format("a GPU's dump is left out, after \"{}\"", error.what()));
+  }
+}
+
+}  // namespace
+
+void dump_program(const graph::Graph& graph, const Options& options,
+                  const codegen::Executable& executable, const schedule::Target& target) {
+  if (is_debugging(Topic::Cuda) || is_debugging(Topic::Ptx)) {
+    target.gpu ? dump_launches(executable, target) : dump_as_if_on_gpu(graph, options);
   }
 }
 

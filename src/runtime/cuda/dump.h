@@ -7,11 +7,11 @@
 namespace frit::runtime::cuda {
 
 /// Dumps the launches of a GPU's program, but for those that were dumped before.
-void dump_launches(const codegen::Executable& executable, const schedule::Target& target);
-
-/// Dumps what the GPU of FRIT_CUDA_ARCH would run for a graph that the CPU runs. It needs no
-/// driver, and NVRTC only for PTX. What cannot be made throws if FRIT_DEBUG names it, and is
-/// otherwise left out with a note.
-void dump_as_if_on_gpu(const graph::Graph& graph, const Options& options);
+///
+/// For a CPU's program it dumps what the GPU of FRIT_CUDA_ARCH would run. That needs no driver, and
+/// NVRTC only for PTX. What cannot be made throws if FRIT_DEBUG names it, and is otherwise left out
+/// with a note.
+void dump_program(const graph::Graph& graph, const Options& options,
+                  const codegen::Executable& executable, const schedule::Target& target);
 
 }  // namespace frit::runtime::cuda

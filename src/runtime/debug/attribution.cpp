@@ -26,7 +26,7 @@ std::pair<int, int> costliness(graph::Op op) {
 graph::OriginRef origin_of(const Schedule& schedule, const Cluster& cluster) {
   const graph::Instruction* costliest = nullptr;
   for (const Member& member : cluster.members) {
-    for (const int id : schedule.pipeline.stages[member.stage].instructions) {
+    for (const int id : schedule.pipeline.stage(member.stage).instructions) {
       const graph::Instruction& each = schedule.graph[id];
       if (each.origin &&
           (costliest == nullptr || costliness(each.op) > costliness(costliest->op))) {
@@ -37,46 +37,32 @@ graph::OriginRef origin_of(const Schedule& schedule, const Cluster& cluster) {
   return costliest == nullptr ? nullptr : costliest->origin;
 }
 
-Dim points_along(const Stage& stage, schedule::AxisSet axes) {
-  Dim points = 1;
-  for (int axis = 0; axis < stage.rank(); ++axis) {
-    points *= schedule::has(axes, axis) ? stage.extents[axis] : Dim(1);
-  }
-  return points;
-}
 
-int64_t flops_per_point(const Stage& stage) {
-  if (stage.kind == Stage::Kind::Contract) {
-    return 2;
-  }
-  return std::ranges::count(stage.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-         (stage.kind == Stage::Kind::Map ? 0 : std::ssize(stage.results));
-}
 
 SymbolicWork work_of(const schedule::Pipeline& pipeline, const Cluster& cluster) {
   SymbolicWork work;
   std::map<int, Dim> elements_touched;
   const auto touch = [&](int value, const Dim& points) {
     Dim& elements = elements_touched[value];
-    elements = max(elements, min(points, pipeline.values[value].shape.numel()));
+    elements = max(elements, min(points, pipeline.value(value).shape.numel()));
   };
   for (const Member& member : cluster.members) {
-    const Stage& stage = pipeline.stages[member.stage];
-    work.flops += stage.extents.numel() * flops_per_point(stage);
+    const Stage& stage = pipeline.stage(member.stage);
+    work.flops += stage.extents.numel() * stage.flops_per_point();
     touch(stage.value, stage.extents.numel());
     for (const Expr& expr : stage.body.exprs) {
       if (expr.kind == Expr::Kind::Load) {
-        touch(expr.value, points_along(stage, expr.axes));
+        touch(expr.value, stage.length_of(expr.axes));
       }
     }
   }
   for (const Member& member : cluster.members) {
     if (member.home == schedule::Home::Tile) {
-      elements_touched.erase(pipeline.stages[member.stage].value);
+      elements_touched.erase(pipeline.stage(member.stage).value);
     }
   }
   for (const auto& [value, elements] : elements_touched) {
-    work.bytes += elements * size_of(pipeline.values[value].dtype);
+    work.bytes += elements * size_of(pipeline.value(value).dtype);
   }
   return work;
 }

@@ -76,10 +76,13 @@ void Dump::kernel(const codegen::Kernel& kernel, const schedule::Target& target)
   if (is_debugging(Topic::Ir)) {
     write("ir", to_string(kernel));
   }
-  if (!target.gpu && is_debugging(Topic::Llvm)) {
+  if (target.gpu) {
+    return;  // see cuda/dump.h
+  }
+  if (is_debugging(Topic::Llvm)) {
     write("ll", codegen::cpu::compile(kernel, "kernel", target, Format::LlvmIr));
   }
-  if (!target.gpu && is_debugging(Topic::Asm)) {
+  if (is_debugging(Topic::Asm)) {
     write("s", codegen::cpu::compile(kernel, "kernel", target, Format::Assembly));
   }
 }

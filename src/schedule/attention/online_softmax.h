@@ -1,10 +1,10 @@
-/// Sums of exp(x - maximum) need not wait for the maximum of a long row. They can use the maximum
-/// so far, and be rescaled whenever it rises. This finds such sums; rescaling.h turns them into
-/// recurrences.
+/// Online softmax: sums of exp(x - m) need not wait for the maximum m of a long row. They can use a
+/// running maximum, and be rescaled whenever it rises. This finds such sums, and rescaling.h makes
+/// recurrences of them.
 ///
 ///   m[i]    = max over j of x[i, j]                      the maximum
-///   e[i, j] = exp(x[i, j] - m[i])
-///   t[i]    = sum over j of e[i, j]                      in proportion to exp(-m)
+///   e[i, j] = exp(x[i, j] - m[i])                        the weights
+///   t[i]    = sum over j of e[i, j]                      the denominator, in proportion to exp(-m)
 ///   y[i, d] = sum over j of e[i, j] / t[i] * v[j, d]     in proportion to exp(-m) / t
 #pragma once
 

@@ -39,10 +39,10 @@ double long_bytes(const Pipeline& pipeline, const Stage& stage) {
 }
 
 bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
-  const double terms = stage.points(stage.reduced());
-  return stage.is<Contract>() && terms <= kLongestK && long_bytes(pipeline, stage) >= kLeastBytes &&
+  const double k = stage.points(stage.reduced());
+  return stage.is<Contract>() && k <= kLongestK && long_bytes(pipeline, stage) >= kLeastBytes &&
          std::min(long_points(stage, stage.rows()), long_points(stage, stage.columns())) >=
-             kLeastGrowth * terms;
+             kLeastGrowth * k;
 }
 
 /// Huge values that are computed from one another.
@@ -87,7 +87,7 @@ Region region_around(const Pipeline& pipeline, int first,
 }
 
 /// For each reader. The sums of an online softmax do not wait for its maximum. It is empty unless
-/// there is a online softmax, or the values are exponentials whose shift is known, as in
+/// there is an online softmax, or the values are exponentials whose shift is known, as in
 /// attention's gradients.
 std::map<int, int> rounds_of(const Pipeline& pipeline, const Region& region) {
   std::map<int, int> rounds;

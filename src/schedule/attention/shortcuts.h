@@ -5,7 +5,7 @@
 namespace frit::schedule {
 
 /// Three ways to save work give the same answer only for ordinary numbers: skipping what a mask
-/// hides (skipping.h), streaming in one walk (rescaling.h) and dropping faint weights
+/// hides (skipping.h), an online softmax in one walk (rescaling.h) and dropping faint weights
 /// (faint_weights.h). A cluster that takes one gets small kernels before it, which test the
 /// operands in each run. If a test fails, the cluster does all the work.
 ///

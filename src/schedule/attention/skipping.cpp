@@ -76,7 +76,7 @@ class Skipper {
 
   void limit_reduction(Member& member) {
     const Stage& stage = pipeline_.stage(member.stage);
-    // Packed terms leave no gaps only if the outermost reduced axis is the one to end early.
+    // A packed K axis leaves no gaps only if the outermost reduced axis is the one to end early.
     const int axis = std::countr_zero(stage.reduced());
     if (stage.reduced() == 0 || !can_end_early(cluster_, member, axis) ||
         provably_at_most(stage.extents[axis], kShortestAxis)) {

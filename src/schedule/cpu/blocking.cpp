@@ -66,10 +66,7 @@ RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target&
   const int64_t k_block = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
   RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), k_block};
   const auto extent_of = [&](AxisSet axes, int granule) {
-    Dim extent = 1;
-    for (int axis = 0; axis < stage.rank(); ++axis) {
-      extent *= has(axes, axis) ? stage.extents[axis] : Dim(1);
-    }
+    const Dim extent = stage.length_of(axes);
     return static_cast<double>(extent.is_constant() ? extent.value() : granule);
   };
   // A symbolic extent suits every shape alike.

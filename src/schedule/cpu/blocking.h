@@ -12,7 +12,7 @@ namespace frit::schedule::cpu {
 int lanes_of(DType dtype, const Target& target);
 /// The shape that wastes least at the edges of the result.
 RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target);
-/// The time for one term of so many rows and columns, in multiplications of a vector.
+/// The time for one position of K, over so many rows and columns, in multiplications of a vector.
 double products_per_k(const RegisterTile& tile, double rows, double columns);
 
 /// A matrix in scratch, each side of which is several axes of a stage laid end to end.

@@ -20,7 +20,7 @@ namespace {
 constexpr double kTransposingCost = 1.5;
 /// The estimate is rough, so the sides of a contraction swap only for this much.
 constexpr double kClearGain = 1.03;
-/// Terms that lie further apart than this many bytes use too few of a cache's sets.
+/// Positions of K that lie further apart than this many bytes use too few of a cache's sets.
 constexpr int64_t kWidestPitch = 256;
 
 int innermost(AxisSet axes) { return std::bit_width(axes) - 1; }
@@ -31,7 +31,7 @@ std::vector<Index> indices_of(const Pipeline& pipeline, const Expr& load) {
   return pipeline.value(load.value).pinned ? std::vector{pipeline.address(load)} : load.index;
 }
 
-/// The address of a plain load that moves evenly with the terms.
+/// The address of a plain load that moves evenly along K.
 std::optional<Index> plain_address(const Pipeline& pipeline, const Stage& stage, int side) {
   const Expr* load = plain_load(stage, side);
   const auto is_even = [&](const Index& index) {
@@ -106,7 +106,7 @@ double cost_of_packing(const Pipeline& pipeline, const Stage& stage, int side,
   return packing_cost(pipeline, operand, k_is_inner ? own : k, k_is_inner ? k : own, target);
 }
 
-/// In the units of the op table: multiplying whole register tiles, packing, and turning the result.
+/// In the units of the op table: multiplying whole register tiles, packing, and transposing the result.
 double contraction_cost(const Pipeline& pipeline, Stage& stage, int wanted, const Target& target) {
   constexpr double kPerProduct = 2;
   plan_contraction(pipeline, stage, target);

@@ -29,7 +29,7 @@ constexpr double kLaunch = 1000;
 constexpr double kGoingParallel = 12000;
 /// Threads finish this share of a task apart, on average.
 constexpr double kImbalance = 0.25;
-/// The shares of the caches that a working set can have, beside what merely streams through.
+/// The shares of the caches that a working set can have, beside what merely passes through.
 constexpr double kUsableL1 = 0.3;
 constexpr double kUsableL2 = 0.75;
 /// The ends of a row that a halo has widened cost as much as this many more vectors.
@@ -90,9 +90,7 @@ void CostModel::add_stage(int member, TileCost& cost) {
   const Stage& each = stage(member);
   const double all = points(member, ~AxisSet{0});
   cost.cycles += kPerStageAndTile + all * each.loops.cost_per_point * kPerCostUnit;
-  cost.flops += all * static_cast<double>(
-                          std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-                          (each.is<Map>() ? 0 : std::ssize(each.results)));
+  cost.flops += all * static_cast<double>(each.flops_per_point());
   const int inner = each.loops.vector_axis;
   if (inner != kAbsent && lengths_[member][inner] < each.extents[inner].value()) {
     const bool has_edges = cluster_.members[member].spans[inner].has_halo();
@@ -123,18 +121,18 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   const double batch = points(member, each.batch());
   const double rows = points(member, each.rows());
   const double columns = points(member, each.columns());
-  const double terms = points(member, each.reduced());
-  const double blocks = std::ceil(terms / static_cast<double>(plan.tile.k_block));
+  const double k = points(member, each.reduced());
+  const double blocks = std::ceil(k / static_cast<double>(plan.tile.k_block));
   const auto inner = static_cast<int64_t>(points(member, bit(std::bit_width(each.columns()) - 1)));
   const auto width = static_cast<double>(std::has_single_bit(each.columns())
                                              ? plan.tile.columns()
                                              : std::lcm<int64_t>(inner, plan.tile.columns()));
-  const double left_bytes = terms / blocks * rows * size;
-  const double right_bytes = terms / blocks * std::min(width, columns) * size;
+  const double left_bytes = k / blocks * rows * size;
+  const double right_bytes = k / blocks * std::min(width, columns) * size;
   const double packed_bytes =
       (plan.reads_in_place[0] ? 0 : left_bytes) + (plan.reads_in_place[1] ? 0 : right_bytes);
 
-  // Each few columns read a block of the left operand, and each block of terms reads the result.
+  // Each few columns read a block of the left operand, and each block of K reads the result.
   // That is slow unless the second cache holds them.
   const double revisited = (columns > plan.tile.columns() ? left_bytes : 0) + right_bytes +
                            (blocks > 1 ? rows * columns * size / 2 : 0);
@@ -146,7 +144,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
                                       rows / each.points(each.rows())
                                 : plan.packing_costs[1];
   const double packing = rows * plan.packing_costs[0] + columns * right_cost;
-  cost.cycles += batch * ((products * kPerProduct + packing * kPerCostUnit) * terms +
+  cost.cycles += batch * ((products * kPerProduct + packing * kPerCostUnit) * k +
                           blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
   const double result_bytes = batch * rows * columns * size;

@@ -1,5 +1,5 @@
-/// The right operand of a contraction is packed by each tile, unless a stage does so ahead of it. A
-/// vector's terms then lie one after another.
+/// The right operand of a contraction is packed by each tile, unless a stage does so ahead of it. The
+/// vectors of some columns then lie one after another along K.
 ///
 ///   y[i, j] = sum over k of x[i, k] * w[j, k]
 ///     ->   p[b, k, l] = w[b*16 + l, k];   y[i, j] = sum over k of x[i, k] * p[j / 16, k, j % 16]

@@ -134,11 +134,11 @@ Panels choose_panels(const Stage& stage, DType dtype, const Shape& shape, int th
     flatten(stage, batch, panels.lengths, made.elements, made.strides);
     return made;
   };
-  const int64_t terms = points_of(panels.lengths, stage.reduced());
+  const int64_t k = points_of(panels.lengths, stage.reduced());
   const int64_t height = panels.row_threads * panels.row_vectors;
   const int64_t width = panels.column_threads * panels.column_vectors;
-  panels.left = matrix(stage.reduced(), terms, stage.rows(), height);
-  panels.right = matrix(stage.reduced(), terms, stage.columns(), width);
+  panels.left = matrix(stage.reduced(), k, stage.rows(), height);
+  panels.right = matrix(stage.reduced(), k, stage.columns(), width);
   panels.result = matrix(stage.rows(), height * Panels::kLanes, stage.columns(), width);
   return panels;
 }

@@ -41,7 +41,7 @@ int lanes_of(const Pipeline& pipeline, const Cluster& cluster);
 Block choose_block(const Pipeline& pipeline, const Cluster& cluster);
 
 /// One tile of a contraction in shared memory, with all its batch positions:
-/// result[rows, columns] += left[terms, rows] * right[terms, columns].
+/// result[rows, columns] += left[k, rows] * right[k, columns].
 struct Panels {
   /// Rows and columns are read in vectors of this many.
   static constexpr int kLanes = 4;

@@ -108,16 +108,15 @@ void CostModel::add_stage(int member, TileCost& cost) {
   rounds_[member] = std::ceil(share / block_.lanes / kLoadsInFlight);
   cost.latency +=
       instructions * kInstructionLatency + (exchanges + rounds_[member]) * kSharedLatency;
-  cost.flops += points * real(std::ranges::count(each.body.exprs, Expr::Kind::Apply, &Expr::kind) +
-                              (each.is<Map>() ? 0 : std::ssize(each.results)));
+  cost.flops += points * real(each.flops_per_point());
 }
 
 void CostModel::add_contraction(int member, TileCost& cost) {
   const Stage& each = stage(member);
   const std::vector<int64_t>& lengths = lengths_[member];
   const Panels panels = choose_panels(each, dtype(member), Shape(lengths), block_.threads);
-  const double terms = real(points_of(lengths, each.reduced()));
-  const double blocks = std::ceil(terms / real(points_of(panels.lengths, each.reduced())));
+  const double k = real(points_of(lengths, each.reduced()));
+  const double blocks = std::ceil(k / real(points_of(panels.lengths, each.reduced())));
   const double height = panels.row_vectors * Panels::kLanes;
   const double width = panels.column_vectors * Panels::kLanes;
   const double parts = real(ceil_divide(panels.parts(), block_.threads));
@@ -126,7 +125,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
       real(points_of(lengths, ~each.columns())) * each.contract().packing_costs[0] +
       real(points_of(lengths, ~each.rows())) * each.contract().packing_costs[1];
   const double instructions =
-      parts * (terms * (height * width + 2 * (height + width)) + blocks * height * width * 2) +
+      parts * (k * (height * width + 2 * (height + width)) + blocks * height * width * 2) +
       2 * packing / block_.threads + blocks * 2 * kSetupInstructions;
   cost.instructions += instructions * block_.threads;
   cost.latency += instructions * kInstructionLatency + blocks * kMemoryLatency;

@@ -29,13 +29,6 @@ constexpr double kLargestWindowCopy = 1 << 29;
 
 AxisSet side_of(const Stage& stage, int side) { return side == 0 ? stage.rows() : stage.columns(); }
 
-Dim length_of(const Stage& stage, AxisSet axes) {
-  Dim length = 1;
-  for (int axis = 0; axis < stage.rank(); ++axis) {
-    length *= has(axes, axis) ? stage.extents[axis] : Dim(1);
-  }
-  return length;
-}
 
 /// The stride of several axes as one, if they lie end to end.
 std::optional<Dim> joint_stride(const Stage& stage, const Index& address, AxisSet axes) {
@@ -45,7 +38,7 @@ std::optional<Dim> joint_stride(const Stage& stage, const Index& address, AxisSe
   Dim stride = axes == 0 ? Dim(0) : *address.stride(std::bit_width(axes) - 1);
   for (int axis = 0; axis < stage.rank(); ++axis) {
     const AxisSet later = axes & ~(bit(axis + 1) - 1);
-    if (has(axes, axis) && *address.stride(axis) != stride * length_of(stage, later)) {
+    if (has(axes, axis) && *address.stride(axis) != stride * stage.length_of(later)) {
       return std::nullopt;
     }
   }
@@ -59,8 +52,8 @@ std::optional<MatrixStrides> as_matrix(const Stage& stage, const Index& address,
   const std::optional<Dim> batch = joint_stride(stage, address, stage.batch());
   const bool is_plain =
       row && column && batch && graph::provably_at_most(0, *batch) &&
-      ((*column == 1 && graph::provably_at_most(length_of(stage, columns), *row)) ||
-       (*row == 1 && graph::provably_at_most(length_of(stage, rows), *column)));
+      ((*column == 1 && graph::provably_at_most(stage.length_of(columns), *row)) ||
+       (*row == 1 && graph::provably_at_most(stage.length_of(rows), *column)));
   return is_plain ? std::optional(MatrixStrides{*row, *column, *batch}) : std::nullopt;
 }
 
@@ -71,7 +64,7 @@ std::optional<MatrixStrides> as_result(const Pipeline& pipeline, const Stage& st
   const bool lies_apart =
       result &&
       (stage.batch() == 0 ||
-       graph::provably_at_most(result->row * length_of(stage, stage.rows()), result->batch));
+       graph::provably_at_most(result->row * stage.length_of(stage.rows()), result->batch));
   return lies_apart && result->column == 1 ? result : std::nullopt;
 }
 
@@ -126,7 +119,7 @@ class Calls {
       return load.kind == Expr::Kind::Load && (load.axes & side_of(stage, side)) != 0 &&
              (load.axes & stage.reduced()) != 0 &&
              graph::provably_at_most(pipeline_.value(load.value).shape.numel() * 2,
-                                     length_of(stage, load.axes));
+                                     stage.length_of(load.axes));
     });
   }
 
@@ -216,10 +209,10 @@ class Calls {
     Stage& call = stage(id);
     call.as<Contract>().library_call = {.operand_dtype = dtype,
                                         .result_dtype = pipeline_.value(call.value).dtype,
-                                        .batch = length_of(call, call.batch()),
-                                        .rows = length_of(call, call.rows()),
-                                        .columns = length_of(call, call.columns()),
-                                        .k = length_of(call, call.reduced()),
+                                        .batch = call.length_of(call.batch()),
+                                        .rows = call.length_of(call.rows()),
+                                        .columns = call.length_of(call.columns()),
+                                        .k = call.length_of(call.reduced()),
                                         .left = as_operand(call, 0).value(),
                                         .right = as_operand(call, 1).value(),
                                         .result = as_result(pipeline_, call, call.value).value()};

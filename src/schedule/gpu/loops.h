@@ -11,7 +11,7 @@ Loops choose_loops(const LoopNest& nest, const AddressOf& address_of, const Inde
                    const Target& target);
 
 /// Moves each large load that runs across a stage's order to a stage of its own, which walks in the
-/// order of that load. Fusion then keeps it in a tile, so it is turned in shared memory.
+/// order of that load. Fusion then keeps it in a tile, so it is transposed in shared memory.
 void separate_transposes(Schedule& schedule);
 
 }  // namespace frit::schedule::gpu

@@ -100,7 +100,7 @@ std::vector<int64_t> sizes_of(const TileAxis& axis) {
 /// An odd pitch spreads a column over the banks.
 Dim odd_pitch(const Dim& elements, DType /*dtype*/) { return elements / 2 * 2 + 1; }
 
-/// The points of a tile that do not shrink with the tensor. A contraction stops at its last term.
+/// The points of a tile that do not shrink with the tensor. A contraction stops at the end of K.
 double fixed_points(const Pipeline& pipeline, const Cluster& cluster) {
   const bool contracts = std::ranges::any_of(cluster.members, [&](const Member& member) {
     return pipeline.stage(member.stage).is<Contract>();

@@ -183,7 +183,7 @@ struct Cluster {
   std::vector<Member> members;
   /// Outermost first.
   std::vector<TileAxis> axes;
-  /// Several axes that members reduce over are cut, or one that streams. Each task then walks all
+  /// Several axes that members reduce over are cut, or one that is online. Each task then walks all
   /// their tiles, and those members add to their results as it goes.
   bool is_sequential = false;
   std::optional<OnlineSoftmax> softmax;

@@ -21,7 +21,7 @@ bool same_access(const Dependency& a, const Dependency& b) {
          });
 }
 
-/// A packed operand takes the memory of one whose terms are contiguous, a vector of them at a time.
+/// A packed operand takes the memory of one that is contiguous along K, a vector at a time.
 Index as_unblocked(const Stage& contraction) {
   Index address;
   for (const int axis : contraction.loops.order) {

@@ -53,6 +53,20 @@ std::vector<Index> LoopNest::destination() const {
 
 double LoopNest::points(AxisSet axes) const { return points_along(extents, axes); }
 
+Dim LoopNest::length_of(AxisSet axes) const {
+  Dim length = 1;
+  for (int axis = 0; axis < rank(); ++axis) {
+    length *= has(axes, axis) ? extents[axis] : Dim(1);
+  }
+  return length;
+}
+
+int64_t LoopNest::flops_per_point() const {
+  return is<Contract>() ? 2
+                        : std::ranges::count(body.exprs, Expr::Kind::Apply, &Expr::kind) +
+                              (is<Map>() ? 0 : std::ssize(results));
+}
+
 AxisSet LoopNest::independent_axes() const {
   if (!is<Scatter>() || as<Scatter>().is_unordered) {
     return all_axes() & ~reduced() & ~(ordered_axis() == kAbsent ? 0 : bit(ordered_axis()));

@@ -151,6 +151,10 @@ struct LoopNest {
   std::vector<Index> destination() const;
   /// How many points there are along some of the axes, by their size hints.
   double points(AxisSet axes = ~AxisSet{0}) const;
+  /// The same, exactly.
+  Dim length_of(AxisSet axes) const;
+  /// An elementary function counts as one.
+  int64_t flops_per_point() const;
   /// The axes along which points write different elements, whatever the other axes do.
   AxisSet independent_axes() const;
   /// The values that it loads, some perhaps more than once.

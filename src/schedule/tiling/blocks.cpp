@@ -16,19 +16,19 @@ Shape block_lengths(std::span<const Dim> lengths, Dim limit) {
 }
 
 Shape block_k(const Stage& stage, const Shape& lengths, int64_t k_block) {
-  const auto terms = std::span(stage.loops.order).last(std::popcount(stage.reduced()));
+  const auto k = std::span(stage.loops.order).last(std::popcount(stage.reduced()));
   Shape whole;
-  for (const int axis : terms) {
+  for (const int axis : k) {
     whole.push_back(lengths[axis]);
   }
   Shape cut = block_lengths(whole, k_block);
   Shape blocks = lengths;
-  // A short last tile would leave gaps between the terms, unless the axes outside it advance
+  // A short last tile would leave gaps in K, unless the axes outside it advance
   // singly.
   bool is_outside = false;
-  for (auto loop = std::ssize(terms) - 1; loop >= 0; --loop) {
-    blocks[terms[loop]] = is_outside ? Dim(1) : cut[loop];
-    is_outside |= whole[loop] != stage.extents[terms[loop]];
+  for (auto loop = std::ssize(k) - 1; loop >= 0; --loop) {
+    blocks[k[loop]] = is_outside ? Dim(1) : cut[loop];
+    is_outside |= whole[loop] != stage.extents[k[loop]];
   }
   return blocks;
 }

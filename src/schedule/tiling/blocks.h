@@ -14,7 +14,7 @@ namespace frit::schedule {
 ///   lengths [5, 100, 9], limit 256   ->   [1, 25, 9]
 Shape block_lengths(std::span<const Dim> lengths, Dim limit);
 
-/// The lengths of a contraction's tile, with the reduced axes cut to at most `k_block` terms.
+/// The lengths of a contraction's tile, with the K axes cut to at most `k_block` positions.
 Shape block_k(const Stage& stage, const Shape& lengths, int64_t k_block);
 
 /// Lays `axes` end to end in the order of the stage's loops, `unit` apart, and returns how many

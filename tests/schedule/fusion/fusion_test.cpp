@@ -32,9 +32,9 @@ struct Pattern {
 constexpr std::array kOneKernel{
     Pattern{"ChainThroughViews",
             [](const Input& in, int64_t m, int64_t n) {
-              const Tensor turned = transpose(tanh(in({n, m})), 0, 1) * in({n});
+              const Tensor transposed = transpose(tanh(in({n, m})), 0, 1) * in({n});
               const Tensor padded = pad(exp(slice(in({m, n + 2}), 1, 2, n + 1)), {{0, 0}, {1, 0}});
-              return reshape(flip(turned + padded, 0), {m * n}) + 1;
+              return reshape(flip(transposed + padded, 0), {m * n}) + 1;
             }},
     Pattern{"Softmax",
             [](const Input& in, int64_t m, int64_t n) { return softmax(in({m, n}), -1); }},
