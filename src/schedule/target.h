@@ -50,6 +50,16 @@ struct Target {
   bool has_distant_shared_cache = false;
   int threads = 1;
 
+  // The defaults of these follow from `gpu`, so it must be given when the Target is made.
+  /// Indices are cheaper in 32 bits and vectors must be aligned, so kernels depend on the ranges of
+  /// their symbolic sizes. Otherwise one kernel serves all ranges.
+  bool uses_size_ranges = gpu.has_value();
+  /// The threads of a task pass values through memory, so no load may move across a barrier.
+  bool has_barriers = gpu.has_value();
+  /// The math library's functions are inline, and hold over their whole domains.
+  bool has_inline_math = gpu.has_value();
+  bool has_bfloat_conversion = gpu && gpu->architecture >= 80;
+
   /// Lanes in a vector of 32-bit elements.
   int lanes() const { return vector_bytes / 4; }
 };

@@ -54,17 +54,18 @@ std::vector<Tensor> inputs_of(const Row& row, DType dtype) {
   return inputs;
 }
 
-enum class Sizes : uint8_t { Static, Symbolic };
+enum class Sizes : uint8_t { Static, Symbolic, Bounded };
 
 /// Eager evaluation would choose between the two by what earlier tests have run. Each length of an
 /// axis becomes one symbol, but for the short ones, such as those of a window.
 Tensor compiled_result(const Row& row, std::vector<Tensor> inputs, Sizes sizes) {
   constexpr int64_t kShortestSymbol = 11;
   std::vector<DynamicAxis> axes;
-  for (int input = 0; input < std::ssize(inputs) && sizes == Sizes::Symbolic; ++input) {
+  for (int input = 0; input < std::ssize(inputs) && sizes != Sizes::Static; ++input) {
     for (int axis = 0; axis < row.shapes[input].rank(); ++axis) {
       if (const int64_t length = row.shapes[input][axis]; length >= kShortestSymbol) {
-        axes.push_back({input, axis, "n" + std::to_string(length)});
+        axes.push_back({input, axis, "n" + std::to_string(length), 0,
+                        sizes == Sizes::Bounded ? length : INT64_MAX});
       }
     }
   }
@@ -246,6 +247,12 @@ TEST_P(Kernels, MatchTheReferenceWithSymbolicSizes) {
     const DType dtype = ordinal == 0 ? GetParam().dtypes.back() : GetParam().dtypes.front();
     EXPECT_EQ(mismatch(dtype, Sizes::Symbolic), "") << "on " << default_device();
   }
+}
+
+/// Each size is the greatest of its range, from which the width of the indices follows.
+TEST_P(Kernels, MatchTheReferenceWithBoundedSizes) {
+  const ScopedSettings settings({.device = last_gpu()});
+  EXPECT_EQ(mismatch(GetParam().dtypes.front(), Sizes::Bounded), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Maps, Kernels, testing::ValuesIn(maps()),

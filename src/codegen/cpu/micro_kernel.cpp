@@ -156,7 +156,7 @@ std::vector<Value> Multiplier::sums(Value row, Value column, int vectors,
                         [&] { return builder_.variable(builder_.constant(0, dtype, tile.lanes)); });
   const auto load = [&](const Factor& factor, int lanes, Value offset) {
     const Value loaded =
-        builder_.load(factor.location.buffer, {carrier_of(factor.dtype), lanes}, offset);
+        builder_.load(factor.location.buffer, {storage_type(factor.dtype), lanes}, offset);
     return factor.dtype == dtype
                ? loaded
                : emit_elementwise(graph::Op::Cast, factor.dtype, dtype, std::array{loaded});

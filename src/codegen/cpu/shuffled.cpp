@@ -94,9 +94,9 @@ void walk_transposing(Builder& builder, const Stage& stage, Nest& nest, const Ne
           (location.address.axes() & schedule::kAnyLoaded) == 0) {
         const Value first = points[0].first_offset(location);
         const Dim stride = *stage.body.exact_stride(location.address, stage.loops.vector_axis);
-        const Quad quad =
-            load_transposed(builder, location.buffer,
-                            {carrier_of(stage.body[step].dtype), stage.loops.lanes}, first, stride);
+        const Quad quad = load_transposed(builder, location.buffer,
+                                          {storage_type(stage.body[step].dtype), stage.loops.lanes},
+                                          first, stride);
         if (location.is_far(builder.target())) {
           prefetch_next_rows(location, first, offset, stride, stage.loops.lanes);
         }

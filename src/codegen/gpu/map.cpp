@@ -107,7 +107,7 @@ void combine_atomically(const Work& work, Value offset, Value value) {
   builder.repeat([&] {
     const Value before = builder.read(seen);
     const Value after =
-        combine(work.stage.combiner, dtype, bitcast(before, carrier_of(dtype)), value);
+        combine(work.stage.combiner, dtype, bitcast(before, storage_type(dtype)), value);
     const Value found = builder.compare_exchange(buffer, offset, before, bitcast(after, integer));
     builder.assign(seen, found);
     return not_equal(found, before);

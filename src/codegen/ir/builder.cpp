@@ -1,6 +1,7 @@
 #include "codegen/ir/builder.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/ir/fail.h"
 #include "graph/symbolic/symbolic.h"
@@ -10,50 +11,13 @@ namespace {
 
 bool is_comparison(Code code) { return code >= Code::Equal && code <= Code::LessEqual; }
 
+bool is_index_arithmetic(Code code, Type type) {
+  return type == Type{DType::Int64, 1} && code >= Code::Add && code <= Code::Mul;
+}
+
 std::optional<int64_t> known_integer(Value value) {
   const std::optional<Scalar> known = value.constant();
   return known && !known->is_floating() ? std::optional(known->to<int64_t>()) : std::nullopt;
-}
-
-std::optional<Scalar> fold(Code code, int64_t a, int64_t b) {
-  switch (code) {
-    case Code::Add:
-      return static_cast<uint64_t>(a) + static_cast<uint64_t>(b);
-    case Code::Sub:
-      return static_cast<uint64_t>(a) - static_cast<uint64_t>(b);
-    case Code::Mul:
-      return static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
-    case Code::Div:
-      return b > 0 ? std::optional<Scalar>(a / b) : std::nullopt;
-    case Code::Rem:
-      return b > 0 ? std::optional<Scalar>(a % b) : std::nullopt;
-    case Code::Min:
-      return std::min(a, b);
-    case Code::Max:
-      return std::max(a, b);
-    case Code::And:
-      return a & b;
-    case Code::Or:
-      return a | b;
-    case Code::Xor:
-      return a ^ b;
-    case Code::ShiftLeft:
-      return static_cast<uint64_t>(a) << b;
-    case Code::ShiftRight:
-      return a >> b;
-    case Code::ShiftRightLogical:
-      return a >= 0 ? std::optional<Scalar>(a >> b) : std::nullopt;
-    case Code::Equal:
-      return a == b;
-    case Code::NotEqual:
-      return a != b;
-    case Code::Less:
-      return a < b;
-    case Code::LessEqual:
-      return a <= b;
-    default:
-      return std::nullopt;
-  }
 }
 
 /// The result of an integer or mask operation, if it is known without computing anything.
@@ -98,48 +62,29 @@ Value simplify(Code code, Type type, const std::vector<Value>& x) {
   }
 }
 
-/// A scalar index as `varying + constant`. The former is absent for a constant.
-struct Offset {
-  explicit Offset(Value value) : varying(value) {
-    const Instruction& instruction = value.builder->instruction(value);
-    if (instruction.code == Code::Constant) {
-      *this = {{}, instruction.immediate};
-    } else if (instruction.code == Code::Add) {
-      if (const auto known = known_integer({value.builder, instruction.operands[1]})) {
-        *this = {{value.builder, instruction.operands[0]}, *known};
-      }
-    }
-  }
-  Offset(Value varying, int64_t constant) : varying(varying), constant(constant) {}
-
-  Value varying;
-  int64_t constant = 0;
-};
-
 /// Moves the constants of an index outward, to (i + j) + 3 from (i + 1) + (j + 2). Neighbouring
 /// accesses then share one register, and differ in a displacement. Absent if there is none to move.
 Value gather_constants(Code code, Value left, Value right) {
   Builder& builder = *left.builder;
-  const Offset a(left);
-  const Offset b(right);
-  const auto folded = [&] {
-    return builder.constant(*fold(code, a.constant, b.constant), DType::Int64);
-  };
-  if (!a.varying && code != Code::Sub) {
+  const AffineForm a = builder.form(left);
+  const AffineForm b = builder.form(right);
+  const Value x{&builder, a.varying};
+  const Value y{&builder, b.varying};
+  const auto folded = [&] { return builder.index(*fold(code, a.constant, b.constant)); };
+  if (!x && code != Code::Sub) {
     return builder.apply(code, {right, left});
   }
   if (code == Code::Mul) {
-    return !b.varying && a.constant != 0 ? a.varying * right + folded() : Value{};
+    return !y && a.constant != 0 ? x * right + folded() : Value{};
   }
-  if (!b.varying) {
-    return code == Code::Sub || a.constant != 0 ? a.varying + folded() : Value{};
+  if (!y) {
+    return code == Code::Sub || a.constant != 0 ? x + folded() : Value{};
   }
-  if (code == Code::Sub && a.varying.id == b.varying.id) {
+  if (code == Code::Sub && x.id == y.id) {
     return folded();
   }
-  return a.varying && (a.constant != 0 || b.constant != 0)
-             ? builder.apply(code, {a.varying, b.varying}) + folded()
-             : Value{};
+  return x && (a.constant != 0 || b.constant != 0) ? builder.apply(code, {x, y}) + folded()
+                                                   : Value{};
 }
 
 std::vector<int> ids_of(const std::vector<Value>& values) {
@@ -176,9 +121,40 @@ Builder::Builder(const schedule::Target& target, SizeBuffers size_buffers)
 
 Value Builder::create(Instruction instruction, int depth) {
   expect(deepest_operand(instruction) <= depth, "an instruction follows its operands");
+  const auto id = static_cast<int>(places_.size());
+  ranges_.push_back(range_of(instruction, ranges_));
   kernel_.instructions.push_back(std::move(instruction));
   places_.push_back({open_[depth].region, depth});
-  return {this, static_cast<int>(places_.size()) - 1};
+  kernel_.forms.push_back(derive_form(id));
+  return {this, id};
+}
+
+AffineForm Builder::derive_form(int id) const {
+  const auto& [code, type, operands, immediate, list] = kernel_.instructions[id];
+  if (code == Code::Constant && type == Type{DType::Int64, 1}) {
+    return {kNone, immediate};
+  }
+  if (!is_index_arithmetic(code, type)) {
+    return code == Code::Loop ? AffineForm{.varying = id, .loop = id, .stride = 1} : AffineForm{id};
+  }
+  const AffineForm& a = kernel_.forms[operands[0]];
+  const AffineForm& b = kernel_.forms[operands[1]];
+  AffineForm form = code == Code::Add && b.varying == kNone ? AffineForm{operands[0], b.constant}
+                                                            : AffineForm{id};
+  const auto moves_evenly = [&](int x) {
+    return places_[x].depth < places_[id].depth || kernel_.forms[x].loop != kNone;
+  };
+  if (std::ranges::all_of(operands, moves_evenly) && (code != Code::Mul || b.varying == kNone)) {
+    form.loop = std::max(a.loop, b.loop);  // the inner of two loops is made later
+    const auto stride = [&](const AffineForm& x) { return x.loop == form.loop ? x.stride : 0; };
+    form.stride = *fold(code, stride(a), code == Code::Mul ? b.constant : stride(b));
+  }
+  return form;
+}
+
+Value Builder::with_range(Value value, const IntegerRange& range) {
+  ranges_[value.id] = range;
+  return value;
 }
 
 bool Builder::is_open(int id) const {
@@ -223,10 +199,14 @@ Value Builder::index(const Dim& size) {
     return index(size.value());
   }
   const int64_t constant = graph::constant_term(size);
-  // On a GPU a factor stays in sight, as it shows which accesses are aligned.
-  const int64_t factor = target_.gpu ? graph::known_divisor(size - constant) : 1;
-  const int buffer = size_buffers_((size - constant) / factor);
-  return share(memory_access(Code::Load, buffer, {}, {index(0).id}, {})) * factor + constant;
+  const Dim varying = size - constant;
+  const Value loaded =
+      share(memory_access(Code::Load, size_buffers_(varying), {}, {index(0).id}, {}));
+  if (target_.uses_size_ranges) {
+    with_range(loaded, {{graph::lower_bound(varying), graph::upper_bound(varying)},
+                        std::countr_zero<uint64_t>(graph::known_divisor(varying))});
+  }
+  return loaded + constant;
 }
 
 Value Builder::lane_numbers(DType dtype, int lanes) { return share({Code::Lanes, {dtype, lanes}}); }
@@ -236,10 +216,10 @@ Value Builder::end_task() { return share({Code::EndTask, {}}); }
 Value Builder::begin_block(int64_t blocks, int threads, bool has_global_scratch) {
   kernel_.threads = threads;
   kernel_.has_global_scratch = has_global_scratch;
-  return blocks == 1 ? index(0) : share({Code::FirstTask, {}, {}, blocks});
+  return blocks == 1 ? index(0) : with_range(first_task(), {{0, blocks - 1}});
 }
 
-Value Builder::thread() { return share({Code::Thread, {}}); }
+Value Builder::thread() { return with_range(share({Code::Thread, {}}), {{0, threads() - 1}}); }
 
 void Builder::barrier() { append({Code::Barrier, {}}); }
 
@@ -273,7 +253,7 @@ Value Builder::apply(Code code, std::vector<Value> operands) {
   }
   type.dtype = is_comparison(code) ? DType::Bool : type.dtype;
   Value simpler = simplify(code, type, operands);
-  if (!simpler && type == Type{DType::Int64, 1} && code >= Code::Add && code <= Code::Mul) {
+  if (!simpler && is_index_arithmetic(code, type)) {
     simpler = gather_constants(code, operands[0], operands[1]);
   }
   return simpler ? simpler : share({code, type, ids_of(operands)});
@@ -337,8 +317,9 @@ Instruction Builder::memory_access(Code code, int buffer, Type type, std::vector
   const bool all_set = active.mask && known_integer(active.mask) == 1;
   operands.push_back(all_counted ? kNone : active.count.id);
   operands.push_back(all_set ? kNone : active.mask.id);
-  return {code, type, std::move(operands), buffer,
-          active.streams ? std::vector<int64_t>{active.stride, 1} : std::vector{active.stride}};
+  return {
+      code, type, std::move(operands), buffer,
+      active.is_non_temporal ? std::vector<int64_t>{active.stride, 1} : std::vector{active.stride}};
 }
 
 Value Builder::load(int buffer, Type type, Value offset, ActiveLanes active) {
@@ -347,7 +328,7 @@ Value Builder::load(int buffer, Type type, Value offset, ActiveLanes active) {
 
 Value Builder::load_invariant(int buffer, Type type, Value offset, ActiveLanes active) {
   Instruction load = memory_access(Code::Load, buffer, type, {offset.id}, active);
-  if (!target_.gpu) {
+  if (!target_.has_barriers) {
     return share(std::move(load), open_.back().load_floor);
   }
   int& id = known_[buffer].try_emplace(load, kNone).first->second;
@@ -446,6 +427,9 @@ void Builder::interleave(const std::function<void()>& body) {
 
 Kernel Builder::finish(std::string name) && {
   kernel_.name = std::move(name);
+  for (int id = 0; id < std::ssize(ranges_); ++id) {
+    kernel_.guarantees.push_back(guarantees_of(kernel_, id, ranges_));
+  }
   remove_dead_code(kernel_);
   return std::move(kernel_);
 }

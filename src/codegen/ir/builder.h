@@ -1,5 +1,6 @@
 /// Writes kernel IR. It shares equal values, folds integer constants, and places each pure value in
-/// the outermost region that has its operands, so callers need not think about what is invariant:
+/// the outermost region that has its operands, so callers need not think about what is invariant.
+/// It records the range and the affine form of each integer, which the emitters only read.
 ///
 ///   for i: for j: store(y, i*n + j, load(x, i) * 2)
 ///     ->   for i: { a = i*n;  b = load(x, i) * 2;  for j: store(y, a + j, b) }
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "codegen/ir/ir.h"
+#include "codegen/ir/range_analysis.h"
 #include "graph/ir/op.h"
 #include "schedule/target.h"
 
@@ -37,7 +39,7 @@ struct ActiveLanes {
   Value mask = {};
   int64_t stride = 1;
   /// For a store: nothing will read it while it could stay in cache.
-  bool streams = false;
+  bool is_non_temporal = false;
 };
 
 class Builder {
@@ -47,6 +49,7 @@ class Builder {
   explicit Builder(const schedule::Target& target, SizeBuffers size_buffers = nullptr);
   const schedule::Target& target() const { return target_; }
   const Instruction& instruction(Value value) const { return kernel_.instructions[value.id]; }
+  AffineForm form(Value value) const { return kernel_.forms[value.id]; }
   /// Whether an instruction's region has not ended, so that it can still be used.
   bool is_open(int id) const;
   /// How many regions enclose the value.
@@ -85,7 +88,7 @@ class Builder {
   Value load(int buffer, Type type, Value offset, ActiveLanes active = {});
   /// A load from memory that nothing writes within the enclosing `scope` or `when`. It is shared,
   /// and moves out of loops up to there, so its offset must be valid even if they never run. On a
-  /// GPU it is shared but never moves, since it must not cross a barrier.
+  /// target with barriers it is shared but never moves.
   Value load_invariant(int buffer, Type type, Value offset, ActiveLanes active = {});
   void store(int buffer, Value offset, Value value, ActiveLanes active = {});
   void prefetch(int buffer, Value byte_offset);
@@ -124,6 +127,9 @@ class Builder {
   };
 
   int deepest_operand(const Instruction& instruction) const;
+  AffineForm derive_form(int id) const;
+  /// Gives the range of a value that has no operands to derive it from.
+  Value with_range(Value value, const IntegerRange& range);
   Value create(Instruction instruction, int depth);
   Value append(Instruction instruction);
   Value share(Instruction instruction, int floor = 0);
@@ -136,9 +142,10 @@ class Builder {
   SizeBuffers size_buffers_;
   Kernel kernel_;
   std::vector<Place> places_;
+  std::vector<IntegerRange> ranges_;
   std::vector<OpenRegion> open_;
   std::unordered_map<Instruction, int, Hash> shared_;
-  /// On a GPU: for each buffer, the values that loads are known to give.
+  /// With barriers: for each buffer, the values that loads are known to give.
   std::unordered_map<int, std::unordered_map<Instruction, int, Hash>> known_;
 };
 

@@ -123,7 +123,9 @@ std::string structural_key(const Kernel& kernel) {
       const auto& [code, type, operands, immediate, list] = kernel.instructions[id];
       const int64_t header = static_cast<int64_t>(code) | static_cast<int64_t>(type.dtype) << 8 |
                              type.lanes << 16 | std::ssize(operands) << 28 | int64_t{id} << 32;
-      words.insert(words.end(), {header, immediate, std::ssize(list)});
+      const auto [is_natural, is_narrow, alignment] = kernel.guarantees[id];
+      const int64_t guarantees = alignment << 2 | (is_narrow ? 2 : 0) | (is_natural ? 1 : 0);
+      words.insert(words.end(), {header, immediate, std::ssize(list) << 8 | guarantees});
       words.insert(words.end(), operands.begin(), operands.end());
       words.insert(words.end(), list.begin(), list.end());
     }

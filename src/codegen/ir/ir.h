@@ -24,7 +24,7 @@ enum class Code : uint8_t {
   // Pure codes, which may be moved or shared freely.
   Constant,   ///< `immediate` holds the bits of every lane.
   Lanes,      ///< 0, 1, 2, ...
-  FirstTask,  ///< On a GPU the block's number, which is below `immediate`.
+  FirstTask,  ///< On a GPU the block's number.
   EndTask,
   Thread,  ///< Its number in a GPU's block.
   Add,     ///< Integers wrap.
@@ -58,7 +58,7 @@ enum class Code : uint8_t {
   Bitcast,      ///< Between types of the same total size.
   HalfToFloat,  ///< These two need a target with `has_half_conversion`.
   FloatToHalf,
-  FloatToBFloat,  ///< For a GPU.
+  FloatToBFloat,  ///< This needs `has_bfloat_conversion`.
   Broadcast,
   Shuffle,  ///< Picks lanes `list` from two vectors laid end to end. A list of one gives a scalar.
   AnyLane,  ///< Whether some lane of a mask is set.
@@ -70,7 +70,7 @@ enum class Code : uint8_t {
   // for all lanes). Lanes that either rules out touch no memory and load zero.
   Load,   ///< (offset, count, mask)
   Store,  ///< (offset, value, count, mask), with lanes written in order. A second entry in `list`
-          ///< lets it bypass the caches.
+          ///< lets it be non-temporal, and so bypass the caches.
   Prefetch,   ///< (offset in bytes), into the first or the second cache, as the target prefers.
   SortPairs,  ///< (pairs, wanted): orders the first `wanted` of the buffer's int64 pairs.
 
@@ -109,6 +109,26 @@ struct Instruction {
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
+/// All that an emitter may assume of an integer's range. It is part of the key, and is coarse so
+/// that kernels differ only where their code might.
+struct Guarantees {
+  bool is_natural = false;
+  /// It fits in 32 bits, and is no shift by 32 or more.
+  bool is_narrow = false;
+  /// A power of two that divides it, up to 16.
+  int alignment = 1;
+};
+
+/// A scalar int64 as a sum, which wraps. It follows from the instructions and their regions.
+struct AffineForm {
+  /// The value is `varying + constant`. The former is absent for a constant.
+  int varying = kNone;
+  int64_t constant = 0;
+  /// If it lies in this loop, and is `stride` times the counter plus values from further out.
+  int loop = kNone;
+  int64_t stride = 0;
+};
+
 /// Memory that a kernel addresses: a pointer that it is given, or part of its thread's scratch.
 struct BufferDeclaration {
   static constexpr int kScratch = -1;
@@ -126,6 +146,9 @@ struct Kernel {
   std::string name;
   std::vector<BufferDeclaration> buffers;
   std::vector<Instruction> instructions;
+  /// These two have an entry for each instruction.
+  std::vector<Guarantees> guarantees;
+  std::vector<AffineForm> forms;
   /// The instructions of each region, in order. Region 0 is the body.
   std::vector<std::vector<int>> regions;
   /// In each block of a GPU.

@@ -130,7 +130,7 @@ Point::Access Point::access(const Location& location, Value mask) const {
 
 Value Point::load(const Location& location, DType dtype) const {
   const auto [offset, active, width] = access(location, {});
-  return builder_->load(location.buffer, {carrier_of(dtype), width}, offset, active);
+  return builder_->load(location.buffer, {storage_type(dtype), width}, offset, active);
 }
 
 void Point::remember(const Location& location, Value value) const {
@@ -193,7 +193,7 @@ void Point::evaluate(int step, const Location& location) {
       break;
     case Expr::Kind::Load: {
       const auto [offset, active, width] = access(location, holds(expr.guard));
-      steps_[step] = builder_->load_invariant(location.buffer, {carrier_of(expr.dtype), width},
+      steps_[step] = builder_->load_invariant(location.buffer, {storage_type(expr.dtype), width},
                                               offset, active);
       break;
     }
@@ -214,7 +214,7 @@ Value constant_of(Builder& builder, graph::Bits bits, DType dtype) {
   const DType integer = graph::integer_of_same_size(dtype);
   return dtype == DType::Bool ? builder.constant(bits != 0, dtype)
                               : bitcast(builder.constant(graph::from_bits(bits, integer), integer),
-                                        carrier_of(dtype));
+                                        storage_type(dtype));
 }
 
 Value combine(graph::Op combiner, DType dtype, Value a, Value b) {

@@ -77,7 +77,7 @@ class Point {
 
 /// The condition that holds where this one fails.
 inline Index opposite_of(const Index& condition) { return condition * -1 - 1; }
-/// The carrier with exactly these bits.
+/// Exactly these bits, in the storage type.
 Value constant_of(Builder& builder, graph::Bits bits, DType dtype);
 Value combine(graph::Op combiner, DType dtype, Value a, Value b);
 /// One term of a contraction, which is fused for floats.

@@ -59,7 +59,7 @@ Value from_bfloat16(Value half) {
 }
 
 Value to_bfloat16(Value x) {
-  if (x.builder->target().gpu && x.builder->target().gpu->architecture >= 80) {
+  if (x.builder->target().has_bfloat_conversion) {
     return x.builder->convert(Code::FloatToBFloat, x, DType::Int16);
   }
   const Value number = shift_rounding(bitcast(x, DType::Int32), kBeyondBFloat16);
@@ -75,15 +75,15 @@ Value float_to_integer(Value x, DType dtype) {
 
 }  // namespace
 
-Value widen(Value carrier, DType dtype) {
+Value widen(Value stored, DType dtype) {
   if (!graph::is_half(dtype)) {
-    return carrier;
+    return stored;
   }
-  if (const std::optional<Scalar> bits = carrier.constant()) {
+  if (const std::optional<Scalar> bits = stored.constant()) {
     const Scalar value = graph::from_bits(bits->to<uint16_t>(), dtype);
-    return carrier.builder->constant(value, DType::Float32, carrier.lanes());
+    return stored.builder->constant(value, DType::Float32, stored.lanes());
   }
-  return dtype == DType::Float16 ? from_float16(carrier) : from_bfloat16(carrier);
+  return dtype == DType::Float16 ? from_float16(stored) : from_bfloat16(stored);
 }
 
 Value narrow(Value value, DType dtype) {
@@ -93,11 +93,11 @@ Value narrow(Value value, DType dtype) {
   return dtype == DType::Float16 ? to_float16(value) : to_bfloat16(value);
 }
 
-Value emit_cast(Value carrier, DType from, DType to) {
+Value emit_cast(Value stored, DType from, DType to) {
   if (from == to) {
-    return carrier;
+    return stored;
   }
-  const Value x = widen(carrier, from);
+  const Value x = widen(stored, from);
   if (to == DType::Bool) {
     return not_equal(x, 0);
   }

@@ -221,7 +221,7 @@ Value emit_elementwise(Op op, DType operand_dtype, DType result_dtype,
     case Op::Cast:
       return emit_cast(operands[0], operand_dtype, result_dtype);
     case Op::Bitcast:
-      return bitcast(operands[0], carrier_of(result_dtype));
+      return bitcast(operands[0], storage_type(result_dtype));
     default:
       break;
   }

@@ -111,7 +111,7 @@ Value inline_function(Op op, Value x) {
 
 Value emit_function(Op op, const std::vector<Value>& operands) {
   const Value x = operands[0];
-  if (x.builder->target().gpu) {  // CUDA's own functions are inline, and hold over their domains
+  if (x.builder->target().has_inline_math) {
     return library(op, operands);
   }
   if (const Value result = x.dtype() == DType::Float32 ? inline_function(op, x) : Value{}) {

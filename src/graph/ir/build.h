@@ -4,7 +4,7 @@
 /// memory comes back in memory too, sharing its storage, wherever strides can express it. An op
 /// that would change nothing may return its operand.
 ///
-/// Symbolic sizes pass unless they are proved wrong, and each run checks the rest (requirements.h).
+/// Symbolic sizes pass unless they are proved wrong, and each run checks the rest (shape_guards.h).
 #pragma once
 
 #include <optional>

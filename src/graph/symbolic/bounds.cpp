@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
+#include "graph/symbolic/interval.h"
 #include "graph/symbolic/polynomial.h"
 
 namespace frit::graph {
@@ -29,31 +31,25 @@ int64_t saturated(Wide value) {
   return value >= 0x1p63L ? kHighest : value <= -0x1p63L ? kLowest : static_cast<int64_t>(value);
 }
 
-struct Interval {
-  Wide low = 0;
-  Wide high = 0;
-};
-
-Interval operator*(const Interval& a, const Interval& b) {
-  const auto [low, high] =
-      std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
-  return {low, high};
+Interval<Wide> bounds_of(const Dim& dim) {
+  return {static_cast<Wide>(lower_bound(dim)), static_cast<Wide>(upper_bound(dim))};
 }
 
-Interval range_of(const Symbol& symbol, int64_t origin = 0) {
-  return {static_cast<Wide>(symbol.low) - origin, static_cast<Wide>(symbol.high) - origin};
+/// If `is_shifted`, each symbol that is positive counts from its minimum.
+Interval<Wide> range_of(Wide weight, const Monomial& factors, bool is_shifted) {
+  Interval<Wide> product{weight, weight};
+  for (const Factor& factor : factors) {
+    const Wide origin = is_shifted ? std::max<int64_t>(factor->low, 0) : 0;
+    product = image(product, {factor->low - origin, factor->high - origin}, std::multiplies());
+  }
+  return product;
 }
 
 /// Bounds each term by itself.
-Interval plain_range(const Dim& dim) {
-  const auto constant = static_cast<Wide>(Terms::constant_of(dim));
-  Interval sum{constant, constant};
+Interval<Wide> plain_range(const Dim& dim) {
+  Interval<Wide> sum = range_of(Terms::constant_of(dim), {}, false);
   for (const auto& [factors, coefficient] : Terms::of(dim)) {
-    Interval product{static_cast<Wide>(coefficient), static_cast<Wide>(coefficient)};
-    for (const Factor& factor : factors) {
-      product = product * range_of(*factor.symbol);
-    }
-    sum = {sum.low + product.low, sum.high + product.high};
+    sum += range_of(coefficient, factors, false);
   }
   return sum;
 }
@@ -78,11 +74,7 @@ Wide shifted_lower_bound(const Dim& dim) {
   }
   Wide least = Terms::constant_of(dim);
   for (const auto& [monomial, weight] : shifted) {
-    Interval product{weight, weight};
-    for (const Factor& factor : monomial) {
-      product = product * range_of(*factor.symbol, std::max<int64_t>(factor->low, 0));
-    }
-    least += product.low;
+    least += range_of(weight, monomial, true).low;
   }
   return least;
 }
@@ -120,7 +112,7 @@ class Prover {
   /// Reads `dim` as rest + weight*symbol, and bounds the symbol from the side that lowers that.
   bool holds_unfolded(const Dim& dim, const Factor& symbol) {
     const auto [weight, rest] = divide(dim, as_dim(symbol));
-    const Interval sign = plain_range(weight);
+    const Interval<Wide> sign = plain_range(weight);
     const Dim& a = symbol->left;
     const Dim& b = symbol->right;
     if (is_overflow_near(dim, a) || is_overflow_near(dim, b)) {
@@ -155,28 +147,17 @@ class Prover {
   int unfoldings_ = 0;
 };
 
-Interval derived_range(Kind kind, const Dim& left, const Dim& right) {
-  const Interval a{static_cast<Wide>(lower_bound(left)), static_cast<Wide>(upper_bound(left))};
-  const Interval b{static_cast<Wide>(lower_bound(right)), static_cast<Wide>(upper_bound(right))};
-  if (kind == Kind::Group) {
-    return a;
-  }
-  if (kind == Kind::Min) {
-    return {std::min(a.low, b.low), std::min(a.high, b.high)};
-  }
-  if (kind == Kind::Max) {
-    return {std::max(a.low, b.low), std::max(a.high, b.high)};
-  }
-  if (b.low < 0) {
+Interval<Wide> derived_range(Kind kind, const Dim& left, const Dim& right) {
+  const Interval<Wide> a = bounds_of(left);
+  const Interval<Wide> b = bounds_of(right);
+  if (kind == Kind::Quotient && b.low < 0) {
     const Wide magnitude = std::max(-a.low, a.high);
     return {-magnitude, magnitude};
   }
-  const auto quotient = [](Wide x, Wide y) {
-    const int64_t divisor = std::max<int64_t>(saturated(y), 1);
-    return static_cast<Wide>((Dim(saturated(x)) / divisor).value());
-  };
-  return {quotient(a.low, a.low < 0 ? b.low : b.high),
-          quotient(a.high, a.high < 0 ? b.high : b.low)};
+  return image(a, b, [&](Wide x, Wide y) {
+    const int64_t second = saturated(kind == Kind::Quotient ? std::max<Wide>(y, 1) : y);
+    return static_cast<Wide>(derive(kind, saturated(x), second).value());
+  });
 }
 
 double derived_sample(Kind kind, double a, double b) {
@@ -225,7 +206,7 @@ Symbol::Fingerprint fingerprint_of(const Symbol& symbol) {
 
 Dim make_symbol(Symbol symbol) {
   if (symbol.kind != Kind::Named) {
-    const Interval range = derived_range(symbol.kind, symbol.left, symbol.right);
+    const Interval<Wide> range = derived_range(symbol.kind, symbol.left, symbol.right);
     symbol.low = saturated(range.low);
     symbol.high = saturated(range.high);
     if (symbol.low == symbol.high) {

@@ -6,12 +6,13 @@
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
 #include "graph/rewrite/rewrite.h"
+#include "graph/symbolic/interval.h"
 #include "graph/symbolic/polynomial.h"
 
 namespace frit::graph {
 namespace {
 
-struct Requirement {
+struct ShapeGuard {
   enum class Kind : uint8_t {
     Equal,
     AtMost,
@@ -26,15 +27,15 @@ struct Requirement {
   /// It need not hold where this is 0.
   Dim count = 1;
 };
-using Kind = Requirement::Kind;
+using Kind = ShapeGuard::Kind;
 
 /// What the builder of an instruction checks, as far as sizes go.
-class Requirements {
+class ShapeGuards {
  public:
-  Requirements(const Graph& graph, const Instruction& instruction)
+  ShapeGuards(const Graph& graph, const Instruction& instruction)
       : graph_(graph), self_(instruction), axes_(instruction.attributes.axes) {}
 
-  std::vector<Requirement> list() && {
+  std::vector<ShapeGuard> list() && {
     if (is_view(self_.op)) {
       add_for_view();
     } else if (is_elementwise(self_.op) || self_.op == Op::Store) {
@@ -164,7 +165,7 @@ class Requirements {
   const Graph& graph_;
   const Instruction& self_;
   const std::vector<int>& axes_;
-  std::vector<Requirement> list_;
+  std::vector<ShapeGuard> list_;
 };
 
 Graph substituted(Graph graph, Substitution::Rule rule) {
@@ -212,8 +213,7 @@ Graph with_equal_sizes_merged(const Graph& graph) {
     return name != nullptr && !is_circular && solutions.emplace(*name, value).second;
   };
   for (const Instruction& instruction : graph.instructions) {
-    for (const auto& [kind, left, right, subject, count] :
-         Requirements(graph, instruction).list()) {
+    for (const auto& [kind, left, right, subject, count] : ShapeGuards(graph, instruction).list()) {
       if (kind == Kind::Equal && left != right) {
         const Shape sides = Substitution(solved)(Shape{left, right});
         if (!solve(sides[1], sides[0])) {
@@ -236,8 +236,7 @@ std::vector<Dim> conditions_of(const Graph& graph) {
       }
     }
     all.insert(kMaxBytes - bytes);
-    for (const auto& [kind, left, right, subject, count] :
-         Requirements(graph, instruction).list()) {
+    for (const auto& [kind, left, right, subject, count] : ShapeGuards(graph, instruction).list()) {
       all.insert(right - left - (kind == Kind::Within ? 1 : 0));
       all.insert(kind == Kind::Equal ? left - right : kind == Kind::Within ? left : Dim(0));
     }
@@ -269,7 +268,7 @@ class Ranges {
   /// Conditions that contradict each other leave the range as it was, as no run will meet them.
   Dim narrowed(const Dim& symbol) const {
     const auto known = ranges_.find(*name_of_symbol(symbol));
-    if (known == ranges_.end() || known->second.first > known->second.second) {
+    if (known == ranges_.end() || known->second.low > known->second.high) {
       return symbol;
     }
     const auto [low, high] = known->second;
@@ -279,8 +278,7 @@ class Ranges {
  private:
   void assume(const Factor& factor, bool is_lower, int64_t bound) {
     if (factor->kind == Symbol::Kind::Named) {
-      auto& [low, high] =
-          ranges_.try_emplace(factor->name, factor->low, factor->high).first->second;
+      auto& [low, high] = ranges_.insert({factor->name, {factor->low, factor->high}}).first->second;
       (is_lower ? low : high) = is_lower ? std::max(low, bound) : std::min(high, bound);
     } else if (factor->kind == Symbol::Kind::Quotient) {
       if (factor->right.is_constant()) {
@@ -294,7 +292,7 @@ class Ranges {
     }
   }
 
-  std::map<std::string, std::pair<int64_t, int64_t>> ranges_;
+  std::map<std::string, Interval<int64_t>> ranges_;
 };
 
 /// `context` ends the message.
@@ -305,22 +303,21 @@ void check(const Graph& graph, const Instruction& instruction, Substitution& val
   if (instruction.origin) {
     context += ", in " + describe(instruction.origin);
   }
-  for (const Requirement& requirement : Requirements(graph, instruction).list()) {
-    const Dim left = value_of(requirement.left);
-    const Dim right = value_of(requirement.right);
+  for (const ShapeGuard& guard : ShapeGuards(graph, instruction).list()) {
+    const Dim left = value_of(guard.left);
+    const Dim right = value_of(guard.right);
     const Shape first = value_of(graph[instruction.operands[0]].shape);
-    if (requirement.kind == Kind::Within && value_of(requirement.count) > 0 &&
-        (left < 0 || left >= right)) {
+    if (guard.kind == Kind::Within && value_of(guard.count) > 0 && (left < 0 || left >= right)) {
       throw IndexError(fmt::format("{}: index {} is out of range for an axis of size {}{}", op,
                                    left, right, context));
     }
-    if (requirement.kind == Kind::Equal && left != right) {
-      fail("{}: the {} {} and {} must be equal, to make {} from {}{}", op, requirement.subject,
-           left, right, shape, first, context);
+    if (guard.kind == Kind::Equal && left != right) {
+      fail("{}: the {} {} and {} must be equal, to make {} from {}{}", op, guard.subject, left,
+           right, shape, first, context);
     }
-    if (requirement.kind == Kind::AtMost && left > right) {
+    if (guard.kind == Kind::AtMost && left > right) {
       fail("{}{}, for shape {}{}", instruction.op == Op::Reshape ? "" : fmt::format("{}: ", op),
-           requirement.subject, first, context);
+           guard.subject, first, context);
     }
   }
   if (std::ranges::any_of(shape, [](const Dim& extent) { return extent < 0; })) {

@@ -227,8 +227,7 @@ Range Index::range() const {
     } else if (!provably_at_most(0, coefficient)) {
       std::tie(low, high) = std::pair(min(low, high), max(low, high));
     }
-    range.low += low;
-    range.high += high;
+    range += {std::move(low), std::move(high)};
   }
   return range;
 }

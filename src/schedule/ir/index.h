@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/symbolic/interval.h"
 #include "graph/symbolic/symbolic.h"
 
 namespace frit::schedule {
@@ -26,11 +27,7 @@ inline constexpr AxisSet kAnyLoaded = AxisSet{1} << kFirstLoaded;
 inline AxisSet bit(int axis) { return AxisSet{1} << axis; }
 inline bool has(AxisSet axes, int axis) { return (axes & bit(axis)) != 0; }
 
-/// Both ends are included.
-struct Range {
-  Dim low;
-  Dim high;
-};
+using Range = graph::Interval<Dim>;
 
 struct Atom;
 

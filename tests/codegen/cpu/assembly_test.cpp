@@ -68,7 +68,7 @@ class Assembly : public testing::TestWithParam<InstructionSet> {
     return assemble([&](Builder& b) {
       b.loop(b.first_task(), b.end_task(), target_.lanes(), [&](Value i) {
         const codegen::ActiveLanes active{.count = b.end_task() - i};
-        const Value x = b.load(0, {codegen::carrier_of(dtype), target_.lanes()}, i, active);
+        const Value x = b.load(0, {codegen::storage_type(dtype), target_.lanes()}, i, active);
         b.store(1, i, codegen::emit_elementwise(op, dtype, result, {&x, 1}), active);
       });
     });

@@ -132,6 +132,20 @@ TEST(Builder, GathersTheConstantsOfAnIndex) {
   EXPECT_EQ(depths_of(Code::Add, body).size(), 4);
 }
 
+TEST(Builder, RecordsHowAnIndexMovesWithItsLoop) {
+  build_kernel({}, [](Builder& b) {
+    for_each_task(b, [&](Value i) {
+      for_each_task(b, [&](Value j) {
+        const codegen::AffineForm form = b.form((i * i + j) * 8 - j + 3);
+        EXPECT_EQ(std::tuple(form.loop, form.stride, form.constant), std::tuple(j.id, 7, 3));
+        EXPECT_EQ(b.form(i * 5).loop, i.id);
+        EXPECT_EQ(b.form(i * j).loop, codegen::kNone);
+        EXPECT_EQ(b.form(j + b.load(0, kWord, i)).loop, codegen::kNone);
+      });
+    });
+  });
+}
+
 TEST(Builder, AnInvariantLoadSeesWhatAnEarlierScopeWrote) {
   const auto body = [](Builder& b) {
     const Value zero = b.index(0);

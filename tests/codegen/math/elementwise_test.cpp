@@ -98,16 +98,16 @@ void apply_to_columns(Builder& builder, const Case& test, int lanes) {
   builder.loop(builder.index(0), builder.end_task(), lanes, [&](Value i) {
     const auto operand = [&](int buffer) {
       const Value words = builder.load(buffer, {DType::Int64, lanes}, i);
-      const DType carrier = codegen::carrier_of(test.dtype);
-      return carrier == DType::Bool
+      const DType stored = codegen::storage_type(test.dtype);
+      return stored == DType::Bool
                  ? not_equal(words, 0)
-                 : bitcast(convert(words, graph::integer_of_same_size(carrier)), carrier);
+                 : bitcast(convert(words, graph::integer_of_same_size(stored)), stored);
     };
-    const DType carrier = codegen::carrier_of(test.dtype);
+    const DType stored = codegen::storage_type(test.dtype);
     std::vector operands{operand(0)};
     if (graph::info(test.op).arity == 2) {
       operands.push_back(test.b_is_constant
-                             ? builder.constant(graph::from_bits(test.b[0], carrier), carrier)
+                             ? builder.constant(graph::from_bits(test.b[0], stored), stored)
                              : operand(1));
     }
     const Value y = emit_elementwise(test.op, test.dtype, test.result, operands);

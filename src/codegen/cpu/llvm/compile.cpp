@@ -59,7 +59,7 @@ std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const std::string& triple, cons
 }
 
 /// These are slow and gain nothing on kernels, whose loops are reduced already
-/// (llvm_loops.h), whose selects are meant to stay free of branches, and whose instructions are in
+/// (loops.h), whose selects are meant to stay free of branches, and whose instructions are in
 /// a good order.
 constexpr auto kSkippedPasses = std::to_array<std::string_view>({"canon-freeze",
                                                                  "consthoist",

@@ -117,7 +117,7 @@ class Emitter {
   void emit_control(int id, const Operands& x) {
     const Instruction& instruction = kernel_.instructions[id];
     if (instruction.code == Code::Loop) {
-      loops_.emit_loop(x[0], x[1], x[2], [&](llvm::Value* counter) {
+      loops_.emit_loop(id, x[0], x[1], x[2], [&](llvm::Value* counter) {
         values_[id] = counter;
         emit_region(instruction.immediate);
       });
@@ -147,7 +147,8 @@ class Emitter {
       case Code::Prefetch:
         return ir_.CreateIntrinsic(
             ir_.getVoidTy(), llvm::Intrinsic::prefetch,
-            {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate], x[0]),
+            {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate],
+                            instruction.operands[0]),
              ir_.getInt32(0), ir_.getInt32(target_.has_distant_shared_cache ? 3 : 2),
              ir_.getInt32(1)});
       case Code::SortPairs:
@@ -173,13 +174,13 @@ class Emitter {
     const MemoryAccess access{
         .element = type_of({stored}),
         .lanes = lanes,
-        .base = per_lane ? base : loops_.address(type_of({stored}), base, x[0]),
+        .base = per_lane ? base : loops_.address(type_of({stored}), base, instruction.operands[0]),
         .offsets = per_lane ? x[0] : nullptr,
         .stride = instruction.list[0],
         .count = count != nullptr ? ir_.CreateSExt(count, ir_.getInt64Ty()) : nullptr,
         .mask = x.back(),
-        .streams = instruction.list.size() > 1};
-    needs_fence_ |= access.streams;
+        .is_non_temporal = instruction.list.size() > 1};
+    needs_fence_ |= access.is_non_temporal;
     if (instruction.code == Code::Store) {
       emit_store(ir_, target_, access, ir_.CreateZExtOrBitCast(x[1], type_of({stored, lanes})));
       return nullptr;
@@ -371,12 +372,12 @@ class Emitter {
   const schedule::Target& target_;
   llvm::Module& module_;
   llvm::IRBuilder<> ir_;
-  LoopEmitter loops_{ir_};
   llvm::Function* function_ = nullptr;
   std::vector<llvm::Value*> values_;
+  LoopEmitter loops_{ir_, kernel_, values_};
   std::vector<llvm::Value*> buffers_;
   std::vector<llvm::AllocaInst*> variables_;
-  /// Streaming stores are not ordered with the others.
+  /// Non-temporal stores are not ordered with the others.
   bool needs_fence_ = false;
 };
 

@@ -1,23 +1,15 @@
 #include "codegen/cpu/llvm/loops.h"
 
-#include <llvm/IR/PatternMatch.h>
-
 namespace frit::codegen::cpu {
 
-namespace pattern = llvm::PatternMatch;
-
-void LoopEmitter::emit_loop(llvm::Value* begin, llvm::Value* end, llvm::Value* step,
+void LoopEmitter::emit_loop(int id, llvm::Value* begin, llvm::Value* end, llvm::Value* step,
                             llvm::function_ref<void(llvm::Value*)> body) {
-  Loop loop{.before = ir_.GetInsertBlock(), .begin = begin};
-  for (const llvm::BasicBlock& block : *loop.before->getParent()) {
-    loop.earlier_blocks.insert(&block);
-  }
-  llvm::BasicBlock* header = loop.header = add_block(ir_, "loop");
+  llvm::BasicBlock* header = add_block(ir_, "loop");
   llvm::BasicBlock* after = add_block(ir_, "after");
+  loops_.push_back({id, ir_.GetInsertBlock(), header, begin});
   llvm::Value* runs = ir_.CreateICmpSLT(begin, end);
   runs == ir_.getTrue() ? ir_.CreateBr(header) : ir_.CreateCondBr(runs, header, after);
   ir_.SetInsertPoint(header);
-  loops_.push_back(std::move(loop));
   body(multiple_of_counter(1));
 
   llvm::Value* next_counter = nullptr;
@@ -32,61 +24,35 @@ void LoopEmitter::emit_loop(llvm::Value* begin, llvm::Value* end, llvm::Value* s
   ir_.SetInsertPoint(after);
 }
 
-llvm::Value* LoopEmitter::address(llvm::Type* element, llvm::Value* base, llvm::Value* offset) {
-  if (!offset->getType()->isIntegerTy(64)) {
-    return ir_.CreateGEP(element, base, offset);
+llvm::Value* LoopEmitter::address(llvm::Type* element, llvm::Value* base, int offset) {
+  const auto& [varying, constant, loop, stride] = kernel_.forms[offset];
+  if (varying != kNone && varying != offset) {
+    return ir_.CreateGEP(element, address(element, base, varying), ir_.getInt64(constant));
   }
-  llvm::Value* varying = nullptr;
-  llvm::ConstantInt* displacement = nullptr;
-  if (match(offset,
-            pattern::m_Add(pattern::m_Value(varying), pattern::m_ConstantInt(displacement)))) {
-    return ir_.CreateGEP(element, address(element, base, varying), displacement);
+  if (stride == 0 || loop != loops_.back().id) {
+    return ir_.CreateGEP(element, base, values_[offset]);
   }
-  if (loops_.empty()) {
-    return ir_.CreateGEP(element, base, offset);
-  }
-  const auto [entry, is_new] = loops_.back().streams.try_emplace({element, base, offset});
-  std::optional<Affine>& stream = entry->second;
-  if (is_new) {
+  llvm::Value*& origin = loops_.back().origins[{element, base, offset}];
+  if (origin == nullptr) {
     llvm::IRBuilder<> outside(loops_.back().before->getTerminator());
-    stream = as_affine(offset, outside);
-    if (stream) {
-      stream->fixed = outside.CreateGEP(element, base, stream->fixed);
-    }
+    origin = outside.CreateGEP(element, base, at_zero(offset, outside));
   }
-  if (!stream || stream->factor == 0) {
-    return ir_.CreateGEP(element, base, offset);
-  }
-  return ir_.CreateGEP(element, stream->fixed, multiple_of_counter(stream->factor));
+  return ir_.CreateGEP(element, origin, multiple_of_counter(stride));
 }
 
-std::optional<LoopEmitter::Affine> LoopEmitter::as_affine(llvm::Value* value,
-                                                          llvm::IRBuilder<>& outside) {
-  const Loop& loop = loops_.back();
-  const auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
-  if (instruction == nullptr || loop.earlier_blocks.contains(instruction->getParent())) {
-    return Affine{value, 0};
+llvm::Value* LoopEmitter::at_zero(int id, llvm::IRBuilder<>& outside) const {
+  const Instruction& instruction = kernel_.instructions[id];
+  if (kernel_.forms[id].loop != loops_.back().id) {
+    return values_[id];
   }
-  if (value == loop.multiples.at(1)) {
-    return Affine{outside.getInt64(0), 1};
+  if (instruction.code == Code::Loop) {
+    return outside.getInt64(0);
   }
-  const unsigned code = instruction->getOpcode();
-  const auto* scale = code == llvm::Instruction::Mul
-                          ? llvm::dyn_cast<llvm::ConstantInt>(instruction->getOperand(1))
-                          : nullptr;
-  if (code != llvm::Instruction::Add && code != llvm::Instruction::Sub && scale == nullptr) {
-    return std::nullopt;
-  }
-  const std::optional<Affine> a = as_affine(instruction->getOperand(0), outside);
-  const std::optional<Affine> b = a ? as_affine(instruction->getOperand(1), outside) : a;
-  if (!b) {
-    return std::nullopt;
-  }
-  return Affine{
-      outside.CreateBinOp(static_cast<llvm::Instruction::BinaryOps>(code), a->fixed, b->fixed),
-      scale != nullptr                 ? a->factor * scale->getZExtValue()
-      : code == llvm::Instruction::Add ? a->factor + b->factor
-                                       : a->factor - b->factor};
+  llvm::Value* a = at_zero(instruction.operands[0], outside);
+  llvm::Value* b = at_zero(instruction.operands[1], outside);
+  return instruction.code == Code::Add   ? outside.CreateAdd(a, b)
+         : instruction.code == Code::Sub ? outside.CreateSub(a, b)
+                                         : outside.CreateMul(a, b);
 }
 
 llvm::Value* LoopEmitter::multiple_of_counter(uint64_t factor) {

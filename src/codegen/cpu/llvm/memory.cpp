@@ -81,8 +81,9 @@ class AccessEmitter {
           [] { return nullptr; });
     } else if (access_.lanes == 1) {
       ir_.CreateAlignedStore(value, address(0), kUnaligned);
-    } else if (!varies_by_lane() && access_.streams && is_dense() && leading_ == access_.lanes) {
-      store_streaming(value);
+    } else if (!varies_by_lane() && access_.is_non_temporal && is_dense() &&
+               leading_ == access_.lanes) {
+      store_non_temporal(value);
     } else if (!varies_by_lane()) {
       store_leading(value);
     } else if (access_.mask != nullptr || (has_mask_registers_ && is_dense())) {
@@ -107,18 +108,18 @@ class AccessEmitter {
   llvm::Constant* zero() const { return llvm::Constant::getNullValue(vector_of(access_.lanes)); }
 
   /// Only an aligned vector can go around the caches.
-  void store_streaming(llvm::Value* value) {
+  void store_non_temporal(llvm::Value* value) {
     const llvm::Align whole(value->getType()->getPrimitiveSizeInBits() / 8);
     llvm::Value* excess =
         ir_.CreateAnd(ir_.CreatePtrToInt(address(0), ir_.getInt64Ty()), whole.value() - 1);
-    const auto stream = [&] {
+    const auto bypass = [&] {
       llvm::Metadata* one = llvm::ConstantAsMetadata::get(ir_.getInt32(1));
       ir_.CreateAlignedStore(value, address(0), whole)
           ->setMetadata(llvm::LLVMContext::MD_nontemporal,
                         llvm::MDNode::get(ir_.getContext(), one));
       return nullptr;
     };
-    choose(ir_.CreateIsNull(excess), stream, [&] { return store_leading(value), nullptr; });
+    choose(ir_.CreateIsNull(excess), bypass, [&] { return store_leading(value), nullptr; });
   }
 
   llvm::Constant* leading_mask() {

@@ -19,7 +19,7 @@ struct MemoryAccess {
   int64_t stride = 1;
   llvm::Value* count = nullptr;
   llvm::Value* mask = nullptr;
-  bool streams = false;
+  bool is_non_temporal = false;
 };
 
 llvm::Value* emit_load(llvm::IRBuilder<>& ir, const schedule::Target& target,

@@ -48,9 +48,9 @@ class Access {
         instruction_.list[0] != 1) {
       return 1;
     }
-    const int64_t aligned = int64_t{1} << std::min(values_.facts(offset()).zeros, 4);
-    return static_cast<int>(std::min<int64_t>(
-        {instruction_.type.lanes, aligned, std::max<int64_t>(alignment / size_, 1)}));
+    return static_cast<int>(
+        std::min<int64_t>({instruction_.type.lanes, kernel_.guarantees[offset()].alignment,
+                           std::max<int64_t>(alignment / size_, 1)}));
   }
 
   /// The element of one lane. A bool is a byte, and may be any byte.
@@ -77,8 +77,8 @@ class Access {
 
   void load(int first, int count) {
     const auto define = [&](int lane, const std::string& value) {
-      lines_.push_back(
-          fmt::format("const {} {} = {};", c_type(dtype_), values_.name(id_, lane), value));
+      lines_.push_back(fmt::format("const {} {} = {};", c_type(values_.declared(id_)),
+                                   values_.name(id_, lane), value));
     };
     if (kernel_.buffers[instruction_.immediate].by_value) {
       define(first,

@@ -128,7 +128,7 @@ std::string from_word(std::string_view word, DType dtype) {
 
 DType Values::declared(int id) const {
   const DType dtype = kernel_.instructions[id].type.dtype;
-  return dtype == DType::Int64 && facts_[id].fits_32_bits() ? DType::Int32 : dtype;
+  return dtype == DType::Int64 && kernel_.guarantees[id].is_narrow ? DType::Int32 : dtype;
 }
 
 bool Values::is_alias(int id) const {
@@ -191,22 +191,19 @@ std::string Values::integer(int id, int lane) const {
   const std::string a = code == Code::Neg ? "0" : as(dtype, operands[0], lane);
   const std::string b = as(dtype, operands.back(), lane);
   const std::string_view op = spelling(code == Code::Neg ? Code::Sub : code);
-  if (code == Code::ShiftRightLogical && facts_[operands[0]].low < 0) {
+  const auto is_natural = [&](int each) { return kernel_.guarantees[each].is_natural; };
+  if (code == Code::ShiftRightLogical && !is_natural(operands[0])) {
     const std::string bits = zero_extended(as(type.dtype, operands[0], lane), type.dtype);
     return fmt::format("({})({} >> {})", c_type(declared(id)), bits, b);
   }
   const bool cannot_wrap = type.dtype == DType::Int64 && !is_wide;
   const bool wraps = code <= Code::Mul || code == Code::Neg || code == Code::ShiftLeft;
   // An unsigned division by a constant is the shorter.
-  const bool divides_naturals = (code == Code::Div || code == Code::Rem) &&
-                                facts_[operands[0]].low >= 0 && facts_[operands[1]].low >= 0;
+  const bool divides_naturals =
+      (code == Code::Div || code == Code::Rem) && std::ranges::all_of(operands, is_natural);
   if ((wraps && !cannot_wrap) || divides_naturals) {
     return fmt::format("({0})(({1}){2} {3} ({1}){4})", c_type(declared(id)), unsigned_type(dtype),
                        a, op, b);
-  }
-  const bool is_shift = code == Code::ShiftRight || code == Code::ShiftRightLogical;
-  if (is_shift && type.dtype == DType::Int64 && facts_[operands[1]].high >= 32) {
-    return fmt::format("({})((long long){} >> {})", c_type(declared(id)), a, b);
   }
   return dtype == declared(id) && size_of(dtype) >= 4
              ? fmt::format("{} {} {}", a, op, b)

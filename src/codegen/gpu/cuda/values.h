@@ -3,9 +3,7 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "codegen/gpu/cuda/range_analysis.h"
 #include "codegen/ir/ir.h"
 
 namespace frit::codegen::cuda {
@@ -19,10 +17,9 @@ std::string from_word(std::string_view word, DType dtype);
 
 class Values {
  public:
-  explicit Values(const Kernel& kernel) : kernel_(kernel), facts_(facts_of(kernel)) {}
+  explicit Values(const Kernel& kernel) : kernel_(kernel) {}
 
-  const Facts& facts(int id) const { return facts_[id]; }
-  /// An int64 that is known to fit is declared as an int32.
+  /// An int64 that is known to fit is declared as an int32, which takes half the instructions.
   DType declared(int id) const;
   /// Whether an instruction only renames lanes, and so needs no variable.
   bool is_alias(int id) const;
@@ -39,7 +36,6 @@ class Values {
   std::string conversion(int id, int lane) const;
 
   const Kernel& kernel_;
-  const std::vector<Facts> facts_;
 };
 
 }  // namespace frit::codegen::cuda
