@@ -8,9 +8,9 @@
 
 #include "codegen/cpu/llvm/compile.h"
 #include "codegen/executable.h"
+#include "codegen/harness.h"
 #include "codegen/math/elementwise.h"
 #include "frit/frit.h"
-#include "harness.h"
 #include "support/schedules.h"
 
 namespace frit::test {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <random>
 
+#include "codegen/harness.h"
 #include "graph/ir/fail.h"
-#include "harness.h"
 
 namespace frit::test {
 namespace {

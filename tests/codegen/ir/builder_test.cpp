@@ -6,8 +6,8 @@
 #include <fstream>
 #include <thread>
 
+#include "codegen/harness.h"
 #include "graph/ir/fail.h"
-#include "harness.h"
 
 namespace frit::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "harness.h"
+#include "codegen/harness.h"
 #include "support/dice.h"
 
 namespace frit::test {

@@ -11,9 +11,9 @@
 #include <numeric>
 #include <random>
 
+#include "codegen/harness.h"
 #include "codegen/math/philox.h"
 #include "graph/ir/fail.h"
-#include "harness.h"
 #include "reference/elementwise.h"
 #include "support/inputs.h"
 
