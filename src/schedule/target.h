@@ -52,6 +52,15 @@ struct Target {
 
   /// Such as "sm_90" or "znver4".
   std::string name() const { return gpu ? "sm_" + std::to_string(gpu->architecture) : cpu; }
+  /// Indices are cheaper in 32 bits and vectors must be aligned, so kernels depend on the ranges of
+  /// their symbolic sizes. Otherwise one kernel serves all ranges.
+  bool uses_size_ranges() const { return gpu.has_value(); }
+  /// The threads of a task pass values through memory, so no load may move across a barrier.
+  bool has_barriers() const { return gpu.has_value(); }
+  /// The math library's functions are inline, and hold over their whole domains.
+  bool has_inline_math() const { return gpu.has_value(); }
+  bool has_bfloat_conversion() const { return gpu && gpu->architecture >= 80; }
+
   /// Lanes in a vector of 32-bit elements.
   int lanes() const { return vector_bytes / 4; }
 };

@@ -1,4 +1,4 @@
-#include "finite_differences.h"
+#include "api/finite_differences.h"
 
 #include <cmath>
 

@@ -122,7 +122,8 @@ class Contraction {
     emit_copy(frame_, operand, region, locate_panel(operand, region, panel, byte_offset));
   }
 
-  /// Where the next block starts: at the next columns, or the next block of K, or else in the next tile.
+  /// Where the next block starts: at the next columns, or the next block of K, or else in the next
+  /// tile.
   std::vector<Value> next_block() {
     std::vector<Value> at;
     std::ranges::transform(block_, std::back_inserter(at), &Interval::begin);
@@ -156,7 +157,7 @@ class Contraction {
       if (block_[axis].begin.id != tile_[axis].begin.id) {
         origin = origin + (block_[axis].begin - tile_[axis].begin) * blocks_.result.strides[axis];
       }
-      tiles *= typical(block_[axis].most);
+      tiles *= size_hint(block_[axis].most);
     }
     tiles = std::max<int64_t>(tiles / (registers_.rows * registers_.columns()), 1);
     const PanelPrefetch next_panel(frame_, stage_, block_, next_block(),

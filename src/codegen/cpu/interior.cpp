@@ -14,13 +14,13 @@ constexpr int kMostUnrolled = 2;
 /// For each linear guard, it or its opposite: whichever holds in the middle of the stage.
 std::set<Index> central_conditions(const LoopNest& nest, const Point& point) {
   const auto middle = [](const schedule::Atom& axis) {
-    return Index(typical(axis.range.high) / 2);
+    return Index(size_hint(axis.range.high) / 2);
   };
   std::set<Index> conditions;
   for (const Expr& expr : nest.body.exprs) {
     for (const Index& condition : expr.guard) {
       if (point.is_linear(condition)) {
-        conditions.insert(typical(condition.substitute(middle).constant()) >= 0
+        conditions.insert(size_hint(condition.substitute(middle).constant()) >= 0
                               ? condition
                               : opposite_of(condition));
       }

@@ -108,9 +108,9 @@ Value MicroKernel::offset_at(const Operand& operand, AxisSet axes, Value flat, i
 }
 
 int64_t MicroKernel::prefetches() const {
-  int64_t count = std::max<int64_t>(typical(loops_.back().most) / kPrefetchInterval, 1);
+  int64_t count = std::max<int64_t>(size_hint(loops_.back().most) / kPrefetchInterval, 1);
   for (const KLoop& loop : std::span(loops_).first(loops_.size() - 1)) {
-    count *= typical(loop.most);
+    count *= size_hint(loop.most);
   }
   return count;
 }
@@ -156,7 +156,7 @@ std::vector<Value> MicroKernel::sums(Value row, Value column, int vectors,
                         [&] { return builder_.variable(builder_.constant(0, dtype, tile.lanes)); });
   const auto load = [&](const Operand& operand, int lanes, Value offset) {
     const Value loaded =
-        builder_.load(operand.location.buffer, {carrier_of(operand.dtype), lanes}, offset);
+        builder_.load(operand.location.buffer, {storage_type(operand.dtype), lanes}, offset);
     return operand.dtype == dtype
                ? loaded
                : emit_elementwise(graph::Op::Cast, operand.dtype, dtype, std::array{loaded});

@@ -22,13 +22,13 @@ constexpr int64_t kMostLinesAtOnce = 16;
 
 Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target) {
   const Dim pitch = rows.axis == kAbsent ? Dim(0) : location.address.stride(rows.axis).value_or(0);
-  const int64_t length = std::max<int64_t>(typical(rows.length), 1);
-  const int64_t at_once = typical(rows.at_once);
+  const int64_t length = std::max<int64_t>(size_hint(rows.length), 1);
+  const int64_t at_once = size_hint(rows.at_once);
   const int64_t row_bytes = length * location.element_bytes;
   const int64_t near_caches = target.has_distant_shared_cache ? 1 : kSharedCacheRatio;
-  const bool is_distant = typical(location.slot_bytes) > near_caches * target.l2_bytes;
-  const bool short_rows = typical(pitch) > length && row_bytes <= kShortRow;
-  const bool several_rows = typical(pitch) > 0 && at_once > 1;
+  const bool is_distant = size_hint(location.slot_bytes) > near_caches * target.l2_bytes;
+  const bool short_rows = size_hint(pitch) > length && row_bytes <= kShortRow;
+  const bool several_rows = size_hint(pitch) > 0 && at_once > 1;
   if (location.is_far(target) && several_rows && row_bytes > 4 * kShortRow) {
     return kBytesAhead / 2;
   }
@@ -133,7 +133,7 @@ PanelPrefetch::PanelPrefetch(Frame& frame, const Stage& contraction, const Regio
     }
     location_ = frame.locate(load.value, load.index);
     // A model has many operands, so even a small one comes from beyond the core's caches.
-    if (typical(location_.slot_bytes) > 2 * frame.target().l1_bytes &&
+    if (size_hint(location_.slot_bytes) > 2 * frame.target().l1_bytes &&
         (location_.address.axes() & schedule::kAnyLoaded) == 0) {
       measure(frame, contraction, load, block);
     }
@@ -149,7 +149,7 @@ void PanelPrefetch::measure(Frame& frame, const Stage& contraction, const Expr& 
                             const Region& block) {
   const auto length_of = [&](int axis) {
     const int64_t most = graph::upper_bound(block[axis].most);
-    return most <= contraction.contract().tile.k_block ? most : typical(block[axis].most);
+    return most <= contraction.contract().tile.k_block ? most : size_hint(block[axis].most);
   };
   int64_t run = 1;
   if (frame.pipeline().value(load.value).is_packed()) {
@@ -167,7 +167,7 @@ void PanelPrefetch::measure(Frame& frame, const Stage& contraction, const Expr& 
     runs_ = 1;
     for (const auto& [axis, extent, stride] :
          schedule::access_at(frame.pipeline(), contraction, load.value, location_.address).axes) {
-      const int64_t step = typical(stride);
+      const int64_t step = size_hint(stride);
       if (runs_ == 1 && step > 0 && (step - run) * location_.element_bytes < schedule::kAlignment) {
         run += (length_of(axis) - 1) * step;
       } else if (length_of(axis) > runs_) {

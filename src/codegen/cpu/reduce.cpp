@@ -220,7 +220,7 @@ class Reduction {
             static_cast<double>(stage_.loops.lanes * walker_.unroll())) {
       limit = max(kLongestRun, root);
     }
-    const bool is_bound_by_memory = typical(limit) <= 2 * kRowsAtOnce && walker_.reads_far();
+    const bool is_bound_by_memory = size_hint(limit) <= 2 * kRowsAtOnce && walker_.reads_far();
     const int unroll =
         is_bound_by_memory ? std::min(walker_.unroll(), vectors_in_a_line()) : walker_.unroll();
     walk_blocks(reduced_, schedule::block_lengths(lengths, limit), builder_,

@@ -97,7 +97,7 @@ void walk_transposing(Builder& builder, const LoopNest& nest, VectorWalker& walk
         const Dim stride = *nest.body.exact_stride(location.address, nest.loops.vector_axis);
         const Quad quad =
             load_transposed(builder, location.buffer,
-                            {carrier_of(nest.body[step].dtype), nest.loops.lanes}, first, stride);
+                            {storage_type(nest.body[step].dtype), nest.loops.lanes}, first, stride);
         if (location.is_far(builder.target())) {
           prefetch_next_rows(location, first, offset, stride, nest.loops.lanes);
         }

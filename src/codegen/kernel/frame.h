@@ -14,8 +14,8 @@ using schedule::Expr;
 using schedule::Index;
 using schedule::kAbsent;
 using schedule::LoopNest;
+using schedule::size_hint;
 using schedule::Stage;
-using schedule::typical;
 
 /// The positions of one axis that are being worked on.
 struct Interval {
@@ -46,7 +46,7 @@ struct Location {
 
   /// Whether it is typically too large to stay in the core's own caches.
   bool is_far(const schedule::Target& target) const {
-    return typical(slot_bytes) > target.l2_bytes / 2;
+    return size_hint(slot_bytes) > target.l2_bytes / 2;
   }
 };
 

@@ -33,13 +33,13 @@ int64_t known_divisor(const Dim& dim);
 
 /// For choices that need a number but are right for any: every named symbol takes the same value,
 /// or the nearest in its range.
-enum class Scale : uint8_t { Least, Tiny, Small, Typical, Large, Huge, Vast };
+enum class Scale : uint8_t { Least, Tiny, Small, Hint, Large, Huge, Vast };
 inline constexpr std::array<int64_t, 7> kScaleValues{1, 4, 16, 64, 512, 4096, 1 << 24};
 int64_t symbolic_value_at(const Dim& dim, Scale scale);
 inline int64_t value_at(const Dim& dim, Scale scale) {
   return dim.is_constant() ? dim.value() : symbolic_value_at(dim, scale);
 }
-inline int64_t typical(const Dim& dim) { return value_at(dim, Scale::Typical); }
+inline int64_t size_hint(const Dim& dim) { return value_at(dim, Scale::Hint); }
 /// The most symbols that are multiplied together in a term.
 int degree_of(const Dim& dim);
 

@@ -37,8 +37,6 @@ graph::OriginRef origin_of(const Schedule& schedule, const Cluster& cluster) {
   return costliest == nullptr ? nullptr : costliest->origin;
 }
 
-
-
 SymbolicWork work_of(const schedule::Pipeline& pipeline, const Cluster& cluster) {
   SymbolicWork work;
   std::map<int, Dim> elements_touched;

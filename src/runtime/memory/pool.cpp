@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <utility>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"

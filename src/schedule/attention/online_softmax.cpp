@@ -225,7 +225,7 @@ bool sums_along_rows(const Stage& stage, const Dependence& terms) {
 std::vector<int> stages_around(const Pipeline& pipeline, int maximum,
                                const std::vector<std::vector<int>>& readers) {
   const auto is_large = [&](int value) {
-    return static_cast<double>(typical(pipeline.value(value).shape.numel())) >=
+    return static_cast<double>(size_hint(pipeline.value(value).shape.numel())) >=
            pipeline.stage(maximum).points();
   };
   std::set<int> found;

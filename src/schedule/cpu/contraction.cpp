@@ -47,7 +47,7 @@ std::optional<Index> plain_address(const Pipeline& pipeline, const Stage& stage,
 
 int64_t least_stride(const LoopNest& stage, AxisSet axes, const Index& address) {
   const int axis = axes_by_stride(stage, axes, address).back();
-  return std::abs(stage.body.typical_stride(address, axis).value_or(INT64_MAX));
+  return std::abs(stage.body.stride_hint(address, axis).value_or(INT64_MAX));
 }
 
 bool reads_left_in_place(const Pipeline& pipeline, const Stage& stage) {
@@ -79,7 +79,7 @@ bool can_pack_ahead(const Pipeline& pipeline, const Stage& stage, int lanes) {
   // A window or a broadcast would be stored at many times its size.
   const bool inflates = std::ranges::none_of(operand.body.exprs, [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load &&
-           2 * static_cast<double>(typical(pipeline.value(expr.value).shape.numel())) >=
+           2 * static_cast<double>(size_hint(pipeline.value(expr.value).shape.numel())) >=
                operand.points();
   });
   return !is_checked && !inflates && graph::is_constant(operand.extents) &&
@@ -106,7 +106,8 @@ double cost_of_packing(const Pipeline& pipeline, const Stage& stage, int side,
   return packing_cost(pipeline, operand, k_is_inner ? own : k, k_is_inner ? k : own, target);
 }
 
-/// In the units of the op table: multiplying whole register tiles, packing, and transposing the result.
+/// In the units of the op table: multiplying whole register tiles, packing, and transposing the
+/// result.
 double contraction_cost(const Pipeline& pipeline, Stage& stage, int wanted, const Target& target) {
   constexpr double kPerProduct = 2;
   plan_contraction(pipeline, stage, target);

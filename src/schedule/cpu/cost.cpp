@@ -67,7 +67,7 @@ CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target&
       known->last_member = member;
       if (known->in_scratch) {
         scratch_budget_ = std::max(
-            scratch_budget_, kScratchShare * static_cast<double>(typical(access.value_bytes)));
+            scratch_budget_, kScratchShare * static_cast<double>(size_hint(access.value_bytes)));
       }
       known->accesses.emplace_back(member, &access);
     }
@@ -144,8 +144,8 @@ void CostModel::add_contraction(int member, TileCost& cost) {
                                       rows / each.points(each.rows())
                                 : plan.packing_costs[1];
   const double packing = rows * plan.packing_costs[0] + columns * right_cost;
-  cost.cycles += batch * ((products * kPerProduct + packing * kPerCostUnit) * k +
-                          blocks * kPerStageAndTile);
+  cost.cycles +=
+      batch * ((products * kPerProduct + packing * kPerCostUnit) * k + blocks * kPerStageAndTile);
   cost.flops += 2 * points(member, ~AxisSet{0});
   const double result_bytes = batch * rows * columns * size;
   cost.reused_bytes += result_bytes;
@@ -174,7 +174,7 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
                     static_cast<double>(traffic.accesses[0].second->element_bytes);
     cost.reused_bytes += largest.bytes * members;
   } else {
-    const int64_t bytes = typical(traffic.accesses[0].second->value_bytes);
+    const int64_t bytes = size_hint(traffic.accesses[0].second->value_bytes);
     const ValueInfo& value = flow_.pipeline.value(traffic.value);
     const bool writes_temporary =
         traffic.accesses[0].second->writes && value.output() == kAbsent &&

@@ -35,7 +35,7 @@ bool is_repacked(const LoopNest& nest, const Loops& loops, const Expr& load, con
   constexpr double kLeastReuse = 16;
   return loops.vector_axis != kAbsent && load.kind == Expr::Kind::Load && load.guard.empty() &&
          nest.points() > kSmallTranspose && nest.points(~load.axes) >= kLeastReuse &&
-         std::abs(nest.body.typical_stride(address, loops.vector_axis).value_or(2)) > 1;
+         std::abs(nest.body.stride_hint(address, loops.vector_axis).value_or(2)) > 1;
 }
 
 class Chooser {
@@ -273,8 +273,7 @@ bool is_transposed(const LoopNest& nest, const Loops& loops, const Expr& load,
     return false;
   }
   return nest.body.stride_of(address, loops.transposed_axis) == 1 &&
-         std::abs(nest.body.typical_stride(address, loops.vector_axis).value_or(0)) >=
-             kTransposedRun;
+         std::abs(nest.body.stride_hint(address, loops.vector_axis).value_or(0)) >= kTransposedRun;
 }
 
 Loops choose_loops(const LoopNest& nest, const AddressOf& address_of, const Index& destination,

@@ -198,24 +198,26 @@ class Verifier {
           require(slot == kAbsent
                       ? producer != kAbsent && members_[producer].second->home == Home::Tile
                       : !plan.slots[slot].is_temporary() ||
- (plan.slots[slot].first <= place && place <= plan.slots[slot].last),
+                            (plan.slots[slot].first <= place && place <= plan.slots[slot].last),
                   "it touches a value that has no memory at that time");
         }
       }
     }
     // At the sizes' hints. Each slot meets those that are still live when it starts.
-    const auto begin_of = [](const Slot* slot) { return typical(slot->arena_offset); };
-    const auto end_of = [](const Slot* slot) { return typical(slot->arena_offset + slot->bytes); };
+    const auto begin_of = [](const Slot* slot) { return size_hint(slot->arena_offset); };
+    const auto end_of = [](const Slot* slot) {
+      return size_hint(slot->arena_offset + slot->bytes);
+    };
     std::vector<const Slot*> live;
     for (const Slot& slot : plan.slots) {
-      if (slot.is_temporary() && typical(slot.bytes) > 0) {
+      if (slot.is_temporary() && size_hint(slot.bytes) > 0) {
         subject_ = slot.values[0];
         std::erase_if(live, [&](const Slot* other) { return other->last < slot.first; });
         for (const Slot* other : live) {
           require(end_of(other) <= begin_of(&slot) || end_of(&slot) <= begin_of(other),
                   "it shares bytes of the arena with a value that is live");
         }
-        require(end_of(&slot) <= typical(plan.arena_bytes), "it lies outside the arena");
+        require(end_of(&slot) <= size_hint(plan.arena_bytes), "it lies outside the arena");
         live.push_back(&slot);
       }
     }

@@ -161,7 +161,7 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
   for (const Dependency::Axis& step : access->axes) {
     copy *= real(lengths_[first][step.id]);
   }
-  if (!traffic.can_be_staged || typical(access->value_bytes) * 2 <= gpu_.l2_bytes ||
+  if (!traffic.can_be_staged || size_hint(access->value_bytes) * 2 <= gpu_.l2_bytes ||
       std::ranges::max(live_scratch_) + copy > real(gpu_.shared_bytes) * kUsableShared) {
     return {bytes, (members - 1) * bytes};
   }
@@ -191,7 +191,7 @@ double CostModel::add_traffic(double tiles, TileCost& tile) {
     const auto stays_cached = [&](double all) { return all * 2 <= real(gpu_.l2_bytes); };
     const double blocks = gpu_.multiprocessors * resident_blocks();
     const double moved = (bytes + (stays_cached(bytes * blocks) ? 0 : again)) * tiles;
-    const double whole = real(typical(traffic.accesses.front().second->value_bytes));
+    const double whole = real(size_hint(traffic.accesses.front().second->value_bytes));
     memory_bytes += stays_cached(whole) ? std::min(moved, whole) : moved;
     tile.cache_bytes += bytes + again;
     tile.instructions += shared * kInstructionRate / kSharedRate;

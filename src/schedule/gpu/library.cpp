@@ -29,7 +29,6 @@ constexpr double kLargestWindowCopy = 1 << 29;
 
 AxisSet side_of(const Stage& stage, int side) { return side == 0 ? stage.rows() : stage.columns(); }
 
-
 /// The stride of several axes as one, if they lie end to end.
 std::optional<Dim> joint_stride(const Stage& stage, const Index& address, AxisSet axes) {
   if (!address.is_affine() || (address.axes() & kAnyLoaded) != 0) {

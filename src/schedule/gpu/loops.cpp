@@ -18,7 +18,7 @@ constexpr int64_t kFar = 8;
 constexpr double kSmallTranspose = 4096;
 
 int64_t distance(const LoopNest& nest, const Index& address, int axis) {
-  return std::abs(nest.body.typical_stride(address, axis).value_or(INT64_MAX));
+  return std::abs(nest.body.stride_hint(address, axis).value_or(INT64_MAX));
 }
 
 /// Axes that the address does not vary with go first, and of two equal steps the longer last.

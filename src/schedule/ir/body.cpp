@@ -63,14 +63,14 @@ std::optional<int64_t> Body::stride_of(const Index& index, int axis) const {
   return stride && stride->is_constant() ? std::optional(stride->value()) : std::nullopt;
 }
 
-std::optional<int64_t> Body::typical_stride(const Index& index, int axis) const {
+std::optional<int64_t> Body::stride_hint(const Index& index, int axis) const {
   constexpr int64_t kLeastSymbolic = 4;
   const std::optional<Dim> stride = exact_stride(index, axis);
   if (!stride) {
     return std::nullopt;
   }
   return stride->is_constant() ? stride->value()
-                               : std::max(std::abs(typical(*stride)), kLeastSymbolic);
+                               : std::max(std::abs(size_hint(*stride)), kLeastSymbolic);
 }
 
 int Body::arithmetic_cost() const {

@@ -66,7 +66,7 @@ struct Body {
   /// The same, if it is a constant.
   std::optional<int64_t> stride_of(const Index& index, int axis) const;
   /// The same for estimates, where a symbolic stride counts as a typical one, and never as short.
-  std::optional<int64_t> typical_stride(const Index& index, int axis) const;
+  std::optional<int64_t> stride_hint(const Index& index, int axis) const;
   /// Rough time for one vector of everything but loads, where an addition takes 1.
   int arithmetic_cost() const;
 };

@@ -64,7 +64,7 @@ std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
     return {};
   }
   std::vector<graph::Scale> scales = degree == 1   ? std::vector{Small, Huge, Vast}
-                                     : degree == 2 ? std::vector{Tiny, Typical, Huge}
+                                     : degree == 2 ? std::vector{Tiny, Hint, Huge}
                                                    : std::vector{Tiny, Small, Large};
   for (graph::Scale& scale : scales) {
     scale = std::min(scale, ceiling);
@@ -90,7 +90,7 @@ std::vector<std::pair<Dim, Dim>> Dependency::canonical_form() const {
 double Dependency::bytes() const {
   std::array<int64_t, kFirstLoaded> lengths{};
   for (const Axis& step : axes) {
-    lengths[step.id] = typical(step.extent);
+    lengths[step.id] = size_hint(step.extent);
   }
   return footprint_of(*this, lengths).bytes;
 }
@@ -102,20 +102,20 @@ Footprint footprint_of(const Dependency& dependency, std::span<const int64_t> le
     scattered *= stride == Dependency::kIrregular ? static_cast<double>(lengths[axis]) : 1;
   }
   // Enough scattered reads touch every line within their reach.
-  const double reach = static_cast<double>(typical(dependency.irregular_reach)) * size;
+  const double reach = static_cast<double>(size_hint(dependency.irregular_reach)) * size;
   const bool fills_reach = scattered > 1 && scattered * kLineBytes >= reach;
   double stretch = fills_reach ? reach : size;
   double stretches = 1;
   for (const auto& [axis, extent, stride] : dependency.axes) {
     const auto length = static_cast<double>(lengths[axis]);
-    const double jump = std::abs(static_cast<double>(typical(stride))) * size;
+    const double jump = std::abs(static_cast<double>(size_hint(stride))) * size;
     if (stretches == 1 && jump < stretch + kLineBytes) {
       stretch += (length - 1) * jump;
     } else if (stride != Dependency::kIrregular || !fills_reach) {
       stretches *= length;
     }
   }
-  const auto whole = static_cast<double>(typical(dependency.value_bytes));
+  const auto whole = static_cast<double>(size_hint(dependency.value_bytes));
   return stretch * stretches < whole ? Footprint{stretch * stretches, stretches} : Footprint{whole};
 }
 
@@ -139,11 +139,11 @@ Dependency access_at(const Pipeline& pipeline, const LoopNest& stage, int value,
   for (const auto& [atom, coefficient] : address.terms()) {
     if (atom->kind != Atom::Kind::Variable || atom->variable >= kFirstLoaded) {
       access.irregular_reach += (atom->range.high - atom->range.low) *
-                                (typical(coefficient) < 0 ? -coefficient : coefficient);
+                                (size_hint(coefficient) < 0 ? -coefficient : coefficient);
     }
   }
   std::ranges::stable_sort(access.axes, {},
-                           [](const auto& step) { return std::abs(typical(step.stride)); });
+                           [](const auto& step) { return std::abs(size_hint(step.stride)); });
   return access;
 }
 

@@ -12,11 +12,12 @@
 #include <string>
 #include <vector>
 
+#include "graph/symbolic/interval.h"
 #include "graph/symbolic/symbolic.h"
 
 namespace frit::schedule {
 
-using graph::typical;
+using graph::size_hint;
 
 /// A set of axes, one bit each.
 using AxisSet = uint64_t;
@@ -26,11 +27,7 @@ inline constexpr AxisSet kAnyLoaded = AxisSet{1} << kFirstLoaded;
 inline AxisSet bit(int axis) { return AxisSet{1} << axis; }
 inline bool has(AxisSet axes, int axis) { return (axes & bit(axis)) != 0; }
 
-/// Both ends are included.
-struct Range {
-  Dim low;
-  Dim high;
-};
+using Range = graph::Interval<Dim>;
 
 struct Atom;
 

@@ -59,7 +59,7 @@ Dim Layout::span() const {
 std::vector<int> Layout::order() const {
   std::vector<int> order = graph::first_axes(static_cast<int>(axes.size()));
   std::ranges::stable_sort(order, std::greater(),
-                           [&](int axis) { return std::abs(typical(axes[axis].back().stride)); });
+                           [&](int axis) { return std::abs(size_hint(axes[axis].back().stride)); });
   return order;
 }
 

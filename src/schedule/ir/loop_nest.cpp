@@ -144,7 +144,7 @@ LoopNest LoopNest::alone(int step) const {
 double points_along(const Shape& extents, AxisSet axes) {
   double points = 1;
   for (int axis = 0; axis < extents.rank(); ++axis) {
-    points *= has(axes, axis) ? static_cast<double>(typical(extents[axis])) : 1;
+    points *= has(axes, axis) ? static_cast<double>(size_hint(extents[axis])) : 1;
   }
   return points;
 }

@@ -10,7 +10,7 @@ std::vector<int> axes_by_stride(const LoopNest& nest, AxisSet axes, const Index&
   std::vector<int> order = graph::first_axes(nest.rank());
   std::erase_if(order, [&](int axis) { return !has(axes, axis); });
   std::ranges::stable_sort(order, std::greater(), [&](int axis) {
-    const int64_t stride = std::abs(nest.body.typical_stride(address, axis).value_or(0));
+    const int64_t stride = std::abs(nest.body.stride_hint(address, axis).value_or(0));
     return stride == 0 ? INT64_MAX : stride;
   });
   return order;
@@ -27,7 +27,7 @@ std::vector<int> order_by_stride(const LoopNest& nest, std::span<const Index> ad
   }
   std::vector<int64_t> strides;
   for (const int axis : order) {
-    const int64_t stride = std::abs(nest.body.typical_stride(*largest, axis).value_or(INT64_MAX));
+    const int64_t stride = std::abs(nest.body.stride_hint(*largest, axis).value_or(INT64_MAX));
     strides.push_back(stride == 0 && !reuse ? INT64_MAX : stride);
   }
   std::ranges::stable_sort(order, std::greater(), [&](int axis) { return strides[axis]; });

@@ -24,7 +24,7 @@ constexpr int64_t kSmallTemporary = 16 << 10;
 
 void mark_pads_under_windows(const graph::Graph& graph, std::vector<bool>& found) {
   for (const graph::Instruction& window : graph.instructions) {
-    if (window.op != Op::Window || typical(window.shape.back()) <= window.attributes.steps[0] ||
+    if (window.op != Op::Window || size_hint(window.shape.back()) <= window.attributes.steps[0] ||
         window.shape[window.attributes.axes[0]] == 1) {
       continue;
     }
@@ -66,7 +66,7 @@ bool can_inline(const graph::Graph& graph, const graph::Instruction& instruction
 std::vector<bool> always_stored(const graph::Graph& graph, bool copies_padding) {
   const auto bytes_of = [&](int id) {
     const Dim elements = graph[id].shape.numel();
-    return static_cast<double>(typical(elements)) * static_cast<double>(size_of(graph[id].dtype));
+    return static_cast<double>(size_hint(elements)) * static_cast<double>(size_of(graph[id].dtype));
   };
   const auto is_large = [&](int id) {
     return !provably_at_most(graph[id].shape.numel(), kSmallTemporary);
@@ -121,7 +121,7 @@ std::vector<double> recomputation_costs(const graph::Graph& graph,
     for (const int operand : instruction.operands) {
       // An operand that is broadcast is mostly computed outside the inner loop, or staged.
       const bool shared =
-          typical(graph[operand].shape.numel()) * 4 <= typical(instruction.shape.numel()) &&
+          size_hint(graph[operand].shape.numel()) * 4 <= size_hint(instruction.shape.numel()) &&
           graph::is_elementwise(instruction.op);
       cost += shared ? std::min(costs[operand], graph[operand].shape.empty() ? 0.0 : 1.0)
                      : costs[operand];

@@ -194,7 +194,7 @@ bool Lowering::should_inline(int id) const {
         evaluations(stage, (axes & kAnyLoaded) != 0 && !stage.is<Contract>() ? stage.all_axes()
                                                                              : axes & ~kAnyLoaded);
   }
-  const auto elements = static_cast<double>(typical(instruction.shape.numel()));
+  const auto elements = static_cast<double>(size_hint(instruction.shape.numel()));
   // A 16-bit float is widened where it is used, since the narrow form is the one to keep in memory.
   const bool widens = instruction.op == Op::Cast && instruction.dtype == DType::Float32 &&
                       graph::is_half(graph_[instruction.operands[0]].dtype);

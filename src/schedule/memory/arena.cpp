@@ -196,8 +196,9 @@ ArenaLayout assign_offsets(std::span<const Lifetime> pieces) {
   int steps = 0;
   for (const Lifetime& piece : pieces) {
     const Dim& size = sizes.emplace_back(round_up(piece.bytes, kAlignment));
-    numbers.push_back(size.is_constant() ? size.value()
-                                         : std::clamp(typical(size), kAlignment, kLargestTypical));
+    numbers.push_back(size.is_constant()
+                          ? size.value()
+                          : std::clamp(size_hint(size), kAlignment, kLargestTypical));
     steps = std::max(steps, piece.last + 1);
   }
   const std::vector<int64_t> offsets = place(pieces, numbers, steps);

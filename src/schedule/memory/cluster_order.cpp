@@ -34,7 +34,7 @@ bool can_wait(const Dataflow& flow, const Cluster& cluster, const std::vector<in
                                });
       if (value.input() == kAbsent && !value.is_constant && seen.insert(access.value).second &&
           access.writes != is_last_use) {
-        growth += (access.writes ? 1 : -1) * typical(value.bytes());
+        growth += (access.writes ? 1 : -1) * size_hint(value.bytes());
       }
     }
   }

@@ -64,7 +64,7 @@ double peak_bytes(const Graph& graph, const std::vector<int>& order) {
     if (graph::is_view(each.op) && each.op != Op::Concat) {
       owners[position] = owners[each.operands[0]];
     } else if (!each.operands.empty()) {
-      bytes[position] = static_cast<double>(graph::typical(each.shape.numel())) *
+      bytes[position] = static_cast<double>(graph::size_hint(each.shape.numel())) *
                         static_cast<double>(size_of(each.dtype));
     }
     last_use[owners[position]] = place;

@@ -51,7 +51,7 @@ void LiveBytes::weigh(size_t places) {
   for (const auto& [bytes, lives] : by_size) {
     const auto dwarfs = [&bytes = bytes](const auto& other) {
       const std::optional<Dim> times = graph::exact_quotient(other.first, bytes);
-      return times && typical(*times) >= kNegligible;
+      return times && size_hint(*times) >= kNegligible;
     };
     const bool is_static = bytes.is_constant();
     const bool counts = is_static ? static_cast<double>(bytes) >= kLeastBytes

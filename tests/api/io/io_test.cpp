@@ -12,7 +12,7 @@
 #include <limits>
 
 #include "api/io/file.h"
-#include "loops.h"
+#include "api/loops.h"
 #include "runtime/memory/pool.h"
 
 namespace frit::test::loops {

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <set>
 
-#include "loops.h"
+#include "api/loops.h"
 
 namespace frit::test::loops {
 namespace {

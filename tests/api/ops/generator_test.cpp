@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "loops.h"
+#include "api/loops.h"
 
 namespace frit::test::loops {
 namespace {

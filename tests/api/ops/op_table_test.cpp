@@ -5,7 +5,7 @@
 #include <cmath>
 #include <span>
 
-#include "finite_differences.h"
+#include "api/finite_differences.h"
 #include "frit/frit.h"
 #include "graph/ir/fail.h"
 #include "support/support.h"

@@ -5,7 +5,7 @@
 #include <map>
 #include <numeric>
 
-#include "loops.h"
+#include "api/loops.h"
 
 namespace frit::test::loops {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "finite_differences.h"
+#include "api/finite_differences.h"
 #include "frit/frit.h"
 #include "support/support.h"
 

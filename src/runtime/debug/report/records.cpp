@@ -14,7 +14,7 @@
 namespace frit::runtime::report {
 namespace {
 
-using graph::typical;
+using graph::size_hint;
 using nlohmann::json;
 using schedule::Cluster;
 using schedule::Expr;
@@ -75,7 +75,7 @@ class ProgramDescriber {
             {"once", launch.folded_bytes != 0},
             {"bytes", launch.bytes},
             {"flops", launch.flops},
-            {"scratch", typical(launch.scratch.bytes)},
+            {"scratch", size_hint(launch.scratch.bytes)},
             {"sources", sources(cluster)},
             {"stages", std::move(stages)},
             {"elided", json::array()}};
@@ -85,7 +85,7 @@ class ProgramDescriber {
     const graph::Instruction& instruction = schedule_.graph[elision.instruction];
     return {{"op", display_name(instruction)},
             {"type", type(instruction.dtype, instruction.shape)},
-            {"bytes", typical(instruction.shape.numel()) * size_of(instruction.dtype)},
+            {"bytes", size_hint(instruction.shape.numel()) * size_of(instruction.dtype)},
             {"home", elision.home},
             {"into", elision.root}};
   }
@@ -118,8 +118,8 @@ class ProgramDescriber {
     const auto add = [&](std::span<const int> values, const Dim& offset, const Dim& bytes,
                          int first, int last) {
       pieces.push_back({{"values", values},
-                        {"offset", typical(offset)},
-                        {"bytes", typical(bytes)},
+                        {"offset", size_hint(offset)},
+                        {"bytes", size_hint(bytes)},
                         {"first", first},
                         {"last", last}});
     };
@@ -130,12 +130,12 @@ class ProgramDescriber {
       }
     }
     for (int place = 0; place < std::ssize(plan.scratch); ++place) {
-      if (const auto& [bytes, offset] = plan.scratch[place]; typical(offset) != kAbsent) {
+      if (const auto& [bytes, offset] = plan.scratch[place]; size_hint(offset) != kAbsent) {
         add({}, offset, bytes * schedule_.clusters[place].workers(), place, place);
       }
     }
-    return {{"bytes", typical(plan.arena_bytes)},
-            {"bound", typical(plan.lower_bound)},
+    return {{"bytes", size_hint(plan.arena_bytes)},
+            {"bound", size_hint(plan.lower_bound)},
             {"pieces", std::move(pieces)}};
   }
 
@@ -220,7 +220,7 @@ std::string program_record(int program, const Schedule& schedule,
   }
   json symbols = json::array();
   for (const Dim& symbol : schedule.graph.symbols) {
-    symbols.push_back(fmt::format("{} = {}", symbol, typical(symbol)));
+    symbols.push_back(fmt::format("{} = {}", symbol, size_hint(symbol)));
   }
   const schedule::Target& target = schedule.target;
   return to_text({{"record", "program"},
