@@ -37,7 +37,8 @@ TEST(Environment, ABadValueNamesItsVariableAndTheRemedy) {
   const std::string foreign_cpu = "neoverse-n1";
 #endif
   const std::vector<std::array<std::string, 3>> cases{
-      {"FRIT_DEBUG", "plan,speed", "graph, schedule, plan, ir, llvm, asm, cuda, ptx, time, cache"},
+      {"FRIT_DEBUG", "plan,speed", "graph, passes, schedule, plan, ir, llvm, asm, cuda, ptx, time, cache"},
+{"FRIT_CHECK", "yes", "use 0, 1 or passes"},
       {"FRIT_DEVICE", "cuda:x", "cuda:1"},
       {"FRIT_CUDA_ARCH", "90", "sm_80"},
       {"FRIT_THREADS", "0", "from 1 to"},
@@ -107,6 +108,15 @@ TEST(Environment, DumpsAreFilesWithSafeNames) {
   const std::string stem = "new/[0-9]+_[A-Za-z0-9_.]+";
   expect_printed({{"FRIT_DEBUG", "graph,llvm,asm"}}, list_files,
                  testing::MatchesRegex(stem + "[.]graph " + stem + "[.]ll " + stem + "[.]s "));
+}
+
+TEST(Environment, ShowsWhatEachPassChanged) {
+  const auto work = [] { eval(softmax(random_input({64, 100}), -1)); };
+  expect_printed({{"FRIT_DEBUG", "passes"}, {"FRIT_CHECK", "passes"}}, work,
+                 AllOf(ContainsRegex("\nlower: [0-9.]+ ms\n  [+] v[0-9]+ = reduce"),
+                       ContainsRegex("\nrefine_axes: [0-9.]+ ms, no change\n"),
+                       ContainsRegex("\nfuse_clusters: [0-9.]+ ms\n  - cluster.*\n  [+] cluster"),
+                       ContainsRegex("\nplan_buffers: [0-9.]+ ms\n  [+] slots")));
 }
 
 TEST(Environment, AMissingDriverIsNamedAndTheCpuStillWorks) {
