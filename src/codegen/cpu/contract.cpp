@@ -1,7 +1,7 @@
 // Contractions. An operand that cannot be read in place is an ordinary map into a packed panel, so
 // whatever it is computed from (a transpose, a window, a prologue) fuses.
 //
-//   for each block of K:      pack the left operand
+//   for each block of K:      pack the left operand, or each block of its rows
 //     for each few columns:   pack the right operand
 //       for each few rows:    multiply in registers, and fetch a share of the next columns
 
@@ -38,13 +38,17 @@ class Contraction {
         result_(frame_.scratch_buffer(work.member.tile_offset)) {}
 
   void emit() {
-    const AxisSet batch = stage_.batch();
-    walk(batch, std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
+    const int row_axis = std::countr_zero(stage_.rows());
+    const AxisSet cut_rows =
+        blocks_.lengths[row_axis] == tile_[row_axis].most ? 0 : schedule::bit(row_axis);
+    const Dim right_offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
+    walk(stage_.batch(), std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
       walk(stage_.reduced(), blocks_.lengths, [&](Value is_first) {
-        const Operand left = operand_of(0, blocks_.left, work_offset_);
-        walk(stage_.columns(), blocks_.lengths, [&](Value /*is_first*/) {
-          const Dim offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
-          multiply(left, operand_of(1, blocks_.right, offset), is_first);
+        walk(cut_rows, blocks_.lengths, [&](Value /*is_first*/) {
+          const Operand left = operand_of(0, blocks_.left, work_offset_);
+          walk(stage_.columns(), blocks_.lengths, [&](Value /*is_first*/) {
+            multiply(left, operand_of(1, blocks_.right, right_offset), is_first);
+          });
         });
       });
     });

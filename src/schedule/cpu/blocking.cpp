@@ -39,6 +39,17 @@ Shape block_columns(const Stage& stage, Shape& lengths) {
   return room;
 }
 
+/// Each thread would pack all of a symbolic row axis that no tile cuts, however long. A block is of
+/// whole register tiles, so that none reaches into the next.
+void block_rows(const Stage& stage, Shape& lengths) {
+  constexpr int kMostRegisterTiles = 256;
+  const int outermost = std::countr_zero(stage.rows());
+  if (Dim& length = lengths[outermost];
+      !length.is_constant() && length == stage.extents[outermost]) {
+    length = min(length, kMostRegisterTiles * stage.contract().tile.rows);
+  }
+}
+
 /// Each product needs a core's attention once, but no sooner than its sum is ready, and each load
 /// about as long. The loop and the second cache add a little.
 double products_in(int rows, int vectors) {
@@ -117,6 +128,7 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
   blocks.result.elements *=
       flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);
   if (!plan.reads_in_place[0]) {
+    block_rows(stage, blocks.lengths);
     blocks.left = plan.packs_rows_inner ? panel(stage.reduced(), 1, stage.rows(), odd_pitch)
                                         : panel(stage.rows(), 1, stage.reduced(), operand_pitch);
   }

@@ -41,38 +41,50 @@ int with_indices(GraphWriter& writer, Op op, Shape shape, std::vector<int> opera
   return writer.add(op, dtype, std::move(shape), std::move(operands), attributes);
 }
 
-/// The coordinates of the point that leads each point.
-std::vector<int> leaders(GraphWriter& writer, const Instruction& scatter, const Shape& points) {
+/// A float32 table of sums, and the indices by which each point finds its own.
+struct Sums {
+  Shape shape;
+  std::vector<int> indices;
+};
+
+/// Points that meet share a row. It is the number of one of them, or, in a run with more points
+/// than places where they could meet, the number of that place.
+Sums sums_for(GraphWriter& writer, const Instruction& scatter, const Shape& points) {
   const std::span indices = std::span(scatter.operands).subspan(2);
   std::vector<int> in_table(indices.begin(), indices.end());
-  std::vector<int> coordinates(points.size(), -1);
   Shape table = scatter.shape;
   Shape meeting = points;
+  Sums sums{{0}, {0}};
   for (size_t n = 0; n < indices.size(); ++n) {
     if (const std::optional<int> axis = carried_axis(writer, indices, indices[n], points)) {
-      coordinates[*axis] = indices[n];
+      sums.shape.push_back(points[*axis]);
+      sums.indices.push_back(indices[n]);
       in_table[n] = writer.size(0);
       table[n] = meeting[*axis] = 1;
     }
   }
+  const Dim& rows = sums.shape[0] = min(meeting.numel(), table.numel());
+  const DType dtype = provably_at_most(rows, INT32_MAX) ? DType::Int32 : DType::Int64;
+  const auto numbers = [&](const Shape& shape) {
+    const int flat = writer.add(Op::Iota, DType::Int64, {shape.numel()}, {});
+    return writer.cast(writer.add(Op::Reshape, DType::Int64, shape, {flat}), dtype);
+  };
   const bool wraps = scatter.attributes.wrap_negative;
-  const int numbers = writer.add(Op::Reshape, DType::Int64, meeting,
-                                 {writer.add(Op::Iota, DType::Int64, {meeting.numel()}, {})});
-  const DType dtype = provably_at_most(meeting.numel(), INT32_MAX) ? DType::Int32 : DType::Int64;
-  const int votes =
-      with_indices(writer, Op::Scatter, table,
-                   {writer.add(Op::Empty, dtype, table, {}), writer.cast(numbers, dtype)}, in_table,
-                   {.combiner = Op::Store, .wrap_negative = wraps});
-  int leader =
-      with_indices(writer, Op::Gather, meeting, {votes}, in_table, {.wrap_negative = wraps});
-  for (int axis = points.rank() - 1; axis >= 0; --axis) {
-    if (coordinates[axis] < 0) {
-      const int extent = writer.cast(writer.size(meeting[axis]), dtype);
-      coordinates[axis] = writer.elementwise(Op::Fmod, {leader, extent});
-      leader = writer.elementwise(Op::Div, {leader, extent});
-    }
+  const auto look_up = [&](int source) {
+    return with_indices(writer, Op::Gather, meeting, {source}, in_table, {.wrap_negative = wraps});
+  };
+  int row = look_up(with_indices(writer, Op::Scatter, table,
+                                 {writer.add(Op::Empty, dtype, table, {}), numbers(meeting)},
+                                 in_table, {.combiner = Op::Store, .wrap_negative = wraps}));
+  if (rows != meeting.numel()) {
+    const int is_crowded =
+        writer.elementwise(Op::Less, {writer.size(rows), writer.size(meeting.numel())});
+    row = writer.elementwise(Op::Select, {is_crowded, look_up(numbers(table)), row});
   }
-  return coordinates;
+  // This changes nothing, but shows that the row needs no check.
+  row = writer.elementwise(Op::Maximum, {writer.cast(row, DType::Int64), writer.size(0)});
+  sums.indices[0] = writer.elementwise(Op::Minimum, {row, writer.size(rows - 1)});
+  return sums;
 }
 
 }  // namespace
@@ -92,12 +104,15 @@ std::optional<int> scatter_without_widening(GraphWriter& writer, const Instructi
   }
   const std::span indices = std::span(scatter.operands).subspan(2);
   const bool wraps = scatter.attributes.wrap_negative;
-  const std::vector<int> leader = leaders(writer, scatter, points);
+  const auto [shape, at] = sums_for(writer, scatter, points);
   const int touched =
       with_indices(writer, Op::Gather, points, {base}, indices, {.wrap_negative = wraps});
-  const int sums = with_indices(writer, Op::Scatter, points, {touched, scatter.operands[1]}, leader,
-                                {.combiner = scatter.attributes.combiner});
-  const int values = with_indices(writer, Op::Gather, points, {sums}, leader, {});
+  const int before = with_indices(writer, Op::Scatter, shape,
+                                  {writer.add(Op::Empty, scatter.dtype, shape, {}), touched}, at,
+                                  {.combiner = Op::Store});
+  const int after = with_indices(writer, Op::Scatter, shape, {before, scatter.operands[1]}, at,
+                                 {.combiner = scatter.attributes.combiner});
+  const int values = with_indices(writer, Op::Gather, points, {after}, at, {});
   const bool was_narrow =
       writer[base].op == Op::Cast && writer[writer[base].operands[0]].dtype == cast.dtype;
   const int narrow = was_narrow ? writer[base].operands[0] : writer.cast(base, cast.dtype);

@@ -37,8 +37,9 @@ TEST(Environment, ABadValueNamesItsVariableAndTheRemedy) {
   const std::string foreign_cpu = "neoverse-n1";
 #endif
   const std::vector<std::array<std::string, 3>> cases{
-      {"FRIT_DEBUG", "plan,speed", "graph, passes, schedule, plan, ir, llvm, asm, cuda, ptx, time, cache"},
-{"FRIT_CHECK", "yes", "use 0, 1 or passes"},
+      {"FRIT_DEBUG", "plan,speed",
+       "graph, passes, schedule, plan, ir, llvm, asm, cuda, ptx, time, cache"},
+      {"FRIT_CHECK", "yes", "use 0, 1 or passes"},
       {"FRIT_DEVICE", "cuda:x", "cuda:1"},
       {"FRIT_CUDA_ARCH", "90", "sm_80"},
       {"FRIT_THREADS", "0", "from 1 to"},

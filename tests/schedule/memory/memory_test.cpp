@@ -82,6 +82,52 @@ TEST(Memory, ConvolutionsOfAnySizeNeedAboutTheirActivations) {
   }
 }
 
+TEST(Memory, AThreadPacksOnlyABlockOfRowsThatNoTileCuts) {
+  const Shape sizes{size_symbol("R", 2), size_symbol("C", 2), size_symbol("K", 2)};
+  const auto build = [](const Tensor& x, const Tensor& scores) {
+    const Tensor weights = softmax(scores, -1);
+    return Tensors{weights, linear(transpose(x), weights)};
+  };
+  const Tensor x = placeholder({sizes[2], sizes[0]});
+  const Tensor scores = placeholder({sizes[1], sizes[2]});
+  const Tensors results = build(x, scores);
+  EXPECT_LT(arena_of({x, scores}, results, sizes, {200'000, 256, 256}), 300 * kMegabyte);
+
+  const auto compiled = compile(build, {{0, 0, "K"}, {0, 1, "R"}, {1, 0, "C"}, {1, 1, "K"}});
+  for (const int64_t rows : {5, 1536, 3500}) {
+    const Tensor some_x = random_input({700, rows});
+    const Tensor some_scores = random_input({70, 700});
+    EXPECT_THAT(compiled(some_x, some_scores)[1], IsCloseTo(build(some_x, some_scores)[1], 1e-5));
+  }
+}
+
+TEST(Memory, ATileOfThreeSymbolicAxesIsNoLargerThanTheirSizes) {
+  const Shape sizes{size_symbol("B", 2), size_symbol("R", 2), size_symbol("C", 2),
+                    size_symbol("K", 2)};
+  const Tensor a = placeholder({sizes[0], sizes[1], 1, sizes[3]});
+  const Tensor b = placeholder({sizes[0], 1, sizes[2], sizes[3]});
+  const Tensor all = exp(erf(a * b));
+  const Tensor pairs = sum(softmax(all, -1) * all, {3});
+  EXPECT_LT(arena_of({a, b}, {sum(pairs, {1}), sum(pairs, {2})}, sizes, {2, 2, 2, 40'000}),
+            8 * kMegabyte);
+}
+
+TEST(Memory, TheSumsOfA16BitScatterAreAsFewAsItsPointsOrItsTable) {
+  const auto build = [](const Tensor& table, const Tensor& rows) {
+    return index_add(table, 0, rows, ones({rows.size(0), 64}, DType::BFloat16));
+  };
+  const Shape sizes{size_symbol("V", 2), size_symbol("N", 2)};
+  const Tensor table = placeholder({sizes[0], 64}, DType::BFloat16);
+  const Tensor rows = placeholder({sizes[1]}, DType::Int64);
+  const auto compiled = compile(build, {{0, 0, "V"}, {1, 0, "N"}});
+  for (const auto& [height, count] : {std::pair(200'000, 1000), {1000, 200'000}}) {
+    EXPECT_LT(arena_of({table, rows}, {build(table, rows)}, sizes, {height, count}), 4 * kMegabyte);
+    const Tensor sums = compiled(zeros({height, 64}, DType::BFloat16), remainder(arange(count), 2) * 999);
+    EXPECT_EQ(sums[999][63].item<float>(), tensor(count / 2).to(DType::BFloat16).item<float>());
+    EXPECT_EQ(sum(sums != 0).item<int64_t>(), 2 * 64);
+  }
+}
+
 TEST(Memory, ASymbolicArenaIsPlacedForTheSizesThatItIsGiven) {
   const Shape sizes{size_symbol("R", 2), size_symbol("V", 2), size_symbol("D", 2)};
   const Tensor weight = placeholder({sizes[1], sizes[2]});
