@@ -57,6 +57,9 @@ class Tensor {
   /// One position of the first axis. A negative index counts from the end.
   Tensor operator[](int64_t index) const;
   Tensor operator[](const Dim& index) const;
+  /// `x[rows]` and `x[{rows, columns}]` for integer tensors, by the rules of `frit::index`.
+  Tensor operator[](const Tensor& indices) const;
+  Tensor operator[](const std::vector<Tensor>& indices) const;
 
   // Reading evaluates. T must be the tensor's own element type.
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -108,5 +109,14 @@ struct type_caster<frit::Spatial> : frit::python::Converter<frit::Spatial, frit:
 template <>
 struct type_caster<frit::Edges>
     : frit::python::Converter<frit::Edges, std::pair<frit::Dim, frit::Dim>> {};
+
+template <>
+struct type_caster<frit::WithIndices> : type_caster<std::pair<frit::Tensor, frit::Tensor>> {
+  static handle from_cpp(const frit::WithIndices& found, rv_policy /*policy*/,
+                         cleanup_list* cleanup) noexcept {
+    return make_caster<Value>::from_cpp(Value(found.values, found.indices), rv_policy::move,
+                                        cleanup);
+  }
+};
 
 }  // namespace nanobind::detail

@@ -63,6 +63,7 @@ void bind_binary(nb::module_& module) {
                                                              {"hypot", hypot},
                                                              {"logaddexp", logaddexp},
                                                              {"copysign", copysign},
+                                                             {"nextafter", nextafter},
                                                              {"floor_divide", floor_divide},
                                                              {"trunc_divide", trunc_divide},
                                                              {"remainder", remainder},
@@ -92,6 +93,11 @@ void bind_with_settings(nb::module_& module) {
   module.def("bitcast", &bitcast, "x"_a, "dtype"_a)
       .def("nan_to_num", &nan_to_num, "x"_a, "nan"_a = 0.0, "posinf"_a = nb::none(),
            "neginf"_a = nb::none())
+      .def("round", nb::overload_cast<const Tensor&, int>(&round), "x"_a, "decimals"_a)
+      .def("fmax", &fmax, "a"_a, "b"_a)
+      .def("fmin", &fmin, "a"_a, "b"_a)
+      .def("ldexp", &ldexp, "x"_a, "exponent"_a)
+      .def("elu", &elu, "x"_a, "alpha"_a, "scale"_a, "input_scale"_a)
       .def("lerp", &lerp, "start"_a, "end"_a, "weight"_a)
       .def("clamp", &clamp, "x"_a, "low"_a = nb::none(), "high"_a = nb::none())
       .def("where", &where, "condition"_a, "if_true"_a, "if_false"_a)
@@ -121,6 +127,7 @@ void bind_creation(nb::module_& module) {
            nb::overload_cast<const Scalar&, const Scalar&, const Scalar&, MaybeDType>(&arange),
            "start"_a, "stop"_a, "step"_a = 1, any_dtype)
       .def("linspace", &linspace, "start"_a, "stop"_a, "count"_a, dtype)
+      .def("logspace", &logspace, "start"_a, "stop"_a, "count"_a, "base"_a, dtype)
       .def("tril", &tril, "x"_a, "diagonal"_a = 0)
       .def("triu", &triu, "x"_a, "diagonal"_a = 0);
 }
@@ -129,6 +136,15 @@ void bind_random(nb::module_& module) {
   const auto dtype = "dtype"_a = DType::Float32;
   module.def("rand", nb::overload_cast<const Shape&, DType>(&rand), "shape"_a, dtype)
       .def("randn", nb::overload_cast<const Shape&, DType>(&randn), "shape"_a, dtype)
+      .def("normal", nb::overload_cast<double, double, const Shape&, DType>(&normal), "mean"_a,
+           "deviation"_a, "shape"_a, dtype)
+      .def("normal", nb::overload_cast<const Operand&, const Operand&>(&normal), "mean"_a,
+           "deviation"_a)
+      .def("log_normal", &log_normal, "mean"_a, "deviation"_a, "shape"_a, dtype)
+      .def("exponential", &exponential, "rate"_a, "shape"_a, dtype)
+      .def("geometric", &geometric, "probability"_a, "shape"_a, dtype)
+      .def("cauchy", &cauchy, "median"_a, "width"_a, "shape"_a, dtype)
+      .def("native_dropout", &native_dropout, "x"_a, "probability"_a)
       .def("uniform", &uniform, "low"_a, "high"_a, "shape"_a, dtype)
       .def("randint", nb::overload_cast<int64_t, int64_t, const Shape&, DType>(&randint), "low"_a,
            "high"_a, "shape"_a, "dtype"_a = DType::Int64)

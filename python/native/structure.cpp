@@ -24,7 +24,9 @@ void bind_views(nb::module_& module) {
       .def("flip", &flip, "x"_a, all_axes)
       .def("roll", overload_cast<In, const Dim&, int>(&roll), "x"_a, "shift"_a, "axis"_a)
       .def("unfold", &unfold, "x"_a, "axis"_a, "size"_a, "step"_a = 1)
-      .def("diagonal", &diagonal, "x"_a, "offset"_a = 0, "row_axis"_a = 0, "column_axis"_a = 1);
+      .def("diagonal", &diagonal, "x"_a, "offset"_a = 0, "row_axis"_a = 0, "column_axis"_a = 1)
+      .def("diagonal_scatter", &diagonal_scatter, "x"_a, "source"_a, "offset"_a, "row_axis"_a,
+           "column_axis"_a);
 }
 
 void bind_joins(nb::module_& module) {
@@ -83,13 +85,19 @@ void bind_indexing(nb::module_& module) {
       .value("Max", ScatterReduce::Max)
       .value("Min", ScatterReduce::Min);
   const auto get = [](In x, const Indices& indices) { return index(x, with_undefined(indices)); };
-  const auto put = [](In x, const Indices& indices, const Operand& values, bool accumulate) {
+  const auto set = [](In x, const Indices& indices, const Operand& values, bool accumulate) {
     return index_put(x, with_undefined(indices), values, accumulate);
   };
   module.def("take", overload_cast<In, In, int>(&take), "x"_a, "indices"_a, "axis"_a)
-      .def("take_along_axis", &take_along_axis, "x"_a, "indices"_a, "axis"_a)
       .def("index", get, "x"_a, "indices"_a)
-      .def("index_put", put, "x"_a, "indices"_a, "values"_a, "accumulate"_a = false)
+      .def("index_put", set, "x"_a, "indices"_a, "values"_a, "accumulate"_a = false)
+      .def("put", &put, "x"_a, "indices"_a, "source"_a, "accumulate"_a)
+      .def("index_fill", &index_fill, "x"_a, "axis"_a, "indices"_a, "value"_a)
+      .def("index_copy", &index_copy, "x"_a, "axis"_a, "indices"_a, "source"_a)
+      .def("index_reduce", &index_reduce, "x"_a, "axis"_a, "indices"_a, "source"_a, "reduce"_a,
+           "include_self"_a)
+      .def("masked_scatter", &masked_scatter, "x"_a, "mask"_a, "source"_a)
+      .def("nonzero_static", &nonzero_static, "x"_a, "count"_a, "fill_value"_a)
       .def("index_select", &index_select, "x"_a, "axis"_a, "indices"_a)
       .def("index_add", &index_add, "x"_a, "axis"_a, "indices"_a, "source"_a)
       .def("gather", &gather, "x"_a, "axis"_a, "indices"_a)
@@ -118,21 +126,27 @@ void bind_reductions(nb::module_& module) {
   using Along = std::pair<const char*, Tensor (*)(In, int)>;
   for (const auto& [name, op] : std::initializer_list<Along>{{"cumsum", cumsum},
                                                              {"cumprod", cumprod},
-                                                             {"cummax", cummax},
-                                                             {"cummin", cummin},
+                                                             {"logcumsumexp", logcumsumexp},
+                                                             {"safe_softmax", safe_softmax},
                                                              {"softmax", softmax},
                                                              {"log_softmax", log_softmax}}) {
     module.def(name, op, "x"_a, "axis"_a);
   }
-  const auto top = [](In x, const Dim& k, int axis, bool largest) {
-    const auto [values, indices] = topk(x, k, axis, largest);
-    return std::pair(values, indices);
-  };
   module.def("var", &var, "x"_a, all_axes, keepdims, "correction"_a = 1.0)
       .def("stddev", &stddev, "x"_a, all_axes, keepdims, "correction"_a = 1.0)
       .def("vector_norm", &vector_norm, "x"_a, "p"_a = 2.0, all_axes, keepdims)
-      .def("argsort", &argsort, "x"_a, "axis"_a = -1, "descending"_a = false)
-      .def("topk", top, "x"_a, "k"_a, "axis"_a = -1, "largest"_a = true);
+      .def("cummax_with_indices", &cummax_with_indices, "x"_a, "axis"_a)
+      .def("cummin_with_indices", &cummin_with_indices, "x"_a, "axis"_a);
+}
+
+void bind_sorting(nb::module_& module) {
+  module.def("argsort", &argsort, "x"_a, "axis"_a, "descending"_a)
+      .def("topk", &topk, "x"_a, "k"_a, "axis"_a, "largest"_a)
+      .def("kthvalue", &kthvalue, "x"_a, "k"_a, "axis"_a, "keepdims"_a)
+      .def("median", overload_cast<In, int, bool>(&median), "x"_a, "axis"_a, "keepdims"_a)
+      .def("nanmedian", overload_cast<In, int, bool>(&nanmedian), "x"_a, "axis"_a, "keepdims"_a)
+      .def("searchsorted", &searchsorted, "sorted"_a, "values"_a, "right"_a,
+           "sorter"_a = nb::none());
 }
 
 }  // namespace
@@ -143,6 +157,7 @@ void bind_structure(nb::module_& module) {
   bind_slices(module);
   bind_indexing(module);
   bind_reductions(module);
+  bind_sorting(module);
 }
 
 }  // namespace frit::python

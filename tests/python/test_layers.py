@@ -188,6 +188,7 @@ def test_antialiased_resizing(mode: str) -> None:
             F.interpolate(x, (3, 13), mode=mode, antialias=True),
             F.interpolate(x, (7, 4), mode=mode, antialias=True, align_corners=True),
             F.interpolate(x, scale_factor=(0.6, 0.15), mode=mode, antialias=True),
+            F.interpolate(x, scale_factor=(1.1, 2.0), mode=mode, antialias=True),
         )
 
     check(function, leaf(2, 2, 7, 9))

@@ -21,8 +21,8 @@ Tensor sigmoid(const Tensor& x);
 Tensor silu(const Tensor& x);
 /// log(1 + exp(beta * x)) / beta, or x itself where beta * x is above `threshold`.
 Tensor softplus(const Tensor& x, double beta = 1, double threshold = 20);
-/// x where it is positive, and otherwise alpha * (exp(x) - 1).
-Tensor elu(const Tensor& x, double alpha = 1);
+/// `scale` times: x where it is positive, and otherwise alpha * (exp(x * input_scale) - 1).
+Tensor elu(const Tensor& x, double alpha = 1, double scale = 1, double input_scale = 1);
 /// clamp(x + 3, 0, 6) / 6
 Tensor hardsigmoid(const Tensor& x);
 /// x * hardsigmoid(x)
@@ -31,6 +31,8 @@ Tensor hardswish(const Tensor& x);
 /// exp(x) divided by its sum along `axis`, computed so that large values do not overflow.
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
+/// The same as `softmax`, but a row that is all -inf gives zeros and not NaN.
+Tensor safe_softmax(const Tensor& x, int axis = -1);
 
 }  // namespace frit
 #pragma GCC visibility pop

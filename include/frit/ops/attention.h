@@ -8,10 +8,6 @@
 #pragma GCC visibility push(default)
 namespace frit {
 
-/// The rows of `weight`, [Count, Width], that the integers of `indices` name: [..., Width]. An
-/// index outside [0, Count) raises IndexError when the result is evaluated.
-Tensor embedding(const Tensor& indices, const Tensor& weight);
-
 /// softmax(query * transposed key * scale + mask) * value, where `scale` defaults to 1 / sqrt(E).
 ///
 ///   query [..., H, L, E],  key [..., G, S, E],  value [..., G, S, V]  ->  [..., H, L, V]

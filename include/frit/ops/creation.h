@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "frit/tensor.h"
+#include "frit/operand.h"
 
 #pragma GCC visibility push(default)
 namespace frit {
@@ -144,6 +144,9 @@ Tensor arange(const Scalar& start, const Scalar& stop, std::optional<DType> dtyp
 Tensor arange(const Scalar& stop, std::optional<DType> dtype = {});
 /// `count` evenly spaced values, with both ends among them.
 Tensor linspace(double start, double stop, const Dim& count, DType dtype = DType::Float32);
+/// `base` to the power of each of those.
+Tensor logspace(const Operand& start, const Operand& stop, const Dim& count, double base = 10,
+                DType dtype = DType::Float32);
 
 Tensor eye(const Dim& size, DType dtype = DType::Float32);
 Tensor eye(const Dim& rows, const Dim& columns, DType dtype = DType::Float32);

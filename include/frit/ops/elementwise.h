@@ -35,6 +35,8 @@ Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
 /// Ties go to even.
 Tensor round(const Tensor& x);
+/// To a multiple of 10 to the power of `-decimals`.
+Tensor round(const Tensor& x, int decimals);
 /// x - trunc(x).
 Tensor frac(const Tensor& x);
 /// By default the infinities become the dtype's largest and lowest finite values.
@@ -76,6 +78,10 @@ Tensor hypot(const Operand& a, const Operand& b);
 Tensor logaddexp(const Operand& a, const Operand& b);
 /// The magnitude of a with the sign of b.
 Tensor copysign(const Operand& a, const Operand& b);
+/// x times 2 to a power, which is finite even where an integer power alone would overflow.
+Tensor ldexp(const Tensor& x, const Tensor& exponent);
+/// The float next to x, on the side of `toward`.
+Tensor nextafter(const Operand& x, const Operand& toward);
 /// start + weight * (end - start), exact at both ends.
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight);
 
@@ -98,6 +104,9 @@ inline Tensor power(const Operand& base, const Operand& exponent) { return pow(b
 /// NaN if either is NaN.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
+/// NaN only if both are.
+Tensor fmax(const Tensor& a, const Tensor& b);
+Tensor fmin(const Tensor& a, const Tensor& b);
 /// minimum(maximum(x, low), high). Leave a bound out with `{}`.
 Tensor clamp(const Tensor& x, const std::optional<Operand>& low,
              const std::optional<Operand>& high = {});

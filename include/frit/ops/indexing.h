@@ -61,8 +61,13 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
 /// for `:`, as does each axis left over.
 Tensor index(const Tensor& x, const std::vector<Tensor>& indices);
 /// x after `x[i, j] = values`. Where positions repeat the last value stays, or all are added.
+/// One index may be a bool mask instead, if all the positions that it picks get the same values.
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate = false);
+/// The same for the positions of x in row-major order. `source` has as many elements as `indices`.
+Tensor put(const Tensor& x, const Tensor& indices, const Tensor& source, bool accumulate = false);
+/// x, with `value` at the positions of an axis that `indices` names.
+Tensor index_fill(const Tensor& x, int axis, const Tensor& indices, const Operand& value);
 
 // As in PyTorch, an index of these cannot be negative.
 
@@ -80,6 +85,19 @@ enum class ScatterReduce : uint8_t { Sum, Prod, Mean, Max, Min };
 /// Without `include_self`, a position that is written ignores its old value.
 Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& indices, const Operand& source,
                       ScatterReduce reduce, bool include_self = true);
+/// As `index_add`, but they replace the positions, or reduce into them.
+Tensor index_copy(const Tensor& x, int axis, const Tensor& indices, const Tensor& source);
+Tensor index_reduce(const Tensor& x, int axis, const Tensor& indices, const Tensor& source,
+                    ScatterReduce reduce, bool include_self = true);
+
+/// x, with `source` over `diagonal(x, offset, row_axis, column_axis)`.
+Tensor diagonal_scatter(const Tensor& x, const Tensor& source, const Dim& offset = 0,
+                        int row_axis = 0, int column_axis = 1);
+/// x, with the first elements of `source`, in row-major order, where the mask is true.
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
+/// The int64 positions of the first `count` elements that are not zero: [count, x.ndim()]. Rows
+/// that are left over hold `fill_value`.
+Tensor nonzero_static(const Tensor& x, const Dim& count, const Dim& fill_value = -1);
 
 }  // namespace frit
 #pragma GCC visibility pop

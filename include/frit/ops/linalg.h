@@ -1,5 +1,5 @@
-/// Products of tensors. Operands of different dtypes are promoted, and 16-bit floats are summed in
-/// float32.
+/// Products and distances. Operands of different dtypes are promoted, and 16-bit floats are summed
+/// in float32.
 #pragma once
 
 #include <initializer_list>
@@ -44,6 +44,12 @@ template <std::same_as<Tensor>... Rest>
 Tensor einsum(std::string_view equation, const Tensor& first, const Rest&... rest) {
   return einsum(equation, {first, rest...});
 }
+
+/// The p-norm of the difference of each row of `a` and each row of `b`: [..., P, M] and [..., R, M]
+/// give [..., P, R], and the leading axes broadcast.
+Tensor cdist(const Tensor& a, const Tensor& b, double p = 2);
+/// The same for each pair of rows i < j of one matrix, as a vector in row-major order.
+Tensor pdist(const Tensor& x, double p = 2);
 
 }  // namespace frit
 #pragma GCC visibility pop

@@ -32,6 +32,12 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, Reduction reduc
 Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean);
 Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::Mean);
 
+/// The cross entropy of probabilities, whose logarithms count as at least -100. An element of x or
+/// of `target` outside [0, 1] raises an Error when the result is evaluated.
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target,
+                            const std::optional<Tensor>& weight = {},
+                            Reduction reduction = Reduction::Mean);
+
 /// The cross entropy of sigmoid(logits), computed without overflow. `weight` scales each loss and
 /// `positive_weight` only its positive term. All broadcast to the shape of `logits`.
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,

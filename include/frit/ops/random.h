@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "frit/tensor.h"
+#include "frit/operand.h"
 
 #pragma GCC visibility push(default)
 namespace frit {
@@ -37,6 +37,16 @@ Tensor randn(const Shape& shape, DType dtype = DType::Float32);
 Tensor randn(const Shape& shape, DType dtype, Device device);
 Tensor randn_like(const Tensor& x);
 Tensor normal(double mean, double deviation, const Shape& shape, DType dtype = DType::Float32);
+/// One draw for each element of the operands, which broadcast together.
+Tensor normal(const Operand& mean, const Operand& deviation);
+/// The exponential of a normal draw.
+Tensor log_normal(double mean, double deviation, const Shape& shape, DType dtype = DType::Float32);
+/// Waiting times with mean 1 / `rate`.
+Tensor exponential(double rate, const Shape& shape, DType dtype = DType::Float32);
+/// The number of trials up to and including the first success.
+Tensor geometric(double probability, const Shape& shape, DType dtype = DType::Int64);
+/// Half of the draws lie within `width` of the median.
+Tensor cauchy(double median, double width, const Shape& shape, DType dtype = DType::Float32);
 
 /// Whole numbers in [low, high), or in [0, high).
 Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype = DType::Int64);

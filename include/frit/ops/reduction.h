@@ -3,6 +3,7 @@
 #pragma once
 
 #include "frit/axes.h"
+#include "frit/ops/sort.h"
 #include "frit/tensor.h"
 
 #pragma GCC visibility push(default)
@@ -48,6 +49,11 @@ Tensor cumsum(const Tensor& x, int axis);
 Tensor cumprod(const Tensor& x, int axis);
 Tensor cummax(const Tensor& x, int axis);
 Tensor cummin(const Tensor& x, int axis);
+/// The position is that of the latest element to reach the extreme.
+WithIndices cummax_with_indices(const Tensor& x, int axis);
+WithIndices cummin_with_indices(const Tensor& x, int axis);
+/// log(cumsum(exp(x))), without overflow or underflow.
+Tensor logcumsumexp(const Tensor& x, int axis);
 
 }  // namespace frit
 #pragma GCC visibility pop

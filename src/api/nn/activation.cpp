@@ -1,5 +1,6 @@
 #include "frit/ops/activation.h"
 
+#include <limits>
 #include <numbers>
 
 #include "api/nn/layer.h"
@@ -83,11 +84,13 @@ Tensor softplus(const Tensor& x, double beta, double threshold) {
   });
 }
 
-Tensor elu(const Tensor& x, double alpha) {
+Tensor elu(const Tensor& x, double alpha, double scale, double input_scale) {
   return floating(x, [&](const Tensor& wide) {
-    // The side that is not taken must not overflow, since its gradient is multiplied by zero.
-    const Tensor is_positive = wide > 0;
-    return where(is_positive, wide, expm1(where(is_positive, 0, wide)) * alpha);
+    const auto below = [&](In t) { return expm1(t * input_scale) * (alpha * scale); };
+    return api::differentiated_as(where(wide < 0, below(wide), wide * scale), [&] {
+      // The side that is not taken must not overflow, since its gradient is multiplied by zero.
+      return where(wide > 0, wide * scale, below(where(wide > 0, 0, wide)));
+    });
   });
 }
 
@@ -110,6 +113,24 @@ Tensor log_softmax(const Tensor& x, int axis) {
   return floating(x, [&](const Tensor& wide) {
     const Tensor logits = shifted("log_softmax", wide, axis);
     return logits - log(sum(exp(logits), axis, true));
+  });
+}
+
+api::Exponentials api::masked_exponentials(const Tensor& x, int axis) {
+  const Tensor peak = peak_along(x, axis);
+  const Tensor shift = where(peak == -std::numeric_limits<double>::infinity(), 0, peak);
+  const Tensor weights = exp(x - shift);
+  // A row's peak has weight 1, so only a row with no weight at all sums to less.
+  Tensor total = sum(weights, axis, true);
+  return {weights, differentiated_as(maximum(total, 1), [&] { return total; }), shift};
+}
+
+Tensor safe_softmax(const Tensor& x, int axis) {
+  const Tensor rows = api::is_implied_axis(axis, x.shape()) ? flatten(x) : x;
+  axis = graph::normalize_axis("safe_softmax", axis, rows.shape());
+  return floating(rows, [&](const Tensor& wide) {
+    const api::Exponentials parts = api::masked_exponentials(wide, axis);
+    return reshape(parts.weights * reciprocal(parts.total), x.shape());
   });
 }
 

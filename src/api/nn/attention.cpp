@@ -5,8 +5,10 @@
 #include <limits>
 
 #include "api/nn/layer.h"
+#include "api/ops/labelled.h"
 #include "api/ops/primitive.h"
 #include "api/transforms/gradient.h"
+#include "frit/ops/backward.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/linalg.h"
@@ -29,7 +31,7 @@ std::optional<Dim> head_groups(const Tensor& query, const Tensor& key) {
   if (heads == groups || heads == 1 || groups == 1) {
     return std::nullopt;
   }
-  if (groups == 0 || heads % groups != 0) {
+  if (groups == 0 || !graph::may_equal(heads % groups, 0)) {
     fail("{}: the {} heads of the query {} are not a multiple of the {} heads of the key {}",
          kAttention, heads, query.shape(), groups, key.shape());
   }
@@ -64,32 +66,8 @@ Shape scores_shape(const Tensor& query, const Tensor& key, const Tensor& value) 
   return shape;
 }
 
-Tensor scaled_by_width(const Tensor& scores, const Dim& width) {
-  const Dim divisor = max(width, 1);
-  return divisor.is_constant() ? scores * (1 / std::sqrt(static_cast<double>(divisor.value())))
-                               : scores * reciprocal(sqrt(api::widen(divisor, DType::Float64)));
-}
-
-Tensor apply_masks(Tensor scores, const std::optional<Tensor>& mask, bool is_causal) {
-  if (mask) {
-    scores = mask->dtype() == DType::Bool ? where(*mask, scores, kMasked)
-                                          : scores + mask->to(scores.dtype());
-  }
-  if (is_causal) {
-    const Tensor is_earlier = arange(scores.size(-1)) <= unsqueeze(arange(scores.size(-2)), 1);
-    scores = where(is_earlier, scores, kMasked);
-  }
-  return scores;
-}
-
-/// softmax(scores) * value, and zero for a row that is all masked.
-Tensor weighted_values(const Tensor& scores, const Tensor& value, double dropout_probability) {
-  const Tensor peak = api::peak_along(scores, -1);
-  const Tensor weights = exp(scores - where(peak == kMasked, 0, peak));
-  // A row's peak has weight 1, so only a row with no weight at all sums to less.
-  Tensor summed = sum(weights, -1, true);
-  const Tensor total = api::differentiated_as(maximum(summed, 1), [&] { return summed; });
-  return matmul(dropout(weights, dropout_probability), value) * reciprocal(total);
+Tensor up_to_diagonal(const Tensor& x, double fill) {
+  return where(arange(x.size(-1)) <= unsqueeze(arange(x.size(-2)), 1), x, fill);
 }
 
 /// What the infinities and NaNs among the values add to each of some queries, which see only the
@@ -104,45 +82,139 @@ Tensor visible_non_finite(const Tensor& value, const Dim& queries) {
   return from_first(value < -kMasked, -kMasked) + from_first(value > kMasked, kMasked);
 }
 
-}  // namespace
-
-Tensor embedding(const Tensor& indices, const Tensor& weight) {
-  if (!is_integer(indices.dtype()) || weight.ndim() != 2) {
-    fail(
-        "embedding: takes integer indices and then a weight of [Count, Width], not {} {} and {} {}",
-        indices.dtype(), indices.shape(), weight.dtype(), weight.shape());
-  }
-  const graph::NodeRef rows = api::node_of(unsqueeze(indices, -1));
-  return api::wrap(graph::gather(api::node_of(weight), {rows, graph::iota(weight.size(1))}, false));
+/// transposed a * b, summed over the leading axes along which a tensor of `shape` was stretched.
+Tensor transposed_product(const Tensor& a, const Tensor& b, const Shape& shape) {
+  enum : int { Inner, Row, Column };
+  const auto labels = [](int rank, int first, int second) {
+    api::Labels all;
+    api::append_labels(all, -rank, rank - 2);
+    all.insert(all.end(), {first, second});
+    return all;
+  };
+  const api::Labels result = labels(shape.rank(), Row, Column);
+  api::Labels kept = result;
+  std::erase_if(kept, [&](int label) {
+    return label < 0 && shape[shape.rank() + label] == 1 && a.size(label) != 1;
+  });
+  return api::arrange(
+      api::multiply({a, labels(a.ndim(), Inner, Row)}, {b, labels(b.ndim(), Inner, Column)}, kept),
+      result);
 }
+
+/// One call, with its operands checked, in float32 or wider, and with the heads that share a key
+/// head on an axis of their own.
+class Attention {
+ public:
+  Attention(const Tensor& query, const Tensor& key, const Tensor& value,
+            const std::optional<Tensor>& mask, bool is_causal, const std::optional<Operand>& scale)
+      : shape_(scores_shape(query, key, value)),
+        dtype_(promote_types(query.dtype(), promote_types(key.dtype(), value.dtype()))),
+        groups_(head_groups(query, key)),
+        query_(prepared(query)),
+        key_(prepared(key)),
+        value_(prepared(value)),
+        scale_(scale ? api::widen(*scale, dtype_) : default_scale()),
+        is_causal_(is_causal) {
+    api::require_floating(kAttention, "query", query);
+    if (mask) {
+      if (is_integer(mask->dtype())) {
+        fail("{}: the mask is bool or floating, not {}: compare it with 0", kAttention,
+             mask->dtype());
+      }
+      api::require_broadcast(kAttention, "mask", *mask, shape_);
+      mask_ = grouped(*mask);
+    }
+  }
+
+  /// The output, and the logsumexp of each query's scores.
+  std::tuple<Tensor, Tensor> forward(double dropout_probability) const {
+    const auto [weights, total, shift] = api::masked_exponentials(scores(), -1);
+    const Tensor values = is_causal_ ? api::differentiated_as(where(isfinite(value_), value_, 0),
+                                                              [&] { return value_; })
+                                     : value_;
+    Tensor output = matmul(dropout(weights, dropout_probability), values) * reciprocal(total);
+    if (is_causal_) {
+      output = output + visible_non_finite(value_, query_.size(-2));
+    }
+    return {ungrouped(output.to(dtype_)), squeeze(ungrouped(log(total) + shift), -1)};
+  }
+
+  /// It computes the weights again. A gradient in the same graph as its op reuses them instead, by
+  /// the rules of the primitives.
+  std::vector<Tensor> backward(const Tensor& grad, const Tensor& output,
+                               const Tensor& logsumexp) const {
+    const Tensor weights = exp(scores() - prepared(unsqueeze(logsumexp, -1)));
+    const Tensor g = prepared(grad);
+    const Tensor of_weights = matmul(g, transpose(value_, -1, -2));
+    // This equals the sum of weights * of_weights, which is over a longer axis.
+    const Tensor expected = sum(g * prepared(output), -1, true);
+    Tensor of_products = weights * (of_weights - expected) * scale_;
+    if (is_causal_) {
+      of_products = up_to_diagonal(of_products, 0);
+    }
+    return {transposed_product(transpose(of_products, -1, -2), key_, query_.shape()),
+            transposed_product(of_products, query_, key_.shape()),
+            transposed_product(weights, g, value_.shape())};
+  }
+
+ private:
+  Tensor grouped(const Tensor& x) const { return groups_ ? split_heads(x, *groups_) : x; }
+  Tensor ungrouped(const Tensor& x) const {
+    return groups_ ? flatten(x, kHeadAxis - 1, kHeadAxis) : x;
+  }
+  Tensor prepared(const Tensor& x) const { return grouped(api::widen(x, dtype_)); }
+
+  Tensor default_scale() const {
+    const Dim width = max(query_.size(-1), 1);
+    return width.is_constant()
+               ? api::widen(1 / std::sqrt(static_cast<double>(width.value())), dtype_)
+               : api::widen(rsqrt(api::widen(width, DType::Float64)), dtype_);
+  }
+
+  Tensor scores() const {
+    Tensor scores = matmul(query_, transpose(key_, -1, -2)) * scale_;
+    if (mask_) {
+      scores = mask_->dtype() == DType::Bool ? where(*mask_, scores, kMasked)
+                                             : scores + mask_->to(scores.dtype());
+    }
+    return is_causal_ ? up_to_diagonal(scores, kMasked) : scores;
+  }
+
+  Shape shape_;
+  DType dtype_;
+  std::optional<Dim> groups_;
+  Tensor query_;
+  Tensor key_;
+  Tensor value_;
+  Tensor scale_;
+  std::optional<Tensor> mask_;
+  bool is_causal_;
+};
+
+}  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& mask, double dropout_probability,
                                     bool is_causal, std::optional<double> scale) {
-  api::require_floating(kAttention, "query", query);
   api::require_probability(kAttention, "dropout probability", dropout_probability);
-  const Shape shape = scores_shape(query, key, value);
-  if (mask) {
-    if (is_integer(mask->dtype())) {
-      fail("{}: the mask is bool or floating, not {}: compare it with 0", kAttention,
-           mask->dtype());
-    }
-    api::require_broadcast(kAttention, "mask", *mask, shape);
-  }
-  const DType dtype = promote_types(query.dtype(), promote_types(key.dtype(), value.dtype()));
-  const std::optional<Dim> groups = head_groups(query, key);
-  const auto grouped = [&](const Tensor& x) { return groups ? split_heads(x, *groups) : x; };
-  const auto prepared = [&](const Tensor& x) { return grouped(api::widen(x, dtype)); };
+  return std::get<0>(
+      Attention(query, key, value, mask, is_causal, scale).forward(dropout_probability));
+}
 
-  Tensor scores = matmul(prepared(query), transpose(prepared(key), -1, -2));
-  scores = scale ? scores * *scale : scaled_by_width(scores, query.size(-1));
-  scores = apply_masks(scores, mask ? std::optional(grouped(*mask)) : std::nullopt, is_causal);
-  Tensor values = prepared(value);
-  const Tensor finite =
-      api::differentiated_as(where(isfinite(values), values, 0), [&] { return values; });
-  Tensor result = weighted_values(scores, is_causal ? finite : values, dropout_probability);
-  result = (is_causal ? result + visible_non_finite(values, query.size(-2)) : result).to(dtype);
-  return groups ? flatten(result, kHeadAxis - 1, kHeadAxis) : result;
+std::tuple<Tensor, Tensor> native_attention(const Tensor& query, const Tensor& key,
+                                            const Tensor& value, const std::optional<Tensor>& mask,
+                                            bool is_causal, const std::optional<Operand>& scale) {
+  return Attention(query, key, value, mask, is_causal, scale).forward(0);
+}
+
+std::vector<Tensor> attention_backward(const Tensor& grad, const Tensor& query, const Tensor& key,
+                                       const Tensor& value, const std::optional<Tensor>& mask,
+                                       bool is_causal, const std::optional<Operand>& scale,
+                                       const Tensor& output, const Tensor& logsumexp) {
+  const std::vector<Tensor> gradients =
+      Attention(query, key, value, mask, is_causal, scale).backward(grad, output, logsumexp);
+  return {reshape(gradients[0], query.shape()), reshape(gradients[1], key.shape()),
+          reshape(gradients[2], value.shape())};
 }
 
 }  // namespace frit

@@ -28,10 +28,12 @@ enum AxisLabel : int { Sample, Group, In, Out, Position, Tap = Position + kMaxSp
 /// The operands of a convolution or a transposed one.
 struct Convolution {
   SpatialOp op;
-  const Tensor& x;
-  const Tensor& weight;
-  const MaybeTensor& bias;
+  Tensor x;
+  Tensor weight;
+  MaybeTensor bias;
   int64_t groups = 1;
+
+  Convolution on(const Tensor& input) const { return {op, input, weight, bias, groups}; }
 };
 
 /// Checks the weight's rank and groups, and returns its spatial sizes.
@@ -101,64 +103,62 @@ Tensor with_bias(const Convolution& call, Tensor y) {
   return y.to(product_type(call));
 }
 
-Tensor correlate_transposed(const Convolution& call, const Labels& weight_labels,
-                            const std::vector<Slide>& slides);
-
-/// The gradients of x and of the weight, for the cotangent g of a result of `correlate`.
-/// Left to its primitives, that of x would always go through patches.
-std::vector<Tensor> correlate_backward(const Convolution& call, Labels weight_labels,
-                                       std::vector<Slide> slides, const api::Labelled& windows,
-                                       const Tensor& g) {
-  const Labels swapped{weight_labels[1], weight_labels[0]};
-  api::append_labels(weight_labels, Tap, call.op.rank);
-  weight_labels.insert(weight_labels.begin(), call.groups > 1 ? 1 : 0, Group);
-  const api::Labelled of_weight =
-      api::multiply(split_groups({g, image_labels(call, {Out})}, Out, call.groups),
-                    split_groups(windows, In, call.groups), weight_labels);
-  int axis = -call.op.rank;
-  for (Slide& slide : slides) {  // some of the far end may lie beyond the last window
-    slide.after = (g.size(axis) - 1) * slide.stride + slide.reach() - slide.before -
-                  (call.x.size(axis) - 1) * (slide.interior + 1);
-    ++axis;
-  }
-  return {correlate_transposed({call.op, g, call.weight, {}, call.groups}, swapped, slides),
-          reshape(api::arrange(of_weight, weight_labels), call.weight.shape())};
-}
-
-Tensor correlate(const Convolution& call, const Labels& weight_labels,
-                 const std::vector<Slide>& slides) {
+/// The windows of x, in the dtype in which they are multiplied.
+api::Labelled windows_of(const Convolution& call, const std::vector<Slide>& slides) {
   Labels labels = image_labels(call, {In});
   api::append_labels(labels, Tap, call.op.rank);
-  const Tensor windows =
-      api::windows_of(call.op, api::widen(call.x, product_type(call)), slides, 0);
-  const auto backward = [=, op = call.op, x = call.x, weight = call.weight, groups = call.groups](
-                            const Tensor& g, const Tensor& /*y*/) {
-    return correlate_backward({op, x, weight, {}, groups}, weight_labels, slides, {windows, labels},
-                              g);
+  return {api::windows_of(call.op, api::widen(call.x, product_type(call)), slides, 0), labels};
+}
+
+/// The gradient of the weight, for the cotangent g of `correlate(call, slides)`.
+Tensor weight_gradient(const Convolution& call, const std::vector<Slide>& slides, const Tensor& g) {
+  Labels labels = call.groups > 1 ? Labels{Group, Out, In} : Labels{Out, In};
+  api::append_labels(labels, Tap, call.op.rank);
+  const api::Labelled result{api::widen(g, product_type(call)), image_labels(call, {Out})};
+  const api::Labelled gradient =
+      api::multiply(split_groups(result, Out, call.groups),
+                    split_groups(windows_of(call, slides), In, call.groups), labels);
+  return reshape(api::arrange(gradient, labels), call.weight.shape());
+}
+
+// These two leave out the bias, and each is the other's gradient. Left to their primitives, their
+// gradients would always go through patches, or multiply zeros.
+
+Tensor correlate_transposed(const Convolution& call, const std::vector<Slide>& slides);
+
+Tensor correlate(const Convolution& call, const std::vector<Slide>& slides) {
+  const auto backward = [=](const Tensor& g, const Tensor& /*y*/) {
+    std::vector<Slide> back = slides;
+    int axis = -call.op.rank;
+    for (Slide& slide : back) {  // some of the far end may lie beyond the last window
+      slide.after =
+          (g.size(axis) - 1) * slide.stride + slide.reach() + 1 - slide.before - call.x.size(axis);
+      ++axis;
+    }
+    return std::vector{correlate_transposed(call.on(g), back), weight_gradient(call, slides, g)};
   };
-  return with_bias(call, api::with_gradients(apply_weight(call, weight_labels, {windows, labels}),
-                                             {call.x, call.weight}, backward));
+  return api::with_gradients(apply_weight(call, {Out, In}, windows_of(call, slides)),
+                             {call.x, call.weight}, backward);
 }
 
 Tensor convolve(const Convolution& call, const Spatial& stride, const Spatial& padding,
                 const Spatial& dilation) {
   const Shape kernel = kernel_of(call);
   require_channels(call, call.weight.size(1) * call.groups);
-  return correlate(call, {Out, In}, api::slides_of(call.op, kernel, stride, padding, dilation));
+  return with_bias(call,
+                   correlate(call, api::slides_of(call.op, kernel, stride, padding, dilation)));
 }
 
 /// Spreads the input's elements a stride apart, and slides the mirrored kernel over them.
-Tensor correlate_spread(const Convolution& call, const Labels& weight_labels,
-                        std::vector<Slide> slides) {
-  Tensor mirrored = call.weight;
+Tensor correlate_spread(Convolution call, std::vector<Slide> slides) {
   int axis = 2;
   for (Slide& slide : slides) {
     slide.before = slide.reach() - slide.before;
     slide.after = slide.reach() - slide.after;
-    slide.interior = std::exchange(slide.stride, slide.interior + 1) - 1;
-    mirrored = flip(mirrored, axis++);
+    slide.interior = std::exchange(slide.stride, 1) - 1;
+    call.weight = flip(call.weight, axis++);
   }
-  return correlate({call.op, call.x, mirrored, call.bias, call.groups}, weight_labels, slides);
+  return apply_weight(call, {In, Out}, windows_of(call, slides));
 }
 
 /// Multiplies each element of the input by the whole kernel, and adds these patches up.
@@ -166,11 +166,10 @@ Tensor add_patches(const Convolution& call, const std::vector<Slide>& slides) {
   Labels taps;
   api::append_labels(taps, Tap, call.op.rank);
   const api::Labelled x{api::widen(call.x, product_type(call)), image_labels(call, {In})};
-  return with_bias(call, api::overlap_add(apply_weight(call, {In, Out}, x, taps), slides));
+  return api::overlap_add(apply_weight(call, {In, Out}, x, taps), slides);
 }
 
-Tensor correlate_transposed(const Convolution& call, const Labels& weight_labels,
-                            const std::vector<Slide>& slides) {
+Tensor correlate_transposed(const Convolution& call, const std::vector<Slide>& slides) {
   bool is_strided = false;
   Dim overlaps = 1;
   for (const Slide& slide : slides) {
@@ -178,9 +177,12 @@ Tensor correlate_transposed(const Convolution& call, const Labels& weight_labels
     overlaps *= slide.overlaps();
   }
   // A spread input is mostly zeros, and multiplying those is waste.
-  return is_strided && overlaps.is_constant() && overlaps <= kMostOverlaps
-             ? add_patches(call, slides)
-             : correlate_spread(call, weight_labels, slides);
+  const Tensor y = is_strided && overlaps.is_constant() && overlaps <= kMostOverlaps
+                       ? add_patches(call, slides)
+                       : correlate_spread(call, slides);
+  return api::with_gradients(y, {call.x, call.weight}, [=](const Tensor& g, const Tensor& /*y*/) {
+    return std::vector{correlate(call.on(g), slides), weight_gradient(call.on(g), slides, call.x)};
+  });
 }
 
 Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const Spatial& padding,
@@ -203,7 +205,7 @@ Tensor convolve_transposed(const Convolution& call, const Spatial& stride, const
         "{}: the result would be empty: the padding {} crops all {} elements of spatial axis {}",
         op.name, slide.before, covered + extra[axis], axis);
   }
-  return correlate_transposed({op, x, call.weight, call.bias, call.groups}, {In, Out}, slides);
+  return with_bias(call, correlate_transposed(call.on(x), slides));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 /// What the network layers share. `op` names the caller in errors, and `role` one of its arguments.
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <string_view>
 
 #include "api/tensor/handle.h"
@@ -39,6 +41,16 @@ inline void require_probability(std::string_view op, std::string_view role, doub
   }
 }
 
+/// The position of a setting, such as a mode, among the names that it may have.
+inline int choice_of(std::string_view op, std::string_view role, std::string_view given,
+                     std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, given);
+  if (found == names.end()) {
+    fail(R"({}: the {} is one of "{}", not "{}")", op, role, fmt::join(names, R"(", ")"), given);
+  }
+  return static_cast<int>(found - names.begin());
+}
+
 /// x with `count` more axes of one element at the end, so that it broadcasts along earlier ones.
 inline Tensor with_trailing_axes(const Tensor& x, int count) {
   Shape shape = x.shape();
@@ -59,5 +71,14 @@ inline Tensor peak_along(const Tensor& x, int axis) {
   return unsqueeze(wrap(graph::reduce(graph::Op::Maximum, graph::detach(node_of(x)), {axis})),
                    axis);
 }
+
+/// The parts of a softmax, with the axis kept: exp(x - shift), its sum and the shift. A row that is
+/// all -inf gives zeros, 1 and 0.
+struct Exponentials {
+  Tensor weights;
+  Tensor total;
+  Tensor shift;
+};
+Exponentials masked_exponentials(const Tensor& x, int axis);
 
 }  // namespace frit::api

@@ -132,6 +132,33 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction) {
   return distance_loss("l1_loss", abs, x, target, reduction);
 }
 
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const MaybeTensor& weight,
+                            Reduction reduction) {
+  const std::string_view op = "binary_cross_entropy";
+  static constexpr int kLeastLog = -100;
+  static constexpr double kLeastVariance = 1e-12;
+  const DType dtype = elementwise_loss_type(op, x, target);
+  const auto probabilities = [&](std::string_view role, const Tensor& values) {
+    return checked(api::widen(values, dtype), (values >= 0) & (values <= 1),
+                   fmt::format("{}: each {} must be from 0 to 1", op, role));
+  };
+  const Tensor p = probabilities("input", x);
+  const Tensor y = probabilities("target", target);
+  const Tensor of_no = maximum(log1p(-p), kLeastLog);
+  const Tensor of_yes = maximum(log(p), kLeastLog);
+  // The gradient of the formula would be 0 * inf at both ends.
+  Tensor losses = api::with_gradients(
+      (y - 1) * of_no - y * of_yes, {p, y}, [=](const Tensor& g, const Tensor& /*losses*/) {
+        return std::vector{g * (p - y) / maximum((1 - p) * p, kLeastVariance),
+                           g * (of_no - of_yes)};
+      });
+  if (weight) {
+    api::require_broadcast(op, "weight", *weight, x.shape());
+    losses *= api::widen(*weight, dtype);
+  }
+  return reduced(losses, reduction).to(dtype);
+}
+
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const MaybeTensor& weight, Reduction reduction,
                                         const MaybeTensor& positive_weight) {

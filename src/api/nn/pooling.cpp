@@ -5,6 +5,7 @@
 #include "api/nn/layer.h"
 #include "api/nn/sliding.h"
 #include "api/transforms/gradient.h"
+#include "frit/ops/backward.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
@@ -65,21 +66,34 @@ std::vector<int> window_axes(const SpatialOp& op, int step = 1) {
   return axes;
 }
 
-Tensor max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
-                const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+/// `windows(image, fill)` cuts the spatial axes into windows, within which `axes` run.
+template <typename Windows>
+WithIndices largest_of_windows(const SpatialOp& op, const Tensor& x, const Axes& axes,
+                               const Windows& windows) {
+  const Tensor values = windows(x, graph::lowest_value(x.dtype()));
+  // With axes for x's leading ones, the positions are cut as x is.
+  Shape plane = x.shape();
+  std::fill(plane.begin(), plane.end() - op.rank, 1);
+  const Dim beyond = plane.numel();
+  const DType narrowest = provably_at_most(beyond, INT32_MAX) ? DType::Int32 : DType::Int64;
+  const Tensor positions = windows(reshape(arange(beyond, narrowest), plane), beyond);
+  const Tensor peak = max(values, axes, true);
+  // The complement of a NaN's position is negative, and the least for the last one.
+  const Tensor best =
+      min(where(isnan(values), ~positions, where(values == peak, positions, beyond)), axes);
+  const Tensor indices = where(best < 0, ~best, best).to(DType::Int64);
+  const auto backward = [=](const Tensor& g, const Tensor& input, const Tensor& /*y*/) {
+    return max_pool_backward(g, input, op.rank, indices);
+  };
+  return {api::with_gradient(squeeze(peak, axes), x, backward), indices};
+}
+
+WithIndices max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel,
+                     const Spatial& stride, const Spatial& padding, const Spatial& dilation,
+                     bool ceil_mode) {
   const auto slides = pooling_slides(op, x, kernel, stride, padding, dilation, ceil_mode);
-  const Tensor windows = api::windows_of(op, x, slides, graph::lowest_value(x.dtype()));
-  const Tensor peak = max(windows, window_axes(op));
-  // The first of a window's largest elements takes all of the gradient. Padding may tie with it.
-  return api::differentiated_as(peak, [&] {
-    const Shape taps(windows.shape().end() - op.rank, windows.shape().end());
-    const Tensor is_largest =
-        ((windows == api::with_trailing_axes(peak, op.rank)) | isnan(windows)) &
-        api::windows_of(op, ones_like(x, DType::Bool), slides, false);
-    const Tensor order = reshape(arange(taps.numel(), DType::Int32), taps);
-    const Tensor is_first =
-        order == min(where(is_largest, order, taps.numel()), window_axes(op), true);
-    return sum(where(is_first, windows, 0), window_axes(op));
+  return largest_of_windows(op, x, window_axes(op), [&](const Tensor& image, const Scalar& fill) {
+    return api::windows_of(op, image, slides, fill);
   });
 }
 
@@ -94,8 +108,14 @@ Tensor elements_within(const Slide& slide, const Dim& count, const Dim& low, con
 }
 
 Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
-                const Spatial& padding, bool ceil_mode, bool count_include_pad) {
-  api::require_floating(op.name, "input", x);
+                const Spatial& padding, bool ceil_mode, bool count_include_pad,
+                const std::optional<Dim>& divisor = {}) {
+  if (x.dtype() != DType::Int64) {
+    api::require_floating(op.name, "input", x);
+  }
+  if (divisor && *divisor == 0) {
+    fail("{}: the divisor cannot be zero: leave it out for the size of each window", op.name);
+  }
   const auto slides = pooling_slides(op, x, kernel, stride, padding, 1, ceil_mode);
   const Tensor sums =
       sum(api::windows_of(op, api::widen(x, x.dtype()), slides, 0), window_axes(op));
@@ -107,60 +127,108 @@ Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, con
     counts = unsqueeze(counts, -1) *
              elements_within(slide, sums.size(axis), -counted, x.size(axis) + counted);
   }
-  return (sums / counts.to(sums.dtype())).to(x.dtype());
+  counts = (divisor ? full({}, *divisor) : counts).to(sums.dtype());
+  return is_floating(x.dtype()) ? (sums / counts).to(x.dtype()) : trunc_divide(sums, counts);
 }
 
-/// One axis cut into windows, with zeros filling up the shorter ones.
-struct AdaptiveWindows {
-  Tensor values;
-  Tensor lengths;
-};
-
-/// Replaces an axis with `count` windows and an axis within them. Window i runs from
-/// i * extent / count, rounded down, to (i + 1) * extent / count, rounded up.
-AdaptiveWindows adaptive_windows(const Tensor& x, int axis, const Dim& count) {
-  const Dim extent = x.size(axis);
-  if (extent % count == 0) {
-    return {unflatten(x, axis, {count, extent / count}), full({}, extent / count)};
-  }
+/// Where each of `count` windows that cover an axis evenly starts, and where it ends.
+std::pair<Tensor, Tensor> adaptive_bounds(const Dim& extent, const Dim& count) {
   const Tensor scaled = arange(count) * extent;
-  const Tensor starts = floor_divide(scaled, count);
-  const Tensor ends = floor_divide(scaled + (extent + count - 1), count);
-  const Dim longest = (extent + 2 * count - 2) / count;
-  const Tensor positions = unsqueeze(starts, 1) + arange(longest);
-  const Tensor is_inside =
-      api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
-  return {where(is_inside, take(x, minimum(positions, extent - 1), axis), 0), ends - starts};
+  return {floor_divide(scaled, count), floor_divide(scaled + (extent + count - 1), count)};
+}
+
+/// Replaces each of the last axes with one that counts windows and one that runs within them. The
+/// shorter windows are filled up.
+Tensor adaptive_windows(Tensor x, const Shape& counts, const Scalar& fill) {
+  int axis = x.ndim() - counts.rank();
+  for (const Dim& count : counts) {
+    const Dim extent = x.size(axis);
+    if (extent % count == 0) {
+      x = unflatten(x, axis, {count, extent / count});
+    } else if (extent.is_constant() && count % extent == 0) {
+      x = unsqueeze(repeat_interleave(x, count / extent, axis), axis + 1);
+    } else {
+      const auto [starts, ends] = adaptive_bounds(extent, count);
+      const Tensor positions = unsqueeze(starts, 1) + arange((extent + 2 * count - 2) / count);
+      const Tensor is_inside =
+          api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
+      x = where(is_inside, take(x, minimum(positions, extent - 1), axis), fill);
+    }
+    axis += 2;
+  }
+  return x;
+}
+
+/// The windows that hold an element are those which pooling back to x's size puts in one, so the
+/// gradient scatters nothing.
+Tensor adaptive_sums(const SpatialOp& op, const Tensor& x, const Shape& counts) {
+  const auto backward = [=](const Tensor& g, const Tensor& input, const Tensor& /*y*/) {
+    return adaptive_sums(op, g, {input.shape().end() - op.rank, input.shape().end()});
+  };
+  return api::with_gradient(sum(adaptive_windows(x, counts, 0), window_axes(op, 2)), x, backward);
 }
 
 Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
   api::require_floating(op.name, "input", x);
-  const int first = op.channel_axis(x) + 1;
-  const Shape sizes = op.each_axis("output size", output_size, 1);
-  Tensor windows = api::widen(op.with_elements(x), x.dtype());
-  Tensor counts = full({}, 1);
-  for (int axis = 0; axis < op.rank; ++axis) {
-    const AdaptiveWindows cut = adaptive_windows(windows, first + 2 * axis, sizes[axis]);
-    windows = cut.values;
-    counts = unsqueeze(counts, -1) * cut.lengths;
+  const Shape counts = op.each_axis("output size", output_size, 1);
+  const Tensor sums = adaptive_sums(op, api::widen(op.with_elements(x), x.dtype()), counts);
+  Tensor lengths = full({}, 1);
+  int axis = op.channel_axis(x);
+  for (const Dim& count : counts) {
+    const Dim extent = x.size(++axis);
+    const auto [starts, ends] = adaptive_bounds(extent, count);
+    lengths =
+        unsqueeze(lengths, -1) * (extent % count == 0 ? full({}, extent / count) : ends - starts);
   }
-  return (sum(windows, window_axes(op, 2)) / counts.to(windows.dtype())).to(x.dtype());
+  return (sums / lengths.to(sums.dtype())).to(x.dtype());
+}
+
+WithIndices adaptive_max_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
+  const Shape counts = op.each_axis("output size", output_size, 1);
+  return largest_of_windows(op, op.with_elements(x), window_axes(op, 2),
+                            [&](const Tensor& image, const Scalar& fill) {
+                              return adaptive_windows(image, counts, fill);
+                            });
 }
 
 }  // namespace
 
+Tensor max_pool_backward(const Tensor& grad, const Tensor& x, int rank, const Tensor& indices) {
+  const Tensor shares = flatten(api::widen(grad, grad.dtype()), -rank);
+  const Tensor nothing = zeros_like(flatten(x, -rank), shares.dtype());
+  return reshape(scatter_add(nothing, -1, flatten(indices, -rank), shares), x.shape());
+}
+
 Tensor max_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
                   const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
-  return max_pool({"max_pool1d", 1}, x, kernel, stride, padding, dilation, ceil_mode);
+  return max_pool1d_with_indices(x, kernel, stride, padding, dilation, ceil_mode).values;
 }
 
 Tensor max_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
                   const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
-  return max_pool({"max_pool2d", 2}, x, kernel, stride, padding, dilation, ceil_mode);
+  return max_pool2d_with_indices(x, kernel, stride, padding, dilation, ceil_mode).values;
 }
 
 Tensor max_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
                   const Spatial& padding, const Spatial& dilation, bool ceil_mode) {
+  return max_pool3d_with_indices(x, kernel, stride, padding, dilation, ceil_mode).values;
+}
+
+WithIndices max_pool1d_with_indices(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                                    const Spatial& padding, const Spatial& dilation,
+                                    bool ceil_mode) {
+  return max_pool({"max_pool1d", 1}, x, kernel, stride, padding, dilation, ceil_mode);
+}
+
+WithIndices max_pool2d_with_indices(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                                    const Spatial& padding, const Spatial& dilation,
+                                    bool ceil_mode) {
+  return max_pool({"max_pool2d", 2}, x, kernel, stride, padding, dilation, ceil_mode);
+}
+
+WithIndices max_pool3d_with_indices(const Tensor& x, const Spatial& kernel, const Spatial& stride,
+                                    const Spatial& padding, const Spatial& dilation,
+                                    bool ceil_mode) {
   return max_pool({"max_pool3d", 3}, x, kernel, stride, padding, dilation, ceil_mode);
 }
 
@@ -170,13 +238,17 @@ Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
 }
 
 Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
-                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
-  return avg_pool({"avg_pool2d", 2}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad,
+                  const std::optional<Dim>& divisor_override) {
+  return avg_pool({"avg_pool2d", 2}, x, kernel, stride, padding, ceil_mode, count_include_pad,
+                  divisor_override);
 }
 
 Tensor avg_pool3d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
-                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
-  return avg_pool({"avg_pool3d", 3}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad,
+                  const std::optional<Dim>& divisor_override) {
+  return avg_pool({"avg_pool3d", 3}, x, kernel, stride, padding, ceil_mode, count_include_pad,
+                  divisor_override);
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& x, const Spatial& output_size) {
@@ -189,6 +261,18 @@ Tensor adaptive_avg_pool2d(const Tensor& x, const Spatial& output_size) {
 
 Tensor adaptive_avg_pool3d(const Tensor& x, const Spatial& output_size) {
   return adaptive_avg_pool({"adaptive_avg_pool3d", 3}, x, output_size);
+}
+
+WithIndices adaptive_max_pool1d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_max_pool({"adaptive_max_pool1d", 1}, x, output_size);
+}
+
+WithIndices adaptive_max_pool2d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_max_pool({"adaptive_max_pool2d", 2}, x, output_size);
+}
+
+WithIndices adaptive_max_pool3d(const Tensor& x, const Spatial& output_size) {
+  return adaptive_max_pool({"adaptive_max_pool3d", 3}, x, output_size);
 }
 
 }  // namespace frit

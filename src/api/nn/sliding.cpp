@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "api/tensor/handle.h"
+#include "api/tensor/promotion.h"
 #include "api/tensor/sizes.h"
 #include "graph/autodiff/gradient.h"
 #include "graph/ir/build.h"
@@ -74,7 +75,7 @@ Tensor windows_of(const SpatialOp& op, const Tensor& x, const std::vector<Slide>
         op.name, slide.reach() + 1, padding.size(), x.shape(), padded);
     padding.push_back({slide.before, slide.after, slide.interior});
   }
-  graph::NodeRef windows = graph::pad(node_of(checked), padding, graph::constant(fill, x.dtype()));
+  graph::NodeRef windows = graph::pad(node_of(checked), padding, node_as(fill, x.dtype()));
   for (const Slide& slide : slides) {
     windows = graph::window(windows, axis++, slide.size, slide.stride, slide.dilation);
   }

@@ -122,6 +122,15 @@ Tensor diagonal_numbers(std::string_view op, const Shape& shape) {
   return api::positions(shape.back()) - api::positions(shape[shape.size() - 2], 1);
 }
 
+/// Each half counts from its own end, so that both ends are exact.
+Tensor evenly_spaced(const Tensor& start, const Tensor& stop, const Dim& count) {
+  const Dim last = count - 1;
+  const Tensor step = (stop - start) / max(last, 1);
+  const Tensor position = api::positions(count).to(DType::Float64);
+  return where(position < max(count / 2, 1), position * step + start,
+               (position - last) * step + stop);
+}
+
 }  // namespace
 
 Tensor detail::copy_elements(const void* elements, int64_t count, DType dtype, const Shape& shape) {
@@ -200,13 +209,18 @@ Tensor linspace(double start, double stop, const Dim& count, DType dtype) {
     start = std::trunc(start);
     stop = std::trunc(stop);
   }
-  // Each half counts from its own end, so that both ends are exact.
-  const Dim last = count - 1;
-  const Tensor step = full({}, stop - start, DType::Float64) / max(last, 1);
-  const Tensor position = api::positions(count).to(DType::Float64);
-  return where(position < max(count / 2, 1), position * step + start,
-               (position - last) * step + stop)
+  return evenly_spaced(full({}, start, DType::Float64), full({}, stop, DType::Float64), count)
       .to(dtype);
+}
+
+Tensor logspace(const Operand& start, const Operand& stop, const Dim& count, double base,
+                DType dtype) {
+  graph::check_shape("logspace", {count}, DType::Float64);
+  // As in PyTorch, the exponents at the ends are rounded to the dtype.
+  const auto rounded = [&](const Operand& end) {
+    return api::wrap(api::node_as(end, count == 1 ? DType::Float64 : dtype)).to(DType::Float64);
+  };
+  return pow(base, evenly_spaced(rounded(start), rounded(stop), count)).to(dtype);
 }
 
 Tensor eye(const Dim& size, DType dtype) { return eye(size, size, dtype); }

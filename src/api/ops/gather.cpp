@@ -8,6 +8,7 @@
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
+#include "frit/ops/reduction.h"
 
 namespace frit {
 namespace {
@@ -149,28 +150,73 @@ Tensor scatter_with(std::string_view op, std::optional<Op> combiner, const Tenso
   return write(op, combiner, x, selection, covered_source(op, source, selection.shape, x.dtype()));
 }
 
-constexpr std::string_view kScatterReduce = "scatter_reduce";
-
-Tensor combine_into(Op combiner, const Tensor& x, const Selection& selection, const Operand& values,
-                    bool include_self) {
+Tensor combine_into(std::string_view op, Op combiner, const Tensor& x, const Selection& selection,
+                    const Operand& values, bool include_self) {
   const Scalar identity = graph::from_bits(graph::identity_of(combiner, x.dtype()), x.dtype());
-  const Tensor base = include_self ? x : write(kScatterReduce, {}, x, selection, identity);
-  return write(kScatterReduce, combiner, base, selection, values);
+  const Tensor base = include_self ? x : write(op, {}, x, selection, identity);
+  return write(op, combiner, base, selection, values);
 }
 
-Tensor average_into(const Tensor& x, const Selection& selection, const Tensor& values,
-                    bool include_self) {
+Tensor average_into(std::string_view op, const Tensor& x, const Selection& selection,
+                    const Tensor& values, bool include_self) {
   if (x.dtype() == DType::Bool) {
-    fail("{}: a mean is not defined for bool: convert the input with to(dtype)", kScatterReduce);
+    fail("{}: a mean is not defined for bool: convert the input with to(dtype)", op);
   }
   const Tensor totals =
-      combine_into(Op::Add, api::widen(x, x.dtype()), selection, values, include_self);
+      combine_into(op, Op::Add, api::widen(x, x.dtype()), selection, values, include_self);
   const Tensor counts =
-      combine_into(Op::Add, ones_like(x, DType::Int64), selection, 1, include_self);
+      combine_into(op, Op::Add, ones_like(x, DType::Int64), selection, 1, include_self);
   return (is_floating(x.dtype()) ? totals / counts : floor_divide(totals, counts)).to(x.dtype());
 }
 
+Tensor reduce_into(std::string_view op, ScatterReduce reduce, const Tensor& x,
+                   const Selection& selection, const Tensor& values, bool include_self) {
+  switch (reduce) {
+    case ScatterReduce::Sum:
+      return combine_into(op, Op::Add, x, selection, values, include_self);
+    case ScatterReduce::Prod:
+      return combine_into(op, Op::Mul, x, selection, values, include_self);
+    case ScatterReduce::Mean:
+      return average_into(op, x, selection, values, include_self);
+    case ScatterReduce::Max:
+      return combine_into(op, Op::Maximum, x, selection, values, include_self);
+    case ScatterReduce::Min:
+      return combine_into(op, Op::Minimum, x, selection, values, include_self);
+  }
+  fail("{}: {} is not a ScatterReduce", op, static_cast<int>(reduce));
+}
+
+/// The positions of an axis that a vector names, which `source` must fill.
+Selection select_for_source(std::string_view op, const Tensor& x, int axis, const Tensor& indices,
+                            const Tensor& source) {
+  Selection selection = select_by_vector(op, x, axis, indices);
+  api::require_shape(op, "source", source, selection.shape);
+  return selection;
+}
+
+/// `x[mask] = values` for a mask of the axes from `first` on. It is a select, since the number of
+/// positions that it picks is not known.
+Tensor put_under_mask(const Tensor& x, int first, const Tensor& mask, const Operand& given,
+                      bool accumulate) {
+  const std::string_view op = "index_put";
+  const auto covered = x.shape().begin() + std::min(first, x.ndim());
+  const auto rest = x.shape().begin() + std::min(first + mask.ndim(), x.ndim());
+  api::require_shape(op, "mask", mask, {covered, rest});
+  const Shape each(rest, x.shape().end());
+  Tensor values = api::wrap(api::fill_value(op, given, x.dtype()));
+  while (values.ndim() > each.rank() && values.size(0) == 1) {
+    values = squeeze(values, 0);
+  }
+  api::require_broadcast(op, "value for each position that a mask picks", values, each);
+  return where(api::with_trailing_axes(mask, each.rank()), accumulate ? x + values : values, x);
+}
+
 }  // namespace
+
+Tensor Tensor::operator[](const Tensor& indices) const { return index(*this, {indices}); }
+Tensor Tensor::operator[](const std::vector<Tensor>& indices) const {
+  return index(*this, indices);
+}
 
 Tensor take(const Tensor& x, const Tensor& indices, int axis) {
   return read(x, select_on_axis("take", x, axis, indices, true));
@@ -193,8 +239,25 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices) {
 
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& indices, const Operand& values,
                  bool accumulate) {
+  const auto first = std::ranges::find_if(indices, &Tensor::defined);
+  if (std::ranges::count_if(indices, &Tensor::defined) == 1 && first->dtype() == DType::Bool) {
+    return put_under_mask(x, static_cast<int>(first - indices.begin()), *first, values, accumulate);
+  }
   return write("index_put", accumulate ? std::optional(Op::Add) : std::nullopt, x,
                select_by_axes("index_put", x.shape(), indices, true), values);
+}
+
+Tensor put(const Tensor& x, const Tensor& indices, const Tensor& source, bool accumulate) {
+  const Tensor elements = flatten(x);
+  const Selection selection = select_on_axis("put", elements, 0, flatten(indices), true);
+  api::require_shape("put", "flattened source", flatten(source), selection.shape);
+  const auto combiner = accumulate ? std::optional(Op::Add) : std::nullopt;
+  return reshape(write("put", combiner, elements, selection, flatten(source)), x.shape());
+}
+
+Tensor index_fill(const Tensor& x, int axis, const Tensor& indices, const Operand& value) {
+  const std::string_view op = "index_fill";
+  return write(op, {}, x, select_on_axis(op, x, axis, flatten(indices), true), value);
 }
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
@@ -202,9 +265,20 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
 }
 
 Tensor index_add(const Tensor& x, int axis, const Tensor& indices, const Tensor& source) {
-  const Selection selection = select_by_vector("index_add", x, axis, indices);
-  api::require_shape("index_add", "source", source, selection.shape);
-  return write("index_add", Op::Add, x, selection, source);
+  const std::string_view op = "index_add";
+  return write(op, Op::Add, x, select_for_source(op, x, axis, indices, source), source);
+}
+
+Tensor index_copy(const Tensor& x, int axis, const Tensor& indices, const Tensor& source) {
+  const std::string_view op = "index_copy";
+  return write(op, {}, x, select_for_source(op, x, axis, indices, source), source);
+}
+
+Tensor index_reduce(const Tensor& x, int axis, const Tensor& indices, const Tensor& source,
+                    ScatterReduce reduce, bool include_self) {
+  const std::string_view op = "index_reduce";
+  return reduce_into(op, reduce, x, select_for_source(op, x, axis, indices, source),
+                     source.to(x.dtype()), include_self);
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
@@ -221,21 +295,58 @@ Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices, const Opera
 
 Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& indices, const Operand& source,
                       ScatterReduce reduce, bool include_self) {
-  const Selection selection = select_elements(kScatterReduce, x, axis, indices);
-  const Tensor values = covered_source(kScatterReduce, source, selection.shape, x.dtype());
-  switch (reduce) {
-    case ScatterReduce::Sum:
-      return combine_into(Op::Add, x, selection, values, include_self);
-    case ScatterReduce::Prod:
-      return combine_into(Op::Mul, x, selection, values, include_self);
-    case ScatterReduce::Mean:
-      return average_into(x, selection, values, include_self);
-    case ScatterReduce::Max:
-      return combine_into(Op::Maximum, x, selection, values, include_self);
-    case ScatterReduce::Min:
-      return combine_into(Op::Minimum, x, selection, values, include_self);
+  const std::string_view op = "scatter_reduce";
+  const Selection selection = select_elements(op, x, axis, indices);
+  return reduce_into(op, reduce, x, selection,
+                     covered_source(op, source, selection.shape, x.dtype()), include_self);
+}
+
+Tensor diagonal_scatter(const Tensor& x, const Tensor& source, const Dim& offset, int row_axis,
+                        int column_axis) {
+  const std::string_view op = "diagonal_scatter";
+  const std::vector<int> pair =
+      graph::normalize_axes(op, std::vector{row_axis, column_axis}, x.shape());
+  const Shape shape = diagonal(x, offset, row_axis, column_axis).shape();
+  api::require_shape(op, "source", source, shape);
+  Selection selection{.shape = source.shape()};
+  int trailing = shape.rank();
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const Tensor index = axis == pair[0] || axis == pair[1]
+                             ? arange(source.size(-1)) + max(axis == pair[0] ? -offset : offset, 0)
+                             : api::positions(x.size(axis), --trailing);
+    selection.indices.push_back(api::node_of(index));
   }
-  fail("{}: {} is not a ScatterReduce", kScatterReduce, static_cast<int>(reduce));
+  return write(op, {}, x, selection, source);
+}
+
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {
+  if (mask.dtype() != DType::Bool) {
+    fail("masked_scatter: the mask is bool, not {}: compare it with zero", mask.dtype());
+  }
+  const Tensor picked =
+      expand(mask, graph::broadcast_shapes("masked_scatter", x.shape(), mask.shape()));
+  const Tensor ranks = reshape(cumsum(flatten(picked), 0), picked.shape());
+  return where(picked, take(source.to(x.dtype()), maximum(ranks - 1, 0)), x);
+}
+
+Tensor nonzero_static(const Tensor& x, const Dim& count, const Dim& fill_value) {
+  graph::check_shape("nonzero_static", {count, x.ndim()}, DType::Int64);
+  if (x.ndim() == 0 || x.numel() == 0) {
+    return full({count, x.ndim()}, fill_value, DType::Int64, x.device());
+  }
+  // What is left out goes to one spare element.
+  const Tensor mask = flatten(x).to(DType::Bool);
+  const Tensor targets = where(mask, minimum(cumsum(mask, 0) - 1, count), count);
+  const Tensor found =
+      narrow(scatter(full({count + 1}, -1), 0, targets, arange(x.numel())), 0, 0, count);
+  std::vector<Tensor> columns(x.ndim());
+  Dim stride = 1;
+  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
+    const Dim extent = max(x.size(axis), 1);
+    columns[axis] = floor_divide(found, stride) % extent;
+    stride *= extent;
+  }
+  return where(unsqueeze(found < 0, 1), fill_value, stack(columns, 1));
 }
 
 }  // namespace frit

@@ -210,13 +210,15 @@ Tensor pad(const Tensor& x, const std::vector<Edges>& edges, PadMode mode) {
   require_edges(x, edges);
   Tensor padded = x;
   for (int axis = 0; axis < x.ndim(); ++axis) {
-    const Tensor inside = cropped(padded, axis, edges[axis]);
-    // As in PyTorch, only wrapping around leaves out what the other edge crops.
-    const Tensor source = mode == PadMode::Circular ? inside : padded;
     const auto [before, after] = added(edges[axis]);
-    padded = concat({border(source, axis, before, Side::Before, mode), inside,
+    // As in PyTorch, wrapping around leaves out what the other edge crops. Otherwise cropping comes
+    // last, and one edge may crop into what the other adds.
+    const bool wraps = mode == PadMode::Circular;
+    const Tensor source = wraps ? cropped(padded, axis, edges[axis]) : padded;
+    padded = concat({border(source, axis, before, Side::Before, mode), source,
                      border(source, axis, after, Side::After, mode)},
                     axis);
+    padded = wraps ? padded : cropped(padded, axis, edges[axis]);
   }
   return padded;
 }

@@ -6,6 +6,7 @@
 
 #include "api/nn/layer.h"
 #include "api/ops/generator.h"
+#include "frit/ops/backward.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/reduction.h"
@@ -67,6 +68,17 @@ Tensor standard_normal(std::string_view op, const Shape& shape, DType dtype) {
   return radius * cos(unit_interval(angle_bits, wide) * (2 * std::numbers::pi));
 }
 
+/// Exponential with mean 1, and never 0, since callers take logarithms and quotients of it.
+Tensor waiting_times(const Shape& shape) {
+  return -log(maximum(rand(shape, DType::Float64), std::ldexp(1.0, -54)));
+}
+
+void require_positive(std::string_view op, std::string_view role, double value) {
+  if (!(value > 0)) {
+    fail("{}: the {} must be positive, not {}", op, role, value);
+  }
+}
+
 }  // namespace
 
 void manual_seed(uint64_t seed) { api::seed_generator(seed); }
@@ -111,6 +123,45 @@ Tensor normal(double mean, double deviation, const Shape& shape, DType dtype) {
     fail("normal: the standard deviation cannot be {}", deviation);
   }
   return (standard_normal("normal", shape, dtype) * deviation + mean).to(dtype);
+}
+
+Tensor normal(const Operand& mean, const Operand& deviation) {
+  const DType dtype = api::floating_type(api::result_type("normal", {mean, deviation}));
+  const Tensor centre = api::widen(mean, dtype);
+  const Tensor spread = api::widen(deviation, dtype);
+  const Shape shape = graph::broadcast_shapes("normal", centre.shape(), spread.shape());
+  const bool is_known = !deviation.is_tensor() && deviation.scalar().to<double>() >= 0;
+  const Tensor valid = is_known ? spread
+                                : checked(spread, spread >= 0,
+                                          "normal: a standard deviation cannot be negative or NaN");
+  return (standard_normal("normal", shape, dtype) * valid + centre).to(dtype);
+}
+
+Tensor log_normal(double mean, double deviation, const Shape& shape, DType dtype) {
+  require_floating_draw("log_normal", shape, dtype);
+  require_positive("log_normal", "standard deviation", deviation);
+  return exp(normal(mean, deviation, shape, graph::compute_type(dtype))).to(dtype);
+}
+
+Tensor exponential(double rate, const Shape& shape, DType dtype) {
+  require_floating_draw("exponential", shape, dtype);
+  require_positive("exponential", "rate", rate);
+  return (waiting_times(shape) / rate).to(dtype);
+}
+
+Tensor geometric(double probability, const Shape& shape, DType dtype) {
+  if (!(probability > 0 && probability < 1)) {
+    fail("geometric: the probability must be above 0 and below 1, not {}", probability);
+  }
+  graph::check_shape("geometric", shape, dtype);
+  return ceil(waiting_times(shape) / -std::log1p(-probability)).to(dtype);
+}
+
+Tensor cauchy(double median, double width, const Shape& shape, DType dtype) {
+  require_floating_draw("cauchy", shape, dtype);
+  require_positive("cauchy", "width", width);
+  const Tensor angles = (rand(shape, graph::compute_type(dtype)) - 0.5) * std::numbers::pi;
+  return (tan(angles) * width + median).to(dtype);
 }
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype) {
@@ -167,15 +218,16 @@ Tensor randperm(const Dim& count) {
   return argsort(draw_bits({count}));
 }
 
-Tensor dropout(const Tensor& x, double probability, bool training) {
-  api::require_probability("dropout", "probability", probability);
-  if (!training || probability == 0) {
-    return x;
-  }
+std::tuple<Tensor, Tensor> native_dropout(const Tensor& x, double probability) {
   api::require_floating("dropout", "input", x);
   const Tensor kept = !bernoulli(probability, x.shape());
   const double scale = probability == 1 ? 0 : 1 / (1 - probability);
-  return (api::widen(x, x.dtype()) * kept * scale).to(x.dtype());
+  return {(api::widen(x, x.dtype()) * kept * scale).to(x.dtype()), kept};
+}
+
+Tensor dropout(const Tensor& x, double probability, bool training) {
+  api::require_probability("dropout", "probability", probability);
+  return training && probability != 0 ? std::get<0>(native_dropout(x, probability)) : x;
 }
 
 }  // namespace frit

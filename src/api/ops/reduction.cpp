@@ -6,6 +6,7 @@
 #include "api/ops/primitive.h"
 #include "api/tensor/promotion.h"
 #include "api/transforms/gradient.h"
+#include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
 
@@ -142,6 +143,14 @@ Tensor running(std::string_view op, Op combiner, const Tensor& x, int axis) {
       graph::scan(combiner, api::node_of(x), graph::normalize_axis(op, axis, x.shape())));
 }
 
+WithIndices with_leaders(const Tensor& x, const Tensor& extremes, int axis) {
+  if (x.ndim() == 0) {
+    return {x, zeros_like(x, DType::Int64)};
+  }
+  const Tensor positions = api::positions(x.size(axis), axis < 0 ? -1 - axis : x.ndim() - 1 - axis);
+  return {extremes, cummax(where((x == extremes) | isnan(x), positions, 0), axis)};
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -215,5 +224,32 @@ Tensor cumsum(const Tensor& x, int axis) { return running("cumsum", Op::Add, sum
 Tensor cumprod(const Tensor& x, int axis) { return running("cumprod", Op::Mul, summable(x), axis); }
 Tensor cummax(const Tensor& x, int axis) { return running("cummax", Op::Maximum, x, axis); }
 Tensor cummin(const Tensor& x, int axis) { return running("cummin", Op::Minimum, x, axis); }
+
+WithIndices cummax_with_indices(const Tensor& x, int axis) {
+  return with_leaders(x, cummax(x, axis), axis);
+}
+
+WithIndices cummin_with_indices(const Tensor& x, int axis) {
+  return with_leaders(x, cummin(x, axis), axis);
+}
+
+// Each round doubles the span that an element covers. One shift for the whole axis would underflow.
+Tensor logcumsumexp(const Tensor& x, int axis) {
+  const Tensor rows = api::is_implied_axis(axis, x.shape()) ? flatten(x) : x;
+  axis = graph::normalize_axis("logcumsumexp", axis, rows.shape());
+  const Dim length = rows.size(axis);
+  if (!length.is_constant()) {
+    fail("logcumsumexp: the length {} of axis {} cannot be symbolic: pad it to a number", length,
+         axis);
+  }
+  return api::floating(rows, [&](Tensor totals) {
+    std::vector<Edges> edges(rows.ndim());
+    for (int64_t span = 1; span < length; span *= 2) {
+      edges[axis] = {span, -span};
+      totals = logaddexp(totals, pad(totals, edges, graph::lowest_value(totals.dtype())));
+    }
+    return reshape(totals, x.shape());
+  });
+}
 
 }  // namespace frit

@@ -1,8 +1,14 @@
 #include "frit/ops/sort.h"
 
+#include <bit>
+#include <limits>
+
+#include "api/nn/layer.h"
 #include "api/ops/primitive.h"
 #include "frit/ops/creation.h"
+#include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
+#include "frit/ops/reduction.h"
 
 namespace frit {
 namespace {
@@ -24,6 +30,61 @@ TopK ordered(std::string_view op, const Tensor& x, int axis, bool descending,
   return {gather(x, axis, indices), indices};
 }
 
+/// The element that sorting would put at `rank_of(rows, axis)`, which may differ from row to row.
+template <typename Rank>
+WithIndices ranked(std::string_view op, const Tensor& x, int axis, bool keepdims,
+                   const Rank& rank_of) {
+  Tensor rows = api::is_implied_axis(axis, x.shape()) ? flatten(x) : x;
+  axis = graph::normalize_axis(op, axis, rows.shape());
+  rows = api::provided_at_most(rows, 1, rows.size(axis),
+                               "{}: axis {} of {} is empty, so it has no element to pick", op, axis,
+                               x.shape());
+  const Tensor indices = take_along_axis(argsort(rows, axis), rank_of(rows, axis), axis);
+  const Tensor values = take_along_axis(rows, indices, axis);
+  if (keepdims && x.ndim() != 0) {
+    return {values, indices};
+  }
+  return {squeeze(values, axis), squeeze(indices, axis)};
+}
+
+/// NaN sorts last, so this is also the rank of the first NaN.
+Tensor count_numbers(const Tensor& rows, int axis) { return sum(!isnan(rows), axis, true); }
+
+Tensor of_all(WithIndices (*along)(const Tensor&, int, bool), const Tensor& x) {
+  if (x.numel() == 0 && is_floating(x.dtype())) {
+    return full({}, std::numeric_limits<double>::quiet_NaN(), x.dtype(), x.device());
+  }
+  return along(flatten(x), 0, false).values;
+}
+
+/// Takes PyTorch's steps, so that NaN and sequences out of order give its answers too.
+Tensor bisect(std::string_view op, const Tensor& sorted, const Operand& values, bool right) {
+  const Shape shape = values.is_tensor() ? values.tensor().shape() : Shape();
+  const auto leading = [](const Shape& all) { return Shape(all.begin(), all.end() - 1); };
+  if (sorted.ndim() != 1 && (sorted.ndim() == 0 || sorted.ndim() != shape.rank() ||
+                             !api::can_pair_all(leading(sorted.shape()), leading(shape)))) {
+    fail("{}: the sequence {} must be a vector, or differ from the values {} only in the last size",
+         op, sorted.shape(), shape);
+  }
+  const Dim length = sorted.size(-1);
+  if (!length.is_constant()) {
+    fail("{}: the length {} of the sequence cannot be symbolic: pad it to a number", op, length);
+  }
+  // With an axis, a probe takes the sequence's part in promotion against a 0-d value.
+  const Shape sizes = shape.empty() ? Shape{1} : shape;
+  Tensor low = zeros(sizes, DType::Int64);
+  Tensor high = full(sizes, length, DType::Int64);
+  for (auto steps = std::bit_width(static_cast<uint64_t>(length.value())); steps > 0; --steps) {
+    const Tensor middle = (low + high) >> 1;
+    const Tensor inside = minimum(middle, length - 1);
+    const Tensor probe = sorted.ndim() == 1 ? take(sorted, inside, 0) : gather(sorted, -1, inside);
+    const Tensor goes_down = (right ? probe > values : probe >= values) | (low == high);
+    low = where(goes_down, low, middle + 1);
+    high = where(goes_down, middle, high);
+  }
+  return reshape(low, shape);
+}
+
 }  // namespace
 
 Tensor sort(const Tensor& x, int axis, bool descending) {
@@ -36,6 +97,44 @@ Tensor argsort(const Tensor& x, int axis, bool descending) {
 
 TopK topk(const Tensor& x, const Dim& k, int axis, bool largest) {
   return ordered("topk", x, axis, largest, k);
+}
+
+WithIndices kthvalue(const Tensor& x, const Dim& k, int axis, bool keepdims) {
+  return ranked("kthvalue", x, axis, keepdims, [&](const Tensor& rows, int along) {
+    const Dim length = rows.size(along);
+    const Tensor rank = full(std::vector<Dim>(rows.ndim(), 1), k - 1);
+    return api::provided_at_most(rank, 1, min(k, length + 1 - k),
+                                 "kthvalue: k is from 1 to {}, not {}", length, k);
+  });
+}
+
+WithIndices median(const Tensor& x, int axis, bool keepdims) {
+  return ranked("median", x, axis, keepdims, [](const Tensor& rows, int along) {
+    const Tensor numbers = count_numbers(rows, along);
+    return where(numbers < rows.size(along), numbers, (rows.size(along) - 1) / 2);
+  });
+}
+
+WithIndices nanmedian(const Tensor& x, int axis, bool keepdims) {
+  return ranked("nanmedian", x, axis, keepdims, [](const Tensor& rows, int along) {
+    return trunc_divide(count_numbers(rows, along) - 1, 2);
+  });
+}
+
+Tensor median(const Tensor& x) { return of_all(median, x); }
+Tensor nanmedian(const Tensor& x) { return of_all(nanmedian, x); }
+
+Tensor searchsorted(const Tensor& sorted, const Operand& values, bool right,
+                    const std::optional<Tensor>& sorter) {
+  if (sorter) {
+    api::require_shape("searchsorted", "sorter", *sorter, sorted.shape());
+  }
+  return bisect("searchsorted", sorter ? gather(sorted, -1, *sorter) : sorted, values, right);
+}
+
+Tensor bucketize(const Operand& values, const Tensor& boundaries, bool right) {
+  api::require_shape("bucketize", "boundaries", boundaries, {boundaries.numel()});
+  return bisect("bucketize", boundaries, values, right);
 }
 
 }  // namespace frit

@@ -1,5 +1,6 @@
 /// The elementwise ops of one tensor.
 
+#include <cmath>
 #include <limits>
 
 #include "api/ops/primitive.h"
@@ -42,6 +43,16 @@ Tensor ceil(const Tensor& x) { return rounding(Op::Ceil, x); }
 Tensor trunc(const Tensor& x) { return rounding(Op::Trunc, x); }
 Tensor round(const Tensor& x) { return rounding(Op::Round, x); }
 Tensor frac(const Tensor& x) { return is_floating(x.dtype()) ? x - trunc(x) : zeros_like(x); }
+
+Tensor round(const Tensor& x, int decimals) {
+  if (!is_floating(x.dtype())) {
+    fail("round: only floats have decimals, not {}: convert it with to(dtype)", x.dtype());
+  }
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return api::floating(x, [&](const Tensor& wide) {
+    return decimals < 0 ? round(wide / scale) * scale : round(wide * scale) / scale;
+  });
+}
 
 Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
                   std::optional<double> neginf) {

@@ -19,7 +19,7 @@ bool is_differentiating();
 /// `rule(cotangent, result)` gives a vector with the gradient of each input. It runs after the op
 /// has returned, so it captures by value. It is differentiated in turn for higher derivatives.
 template <typename Rule>
-Tensor with_gradients(Tensor result, std::initializer_list<Tensor> inputs, Rule rule) {
+Tensor with_gradients(Tensor result, const std::vector<Tensor>& inputs, Rule rule) {
   if (!is_recorded(result)) {
     return result;
   }

@@ -46,6 +46,12 @@ TEST(RandomNumbers, FollowTheirDistributions) {
       {dropout(full(shape, 0.3), 0.7) > 0, coin},
       {categorical(expand(logits, {kDraws, 4})),
        [](double x) { return std::array{0.125, -1.0, 0.5, 1.0}.at(std::lround(x)); }},
+      {normal(10, full(shape, 2.0)), [](double x) { return normal_distribution((x - 10) / 2); }},
+      {log_normal(0, 2, shape), [](double x) { return normal_distribution(std::log(x) / 2); }},
+      {exponential(3, shape), [](double x) { return -std::expm1(-3 * x); }},
+      {geometric(0.3, shape), [](double x) { return 1 - std::pow(0.7, x); }},
+      {cauchy(1, 2, shape),
+       [](double x) { return std::atan((x - 1) / 2) / std::numbers::pi + 0.5; }},
   };
   // Kolmogorov's bound, which true samples pass 999 times in 1000.
   const double limit = 1.95 / std::sqrt(kDraws);

@@ -134,6 +134,7 @@ constexpr auto kOps = std::to_array<Row>({
     {"logaddexp", Floats, binary<logaddexp>},
     {"maximum", Any, binary<maximum>},
     {"minimum", Any, binary<minimum>},
+    {"fmax", Any, [](In in) { return fmax(in.a, in.b); }},
     {"equal", Any, binary<equal>},
     {"not_equal", Any, binary<not_equal>},
     {"less", Any, binary<less>},
@@ -178,6 +179,7 @@ constexpr auto kOps = std::to_array<Row>({
     {"cummax", Any, scan<cummax>},
     {"cummin of columns", Any, scan<cummin, 0>},
     {"sort", Any, [](In in) { return sort(in.a); }},
+    {"median", Numbers, [](In in) { return median(in.a, -1).values; }, 1},
     {"argsort of columns", Any, [](In in) { return argsort(in.a, 0, true); }},
     {"topk", Any, [](In in) { return topk(in.a, 2).indices; }, 2},
 
@@ -201,6 +203,8 @@ constexpr auto kOps = std::to_array<Row>({
     {"gather", Any, [](In in) { return gather(in.a, -1, in.indices); }},
     {"scatter", Any, [](In in) { return scatter(in.a, -1, in.indices, flip(in.a)); }},
     {"index_add", Any, [](In in) { return index_add(in.a, -1, in.indices[0], in.a); }},
+    {"masked_scatter", Any, [](In in) { return masked_scatter(in.a, in.indices > 2, flip(in.a)); },
+     1},
     {"scatter_reduce mean", Numbers, scattered<ScatterReduce::Mean>},
     {"scatter_reduce max", Any, scattered<ScatterReduce::Max>},
 });

@@ -60,6 +60,23 @@ TEST(GradientRules, OfViewsAndIndexing) {
       {"scattered minima",
        {{2, 4}, {2, 4}},
        [](In x) { return scatter_reduce(x[0], 1, repeated(), x[1], ScatterReduce::Min); }},
+      {"order statistics",
+       {{3, 4}},
+       [](In x) { return median(x[0], 1).values + kthvalue(x[0], 2).values * nanmedian(x[0]); }},
+      {"logcumsumexp", {{2, 5}}, [](In x) { return logcumsumexp(x[0], 1); }},
+      {"writes at positions",
+       {{3, 4}, {2, 4}},
+       [](In x) {
+         const Tensor rows = tensor({2, 0});
+         return stack({index_copy(x[0], 0, rows, x[1]), index_fill(x[0], 1, rows, x[1][0][0]),
+                       index_reduce(x[0], 0, rows, x[1], ScatterReduce::Prod),
+                       put(x[0], repeated(), x[1], true), index_put(x[0], {arange(3) > 0}, x[1][0]),
+                       diagonal_scatter(x[0], x[0][{rows, rows}], 2)});
+       }},
+      {"distances",
+       {{2, 3, 4}, {5, 4}},
+       [](In x) { return concat({flatten(cdist(x[0], x[1], 1.5)), pdist(x[1])}); },
+       2},
       {"product of two axes", {{2, 2, 3}}, [](In x) { return prod(x[0], {0, 2}); }, 2},
       {"empty", {{0, 3}, {3}}, [](In x) { return sum(x[0] * x[1], 0) + x[1]; }},
   });
@@ -92,6 +109,25 @@ TEST(GradientRules, OfProductsAndConvolutions) {
       {"max_pool2d", {{2, 6, 5}}, [](In x) { return max_pool2d(x[0], 3, 2, 1, 1, true); }, 2},
       {"avg_pool2d", {{2, 5, 5}}, [](In x) { return avg_pool2d(x[0], 3, 2, 1, false, false); }},
       {"adaptive_avg_pool1d", {{2, 7}}, [](In x) { return adaptive_avg_pool1d(x[0], 3); }},
+      {"adaptive_avg_pool2d",
+       {{2, 6, 2}},
+       [](In x) { return adaptive_avg_pool2d(x[0], {2, 4}); },
+       2},
+      {"adaptive_max_pool2d",
+       {{2, 5, 4}},
+       [](In x) { return adaptive_max_pool2d(x[0], 3).values; }},
+      {"interpolate",
+       {{1, 2, 3, 7}},
+       [](In x) {
+         return stack({interpolate(x[0], 4), interpolate(x[0], 4, {}, "bilinear"),
+                       interpolate(x[0], 4, {}, "bicubic", true),
+                       interpolate(x[0], 4, {}, "bicubic", false, true)});
+       }},
+      {"grid_sample",
+       {{1, 2, 3, 4}, {1, 2, 3, 2}},
+       [](In x) {
+         return grid_sample(x[0], x[1]) + grid_sample(x[0], x[1], "bicubic", "reflection");
+       }},
   });
 }
 
@@ -123,6 +159,20 @@ TEST(GradientRules, OfLayersAndLosses) {
        [](In x) {
          return rms_norm(x[0]) + group_norm(x[0], 2) + batch_norm(x[0]) + normalize(x[0]);
        }},
+      {"weights and biases of norms",
+       {{3, 4, 2}, {4}, {4}},
+       [](In x) {
+         return stack({group_norm(x[0], 2, x[1], x[2]), batch_norm(x[0], {}, {}, x[1], x[2]),
+                       batch_norm(x[0], x[2], exp(x[1]), x[1], x[2])});
+       },
+       2},
+      {"embedding_bag",
+       {{4, 3}, {2, 4}},
+       [](In x) {
+         return stack({embedding_bag(repeated(), x[0]), embedding_bag(repeated(), x[0], {}, "max"),
+                       embedding_bag(repeated(), x[0], {}, "sum", x[1], false, 1)});
+       },
+       2},
       {"causal attention",
        {{4, 3, 2}, {2, 3, 2}, {2, 3, 5}},
        [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {}, 0.0, true); },
@@ -140,7 +190,8 @@ TEST(GradientRules, OfLayersAndLosses) {
        {{2, 3}, {2, 3}},
        [](In x) {
          return stack({cross_entropy(x[0], x[1]), mse_loss(x[0], x[1]), l1_loss(x[0], x[1]),
-                       binary_cross_entropy_with_logits(x[0], x[1])});
+                       binary_cross_entropy_with_logits(x[0], x[1]),
+                       binary_cross_entropy(sigmoid(x[0]), sigmoid(x[1]))});
        },
        2},
       {"dropout",
@@ -213,6 +264,12 @@ TEST(GradientRules, AtTiesZerosAndExtremesArePyTorchs) {
       {"max of NaN", [](X x) { return max(x); }, {1, kNaN, kNaN}, {0, 0.5, 0.5}},
       {"cummax", [](X x) { return cummax(x, 0); }, {1, 1, 0, kNaN, kNaN, 2}, {1, 2, 0, 1, 2, 0}},
       {"max_pool", [](X x) { return max_pool1d(unsqueeze(x, 0), 2); }, {1, 1, 0, 2}, {1, 0, 0, 1}},
+      {"max_pool of NaN",
+       [](X x) { return max_pool1d(unsqueeze(x, 0), 3); },
+       {kNaN, kNaN, 1},
+       {0, 1, 0}},
+      {"fmin", [](X x) { return fmin(x, ones_like(x)); }, {0, 1, 2, kNaN}, {1, 1, 0, 0}},
+      {"nextafter", [](X x) { return nextafter(x, 1); }, {0, 1, 2}, {1, 0, 1}},
       {"power of 0", [](X x) { return pow(x, 0); }, {0, 2, kNaN}, {0, 0, 0}},
       {"0 to a power", [](X x) { return pow(0, x); }, {0, 2, -1}, {0, 0, -kInfinity}},
       {"atan2", [](X x) { return atan2(x, 0); }, {0}, {0}},

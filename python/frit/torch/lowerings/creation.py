@@ -2,7 +2,15 @@
 
 from frit import _native as native
 from frit._native import DType, Tensor
-from frit.torch.lowerings.operands import Number, Operand, converted, is_always, is_float, positions
+from frit.torch.lowerings.operands import (
+    Number,
+    Operand,
+    converted,
+    is_always,
+    is_float,
+    positions,
+    varies,
+)
 from frit.torch.registry import Meta, Unsupported, aten, lowering, prims
 
 
@@ -80,14 +88,8 @@ def linspace(start: Number, stop: Number, count: int, *, out: Meta) -> Tensor:
 
 @lowering(aten.logspace.default)
 def logspace(start: Number, stop: Number, count: int, base: float, *, out: Meta) -> Tensor:
-    if count <= 1:
-        return native.pow(base, native.full(out.shape, start, DType.Float64))
-    # Eager rounds the exponents at the ends to the dtype, and counts each half from its own end.
-    first, last = (converted(end, out.dtype).to(DType.Float64) for end in (start, stop))
-    step, position = (last - first) / (count - 1), native.arange(count)
-    from_first = position < count // 2
-    steps = native.where(from_first, position, position - (count - 1)).to(DType.Float64)
-    return native.pow(base, native.where(from_first, first, last) + steps * step)
+    first, last = (converted(end, DType.Float64) if varies(end) else end for end in (start, stop))
+    return native.logspace(first, last, count, base, out.dtype)
 
 
 @lowering(aten.eye.default, aten.eye.m)

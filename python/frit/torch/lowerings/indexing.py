@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, ScatterReduce, Tensor
-from frit.torch.lowerings.operands import Number, Operand, converted, is_always, is_empty, with_axis
+from frit.torch.lowerings.operands import (
+    Number,
+    Operand,
+    converted,
+    gradient_of,
+    is_always,
+    is_empty,
+    with_axis,
+)
 from frit.torch.registry import Meta, Unsupported, aten, lowering
 
 Indices = Sequence[Tensor | None]
@@ -23,10 +31,6 @@ _REDUCTIONS = {
 
 def _is_mask(index: Tensor | None) -> bool:
     return index is not None and index.dtype in (DType.Bool, DType.UInt8)
-
-
-def _on_axis(x: Tensor, axis: int, index: Tensor) -> Indices:
-    return [*[None] * (axis % x.ndim), native.flatten(index)]
 
 
 @lowering(aten.embedding.default)
@@ -53,10 +57,7 @@ def take(x: Tensor, indices: Tensor) -> Tensor:
 
 @lowering(aten.put.default)
 def put(x: Tensor, indices: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
-    written = native.index_put(
-        native.flatten(x), [native.flatten(indices)], native.flatten(source), accumulate
-    )
-    return native.reshape(written, x.shape)
+    return native.put(x, indices, source, accumulate)
 
 
 @lowering(aten.index.Tensor, aten._unsafe_index.Tensor)
@@ -66,22 +67,14 @@ def index(x: Tensor, indices: Indices) -> Tensor:
     return native.index(x, indices)
 
 
-def _put_under_mask(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> Tensor:
-    """`x[mask] = values` is a select, if the values are the same for every chosen position."""
-    (axis, mask), *others = [(a, index) for a, index in enumerate(indices) if index is not None]
-    trailing = x.ndim - axis - mask.ndim
-    leading = max(values.ndim - trailing, 0)
-    if others or math.prod(values.shape[:leading]) != 1:
-        raise Unsupported("a mask selects a number of elements that depends on its values")
-    mask = native.reshape(converted(mask, DType.Bool), [*mask.shape] + [1] * trailing)
-    values = converted(native.reshape(values, values.shape[leading:]), x.dtype)
-    return native.where(mask, x + values if accumulate else values, x)
-
-
 @lowering(aten.index_put.default, aten._unsafe_index_put.default)
 def index_put(x: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     if any(map(_is_mask, indices)):
-        return _put_under_mask(x, indices, values, accumulate)
+        (axis, mask), *others = [(a, each) for a, each in enumerate(indices) if each is not None]
+        leading = max(values.ndim - (x.ndim - axis - mask.ndim), 0)
+        if others or math.prod(values.shape[:leading]) != 1:
+            raise Unsupported("a mask selects a number of elements that depends on its values")
+        indices = [*indices[:axis], mask.to(DType.Bool)]
     return native.index_put(x, indices, values, accumulate)
 
 
@@ -95,8 +88,7 @@ def index_add(
 
 @lowering(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
 def index_fill(x: Tensor, axis: int, indices: Tensor, value: Operand) -> Tensor:
-    base = with_axis(x)
-    filled = native.index_put(base, _on_axis(base, axis, indices), converted(value, x.dtype), False)
+    filled = native.index_fill(with_axis(x), axis, indices, converted(value, x.dtype))
     return native.reshape(filled, x.shape)
 
 
@@ -132,50 +124,37 @@ def scatter_add(x: Tensor, axis: int, indices: Tensor, source: Tensor) -> Tensor
     return scatter_reduce(x, axis, indices, source, "sum")
 
 
-@lowering(aten.index_reduce.default, aten.index_copy.default)
+@lowering(aten.index_copy.default)
+def index_copy(x: Tensor, axis: int, indices: Tensor, source: Tensor) -> Tensor:
+    return native.reshape(
+        native.index_copy(with_axis(x), axis, indices, with_axis(source)), x.shape
+    )
+
+
+@lowering(aten.index_reduce.default)
 def index_reduce(
-    x: Tensor,
-    axis: int,
-    indices: Tensor,
-    source: Tensor,
-    reduce: str | None = None,
-    *,
-    include_self: bool = True,
+    x: Tensor, axis: int, indices: Tensor, source: Tensor, reduce: str, *, include_self: bool
 ) -> Tensor:
-    source = with_axis(source)
-    trailing = source.ndim - 1 - axis % source.ndim
-    spread = native.reshape(indices, [source.shape[axis]] + [1] * trailing)
-    spread = native.expand(spread, source.shape)
-    return scatter_reduce(x, axis, spread, source, reduce, include_self=include_self)
+    operands = with_axis(x), axis, indices, with_axis(source)
+    return native.reshape(
+        native.index_reduce(*operands, _REDUCTIONS[reduce], include_self), x.shape
+    )
 
 
 @lowering(aten.masked_scatter.default)
-def masked_scatter(x: Tensor, mask: Tensor, source: Tensor, *, out: Meta) -> Tensor:
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     if 0 in source.shape:
         raise Unsupported("an empty source has no element to stand in where the mask is false")
-    mask = native.expand(mask, out.shape)
-    ranks = native.reshape(native.cumsum(native.flatten(mask), 0), out.shape)
-    return native.where(mask, take(source, native.maximum(ranks - 1, 0)), x)
-
-
-def _packed(values: Tensor, mask: Tensor, count: int, filler: Number) -> Tensor:
-    """The first `count` of the values that a vector of bools selects."""
-    # What is left out goes to one spare element.
-    targets = native.where(mask, native.minimum(native.cumsum(mask, 0) - 1, count), count)
-    packed = native.scatter(native.full([count + 1], filler, values.dtype), 0, targets, values)
-    return native.slice(packed, 0, 0, count)
+    return native.masked_scatter(x, mask, source)
 
 
 @lowering(aten.masked_scatter_backward.default)
-def masked_scatter_backward(gradient: Tensor, mask: Tensor, shape: Sequence[int]) -> Tensor:
-    mask = native.flatten(native.expand(mask, gradient.shape))
-    return native.reshape(_packed(native.flatten(gradient), mask, math.prod(shape), 0), shape)
+def masked_scatter_backward(grad: Tensor, mask: Tensor, shape: Sequence[int]) -> Tensor:
+    if is_empty(shape):
+        return native.zeros(shape)
+    return gradient_of(lambda source: native.masked_scatter(grad, mask, source), shape, grad)
 
 
 @lowering(aten.nonzero_static.default)
-def nonzero_static(x: Tensor, *, size: int, fill_value: int, out: Meta) -> Tensor:
-    if x.ndim == 0 or x.numel() == 0:
-        return native.full(out.shape, fill_value, out.dtype)
-    found = _packed(native.arange(x.numel()), native.flatten(x).to(DType.Bool), size, -1)
-    columns = [found // math.prod(x.shape[axis + 1 :]) % x.shape[axis] for axis in range(x.ndim)]
-    return native.where(native.unsqueeze(found < 0, 1), fill_value, native.stack(columns, 1))
+def nonzero_static(x: Tensor, *, size: int, fill_value: int) -> Tensor:
+    return native.nonzero_static(x, size, fill_value)

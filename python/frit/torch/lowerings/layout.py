@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, Tensor
-from frit.torch.lowerings.operands import converted, is_empty, positions, with_axis
+from frit.torch.lowerings.operands import converted, is_empty, with_axis
 from frit.torch.registry import Meta, aten, lowering, prims
 
 
@@ -74,12 +74,7 @@ def diagonal(x: Tensor, offset: int = 0, row_axis: int = 0, column_axis: int = 1
 def diagonal_scatter(
     x: Tensor, source: Tensor, offset: int = 0, row_axis: int = 0, column_axis: int = 1
 ) -> Tensor:
-    pair = [row_axis % x.ndim, column_axis % x.ndim]
-    order = [axis for axis in range(x.ndim) if axis not in pair] + pair
-    steps = positions(source.shape, -1)
-    indices = [None] * (x.ndim - 2) + [steps + max(-offset, 0), steps + max(offset, 0)]
-    written = native.index_put(native.permute(x, order), indices, source, False)
-    return native.permute(written, [order.index(axis) for axis in range(x.ndim)])
+    return native.diagonal_scatter(x, source, offset, row_axis, column_axis)
 
 
 @lowering(aten.unfold.default, aten.unfold_copy.default)

@@ -1,6 +1,6 @@
 """What several families need to give their operands ATen's meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import torch
@@ -73,6 +73,16 @@ def widened(x: Tensor) -> Tensor:
 def with_axis(x: Tensor) -> Tensor:
     """ATen lets axis 0 or -1 name the only element of a 0-d tensor."""
     return x if x.ndim else native.reshape(x, [1])
+
+
+def wanted(mask: Sequence[bool], gradients: Sequence[Tensor]) -> list[Tensor | None]:
+    """The results of a backward op. Those left out are never computed, as tensors are lazy."""
+    return [each if is_wanted else None for each, is_wanted in zip(gradients, mask, strict=True)]
+
+
+def gradient_of(function: Callable[[Tensor], Tensor], shape: Sequence[int], grad: Tensor) -> Tensor:
+    """For a linear function, whose gradient does not depend on the values of its input."""
+    return native.vjp(function, [native.zeros(shape, wide_dtype(grad.dtype))], grad)[0]
 
 
 def positions(shape: Sequence[int], axis: int) -> Tensor:

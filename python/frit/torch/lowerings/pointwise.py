@@ -1,7 +1,6 @@
 """Ops on each element. frit promotes dtypes as PyTorch does, so most differ only in name."""
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,7 +31,9 @@ _UNARY = """
     frac isinf isnan leaky_relu lgamma log log10 log1p log2 logical_not neg reciprocal relu round
     rsqrt sigmoid sign signbit sin sinh softplus sqrt tan tanh trunc
 """
-_BINARY = "atan2 hypot logaddexp logical_and logical_or logical_xor maximum minimum"
+_BINARY = """
+    atan2 fmax fmin hypot logaddexp logical_and logical_or logical_xor maximum minimum nextafter
+"""
 _OVERLOADED = {
     "bitwise_and": "Tensor Scalar Scalar_Tensor",
     "bitwise_or": "Tensor Scalar Scalar_Tensor",
@@ -104,13 +105,6 @@ def _register_comparison(function: Function, packet: Any) -> None:
         return function(*comparable(a, b))
 
 
-def _ignoring_nan(function: Function) -> Function:
-    def lower(a: Tensor, b: Tensor) -> Tensor:
-        return native.where(native.isnan(a), b, native.where(native.isnan(b), a, function(a, b)))
-
-    return lower
-
-
 for _name in (_UNARY + _BINARY).split():
     _register(getattr(native, _name), _name)
 for _name, _overloads in _OVERLOADED.items():
@@ -119,8 +113,6 @@ for _row in _RENAMED:
     _register(*_row)
 for _name in _COMPARISONS.split():
     _register_comparison(getattr(native, _name), getattr(aten, _name))
-_register(_ignoring_nan(native.maximum), "fmax")
-_register(_ignoring_nan(native.minimum), "fmin")
 
 
 def _register_scaling(function: Function, packet: Any, swapped: bool = False) -> None:
@@ -165,11 +157,7 @@ def multiply_add(a: Operand, b: Operand, c: Operand, *, out: Meta) -> Tensor:
 
 @lowering(aten.round.decimals)
 def round_to_decimals(x: Tensor, *, decimals: int) -> Tensor:
-    digits = abs(decimals)
-    wide, scale = widened(x), 10.0**digits if digits <= sys.float_info.max_10_exp else math.inf
-    if decimals < 0:
-        return native.round(wide / scale) * scale
-    return native.round(wide * scale) / scale
+    return native.round(x, decimals)
 
 
 @lowering(aten.gelu.default)
@@ -179,9 +167,7 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @lowering(aten.elu.default)
 def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1) -> Tensor:
-    wide = widened(x)
-    below = native.expm1(wide * input_scale) * (alpha * scale)
-    return native.where(wide < 0, below, wide * scale)
+    return native.elu(x, alpha, scale, input_scale)
 
 
 # PyTorch's rules for these gradients differ from its kernels at NaN.
@@ -269,35 +255,13 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 @lowering(aten.ldexp.Tensor)
 def ldexp(x: Tensor, exponent: Tensor, *, out: Meta) -> Tensor:
-    """In three factors, since the power alone may overflow where the product does not."""
-    x = widened(x.to(out.dtype))
-    if native.is_floating(exponent.dtype):
-        return x * native.exp2(exponent.to(x.dtype))
-    limit = 1000 if x.dtype == DType.Float64 else 100  # Three times this spans every float.
-    whole = native.clamp(exponent.to(DType.Int64), -3 * limit, 3 * limit)
-    third = native.trunc_divide(whole, 3)
-    factor = native.exp2(third.to(x.dtype))
-    return x * factor * factor * native.exp2((whole - 2 * third).to(x.dtype))
+    return native.ldexp(x.to(out.dtype), exponent)
 
 
 @lowering(aten.angle.default)
 def angle(x: Tensor, *, out: Meta) -> Tensor:
     x = converted(x, out.dtype)
     return native.where(native.isnan(x), x, converted(native.signbit(x), out.dtype) * math.pi)
-
-
-@lowering(aten.nextafter.default)
-def nextafter(x: Tensor, toward: Tensor, *, out: Meta) -> Tensor:
-    """Floats of one sign are ordered as their bits are."""
-    x, toward = converted(x, out.dtype), converted(toward, out.dtype)
-    integer = {2: DType.Int16, 4: DType.Int32, 8: DType.Int64}[native.size_of(out.dtype)]
-    bits = native.bitcast(x, integer)
-    shrinks = native.eq(x < toward, native.signbit(x))
-    moved = native.bitcast(native.where(shrinks, bits - 1, bits + 1), out.dtype)
-    least = native.bitcast(converted(1, integer), out.dtype)
-    moved = native.where(native.eq(x, 0), native.copysign(least, toward), moved)
-    moved = native.where(native.eq(x, toward), toward, moved)
-    return native.where(native.isnan(x) | native.isnan(toward), math.nan, moved)
 
 
 @lowering(aten._to_copy.default, prims.convert_element_type.default)

@@ -1,7 +1,6 @@
 """Random ops. Each draws from its own Philox key, which comes from a seed of torch's generator."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -32,20 +31,19 @@ def _require(is_valid: bool) -> None:
         raise Unsupported("its arguments are out of range")
 
 
-def _wide(out: Meta) -> DType:
+def _floating(out: Meta) -> DType:
     _require(native.is_floating(out.dtype))
-    return native.promote_types(out.dtype, DType.Float32)
+    return out.dtype
 
 
 @_random(aten.rand.default, aten.rand_like.default)
 def _rand(out: Meta, _: object) -> Tensor:
-    _require(native.is_floating(out.dtype))
-    return native.rand(out.shape, out.dtype)
+    return native.rand(out.shape, _floating(out))
 
 
 @_random(aten.randn.default, aten.randn_like.default)
 def _randn(out: Meta, _: object) -> Tensor:
-    return native.randn(out.shape, _wide(out))
+    return native.randn(out.shape, _floating(out))
 
 
 @_random(aten.uniform.default)
@@ -55,51 +53,43 @@ def _uniform(out: Meta, _: Tensor, low: float, high: float) -> Tensor:
 
 @_random(aten.normal.Tensor_Tensor, aten.normal.Tensor_float, aten.normal.float_Tensor)
 def _normal(out: Meta, mean: Tensor | float, deviation: Tensor | float) -> Tensor:
-    if isinstance(deviation, Tensor):
-        message = "normal: a standard deviation cannot be negative or NaN"
-        deviation = native.checked(deviation, deviation >= 0, message)
-    else:
-        _require(deviation >= 0)
-    return native.randn(out.shape, _wide(out)) * deviation + mean
+    _require(native.is_floating(out.dtype) and (isinstance(deviation, Tensor) or deviation >= 0))
+    return native.normal(mean, deviation)
 
 
 @_random(aten.normal.float_float)
-def _normal_of_shape(out: Meta, mean: float, deviation: float, _: list[int]) -> Tensor:
-    return _normal(out, mean, deviation)
+def _normal_of_shape(out: Meta, mean: float, deviation: float, _: object = None) -> Tensor:
+    _require(deviation >= 0)
+    return native.normal(mean, deviation, out.shape, _floating(out))
 
 
 @_random(aten.normal_functional.default)
 def _normal_like(out: Meta, _: Tensor, mean: float, deviation: float) -> Tensor:
-    return _normal(out, mean, deviation)
+    return _normal_of_shape(out, mean, deviation)
 
 
 @_random(aten.log_normal.default)
 def _log_normal(out: Meta, _: Tensor, mean: float, deviation: float) -> Tensor:
     _require(deviation > 0)
-    return native.exp(_normal(out, mean, deviation))
-
-
-def _waiting_times(out: Meta) -> Tensor:
-    """Exponential with mean 1, and never 0, since callers take logarithms and quotients of it."""
-    return -native.log(native.maximum(native.rand(out.shape, DType.Float64), 2.0**-54))
+    return native.log_normal(mean, deviation, out.shape, _floating(out))
 
 
 @_random(aten.exponential.default)
 def _exponential(out: Meta, _: Tensor, rate: float) -> Tensor:
-    _require(rate > 0 and native.is_floating(out.dtype))
-    return _waiting_times(out) / rate
+    _require(rate > 0)
+    return native.exponential(rate, out.shape, _floating(out))
 
 
 @_random(aten.geometric.default)
 def _geometric(out: Meta, _: Tensor, probability: float) -> Tensor:
     _require(0 < probability < 1)
-    return native.ceil(_waiting_times(out) / -math.log1p(-probability))
+    return native.geometric(probability, out.shape, out.dtype)
 
 
 @_random(aten.cauchy.default)
 def _cauchy(out: Meta, _: Tensor, median: float, width: float) -> Tensor:
     _require(width > 0)
-    return native.tan((native.rand(out.shape, _wide(out)) - 0.5) * math.pi) * width + median
+    return native.cauchy(median, width, out.shape, _floating(out))
 
 
 @_random(aten.randint.low)
@@ -141,12 +131,11 @@ def _bernoulli_like(out: Meta, _: Tensor, probability: Tensor | float) -> Tensor
 
 
 @_random(aten.native_dropout.default)
-def _dropout(out: list[Meta], x: Tensor, probability: float, train: bool | None) -> list[Tensor]:
+def _dropout(_: object, x: Tensor, probability: float, train: bool | None) -> tuple[Tensor, Tensor]:
     if train is False:
-        return [x, native.ones(x.shape, DType.Bool)]
-    kept = ~native.bernoulli(probability, x.shape)
-    scale = 0 if probability == 1 else 1 / (1 - probability)
-    return [x.to(_wide(out[0])) * kept * scale, kept]
+        return x, native.ones(x.shape, DType.Bool)
+    _require(native.is_floating(x.dtype))
+    return native.native_dropout(x, probability)
 
 
 # Activation checkpointing runs a random op again in the backward graph. What the forward graph

@@ -1,13 +1,11 @@
 """Reductions and scans."""
 
-import math
-import operator
 from collections.abc import Callable, Sequence
 
 from frit import _native as native
 from frit._native import DType, Tensor
 from frit.torch.internals import OpOverload
-from frit.torch.lowerings.operands import converted, positions, widened, with_axis
+from frit.torch.lowerings.operands import converted
 from frit.torch.registry import Meta, aten, lowering
 
 Axes = int | Sequence[int] | None
@@ -107,30 +105,8 @@ def _register_scan(scan: Scan, op: OpOverload) -> None:
         return scan(x.to(out.dtype), axis)
 
 
-def _log_cumsum_exp(x: Tensor, axis: int) -> Tensor:
-    """Doubles the span that each element covers. One shift for the whole axis would underflow."""
-    totals = widened(with_axis(x))
-    length = operator.index(totals.shape[axis])
-    for span in (1 << power for power in range(max(length - 1, 0).bit_length())):
-        edges = [(span, -span) if a == axis % x.ndim else (0, 0) for a in range(x.ndim)]
-        totals = native.logaddexp(totals, native.pad(totals, edges, -math.inf))
-    return native.reshape(totals, x.shape)
-
-
 _register_scan(native.cumsum, aten.cumsum.default)
 _register_scan(native.cumprod, aten.cumprod.default)
-_register_scan(_log_cumsum_exp, aten.logcumsumexp.default)
-
-
-def _register_running_extreme(scan: Scan, op: OpOverload) -> None:
-    @lowering(op)
-    def lower(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-        if x.ndim == 0:
-            return x, converted(0, DType.Int64)
-        values = scan(x, axis)
-        leads = native.eq(x, values) | native.isnan(x)  # The last of equals has the lead.
-        return values, native.cummax(native.where(leads, positions(x.shape, axis), 0), axis)
-
-
-_register_running_extreme(native.cummax, aten.cummax.default)
-_register_running_extreme(native.cummin, aten.cummin.default)
+_register_scan(native.logcumsumexp, aten.logcumsumexp.default)
+lowering(aten.cummax.default)(lambda x, axis: native.cummax_with_indices(x, axis))
+lowering(aten.cummin.default)(lambda x, axis: native.cummin_with_indices(x, axis))
