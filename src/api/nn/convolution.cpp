@@ -135,7 +135,7 @@ Tensor correlate(const Convolution& call, const std::vector<Slide>& slides) {
           (g.size(axis) - 1) * slide.stride + slide.reach() + 1 - slide.before - call.x.size(axis);
       ++axis;
     }
-    return std::vector{correlate_transposed(call.on(g), back), weight_gradient(call, slides, g)};
+    return std::vector{correlate_transposed(call.on(g), back), weight_gradient(call, back, g)};
   };
   return api::with_gradients(apply_weight(call, {Out, In}, windows_of(call, slides)),
                              {call.x, call.weight}, backward);

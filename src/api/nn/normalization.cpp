@@ -115,14 +115,16 @@ std::vector<Tensor> backward(const Norm& norm, const Tensor& grad, const Tensor&
   const Tensor wide = norm.input(x);
   const Tensor g = norm.input(grad);
   const Tensor scale = norm.moment("inverse deviation", inverse_deviation, wide);
-  const Tensor standard = (wide - norm.moment("mean", mean, wide)) * scale;
+  const Tensor centre = norm.moment("mean", mean, wide);
+  const bool is_by_channel = norm.axes == norm.shared_axes;
+  // As a difference, batch norm's would be shared with a recomputed forward pass, and then stored.
+  const Tensor standard = (is_by_channel ? wide + -centre : wide - centre) * scale;
   const auto through_moments = [&](const Tensor& t) {
     return follows_x ? without_moments(t, standard, norm.axes) : t;
   };
   // A weight that is constant along the axes is applied last, so that all three share two sums.
-  const Tensor of_x = norm.axes == norm.shared_axes
-                          ? through_moments(g) * norm.affine(scale, weight)
-                          : through_moments(norm.affine(g, weight)) * scale;
+  const Tensor of_x = is_by_channel ? through_moments(g) * norm.affine(scale, weight)
+                                    : through_moments(norm.affine(g, weight)) * scale;
   return {reshape(of_x, x.shape()),
           reshape(sum(g * standard, norm.shared_axes), norm.parameter_shape),
           reshape(sum(g, norm.shared_axes), norm.parameter_shape)};

@@ -47,11 +47,13 @@ std::vector<Slide> pooling_slides(const SpatialOp& op, const Tensor& x, const Sp
       fail("{}: the padding {} must be at most half of the kernel size {}", op.name, slide.before,
            slide.size);
     }
+    const auto room = [&] { return slide.before + extent + slide.after - slide.reach() - 1; };
     if (ceil_mode) {
-      const Dim room = slide.before + extent + slide.after - slide.reach() - 1;
-      // Fill that no window reaches does no harm, and keeps a symbolic size simple.
-      const Dim overhang = room.is_constant() ? -room % slide.stride : Dim(slide.stride - 1);
-      slide.after += min(overhang, slide.reach() - slide.after);
+      slide.after += min(slide.stride - 1, slide.reach() - slide.after);
+    }
+    // Fill that no window reaches does no harm, and keeps a symbolic size simple.
+    if (room().is_constant() && room() > 0) {
+      slide.after -= room() % slide.stride;
     }
   }
   return slides;
@@ -97,6 +99,17 @@ WithIndices max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel
   });
 }
 
+/// The size of each window, from its length along each axis: a vector, or one number for all.
+Tensor window_sizes(const std::vector<Tensor>& lengths) {
+  Tensor sizes;
+  int trailing = static_cast<int>(lengths.size());
+  for (const Tensor& each : lengths) {
+    const Tensor aligned = api::with_trailing_axes(each, each.ndim() * --trailing);
+    sizes = sizes.defined() ? sizes * aligned : aligned;
+  }
+  return sizes;
+}
+
 /// How many elements of each of `count` windows lie in [low, high) of the unpadded axis.
 Tensor elements_within(const Slide& slide, const Dim& count, const Dim& low, const Dim& high) {
   if (low == -slide.before &&
@@ -119,15 +132,14 @@ Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, con
   const auto slides = pooling_slides(op, x, kernel, stride, padding, 1, ceil_mode);
   const Tensor sums =
       sum(api::windows_of(op, api::widen(x, x.dtype()), slides, 0), window_axes(op));
-  Tensor counts = full({}, 1);
+  std::vector<Tensor> lengths;
   int axis = op.channel_axis(x);
   for (const Slide& slide : slides) {
     ++axis;
     const Dim counted = count_include_pad ? slide.before : Dim(0);
-    counts = unsqueeze(counts, -1) *
-             elements_within(slide, sums.size(axis), -counted, x.size(axis) + counted);
+    lengths.push_back(elements_within(slide, sums.size(axis), -counted, x.size(axis) + counted));
   }
-  counts = (divisor ? full({}, *divisor) : counts).to(sums.dtype());
+  const Tensor counts = (divisor ? full({}, *divisor) : window_sizes(lengths)).to(sums.dtype());
   return is_floating(x.dtype()) ? (sums / counts).to(x.dtype()) : trunc_divide(sums, counts);
 }
 
@@ -138,8 +150,8 @@ std::pair<Tensor, Tensor> adaptive_bounds(const Dim& extent, const Dim& count) {
 }
 
 /// Replaces each of the last axes with one that counts windows and one that runs within them. The
-/// shorter windows are filled up.
-Tensor adaptive_windows(Tensor x, const Shape& counts, const Scalar& fill) {
+/// shorter windows are filled up with zeros, or else repeat their last element.
+Tensor adaptive_windows(Tensor x, const Shape& counts, bool with_zeros) {
   int axis = x.ndim() - counts.rank();
   for (const Dim& count : counts) {
     const Dim extent = x.size(axis);
@@ -152,7 +164,8 @@ Tensor adaptive_windows(Tensor x, const Shape& counts, const Scalar& fill) {
       const Tensor positions = unsqueeze(starts, 1) + arange((extent + 2 * count - 2) / count);
       const Tensor is_inside =
           api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
-      x = where(is_inside, take(x, minimum(positions, extent - 1), axis), fill);
+      x = with_zeros ? where(is_inside, take(x, minimum(positions, extent - 1), axis), 0)
+                     : take(x, minimum(positions, unsqueeze(ends - 1, 1)), axis);
     }
     axis += 2;
   }
@@ -165,29 +178,29 @@ Tensor adaptive_sums(const SpatialOp& op, const Tensor& x, const Shape& counts) 
   const auto backward = [=](const Tensor& g, const Tensor& input, const Tensor& /*y*/) {
     return adaptive_sums(op, g, {input.shape().end() - op.rank, input.shape().end()});
   };
-  return api::with_gradient(sum(adaptive_windows(x, counts, 0), window_axes(op, 2)), x, backward);
+  return api::with_gradient(sum(adaptive_windows(x, counts, true), window_axes(op, 2)), x,
+                            backward);
 }
 
 Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
   api::require_floating(op.name, "input", x);
   const Shape counts = op.each_axis("output size", output_size, 1);
   const Tensor sums = adaptive_sums(op, api::widen(op.with_elements(x), x.dtype()), counts);
-  Tensor lengths = full({}, 1);
+  std::vector<Tensor> lengths;
   int axis = op.channel_axis(x);
   for (const Dim& count : counts) {
     const Dim extent = x.size(++axis);
     const auto [starts, ends] = adaptive_bounds(extent, count);
-    lengths =
-        unsqueeze(lengths, -1) * (extent % count == 0 ? full({}, extent / count) : ends - starts);
+    lengths.push_back(extent % count == 0 ? full({}, extent / count) : ends - starts);
   }
-  return (sums / lengths.to(sums.dtype())).to(x.dtype());
+  return (sums / window_sizes(lengths).to(sums.dtype())).to(x.dtype());
 }
 
 WithIndices adaptive_max_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
   const Shape counts = op.each_axis("output size", output_size, 1);
   return largest_of_windows(op, op.with_elements(x), window_axes(op, 2),
-                            [&](const Tensor& image, const Scalar& fill) {
-                              return adaptive_windows(image, counts, fill);
+                            [&](const Tensor& image, const Scalar& /*fill*/) {
+                              return adaptive_windows(image, counts, false);
                             });
 }
 
