@@ -35,8 +35,8 @@ WithIndices max_pool3d_with_indices(const Tensor& x, const Spatial& kernel,
 /// The mean of each window. With `count_include_pad` the zeros of the padding count as elements.
 /// x is floating, or int64, whose means are truncated.
 Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride = {},
-                  const Spatial& padding = 0, bool ceil_mode = false,
-                  bool count_include_pad = true);
+                  const Spatial& padding = 0, bool ceil_mode = false, bool count_include_pad = true,
+                  const std::optional<Dim>& divisor_override = {});
 Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride = {},
                   const Spatial& padding = 0, bool ceil_mode = false, bool count_include_pad = true,
                   const std::optional<Dim>& divisor_override = {});

@@ -122,7 +122,7 @@ Tensor elements_within(const Slide& slide, const Dim& count, const Dim& low, con
 
 Tensor avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel, const Spatial& stride,
                 const Spatial& padding, bool ceil_mode, bool count_include_pad,
-                const std::optional<Dim>& divisor = {}) {
+                const std::optional<Dim>& divisor) {
   if (x.dtype() != DType::Int64) {
     api::require_floating(op.name, "input", x);
   }
@@ -246,8 +246,10 @@ WithIndices max_pool3d_with_indices(const Tensor& x, const Spatial& kernel, cons
 }
 
 Tensor avg_pool1d(const Tensor& x, const Spatial& kernel, const Spatial& stride,
-                  const Spatial& padding, bool ceil_mode, bool count_include_pad) {
-  return avg_pool({"avg_pool1d", 1}, x, kernel, stride, padding, ceil_mode, count_include_pad);
+                  const Spatial& padding, bool ceil_mode, bool count_include_pad,
+                  const std::optional<Dim>& divisor_override) {
+  return avg_pool({"avg_pool1d", 1}, x, kernel, stride, padding, ceil_mode, count_include_pad,
+                  divisor_override);
 }
 
 Tensor avg_pool2d(const Tensor& x, const Spatial& kernel, const Spatial& stride,

@@ -275,7 +275,7 @@ TEST(Pooling, FollowsItsDefinition) {
     EXPECT_THAT(
         largest(x, g.kernel, g.stride, g.padding, 1, ceil_mode),
         follows(g.output, [&](const Index& at) { return std::ranges::max(g.window(values, at)); }));
-    EXPECT_THAT(average(x, g.kernel, g.stride, g.padding, ceil_mode, false),
+    EXPECT_THAT(average(x, g.kernel, g.stride, g.padding, ceil_mode, false, {}),
                 follows(g.output, [&](const Index& at) {
                   return total(g.window(values, at)) / g.window(values, at).size();
                 }));
