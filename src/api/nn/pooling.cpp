@@ -83,11 +83,12 @@ WithIndices largest_of_windows(const SpatialOp& op, const Tensor& x, const Axes&
   // The complement of a NaN's position is negative, and the least for the last one.
   const Tensor best =
       min(where(isnan(values), ~positions, where(values == peak, positions, beyond)), axes);
-  const Tensor indices = where(best < 0, ~best, best).to(DType::Int64);
-  const auto backward = [=](const Tensor& g, const Tensor& input, const Tensor& /*y*/) {
-    return max_pool_backward(g, input, op.rank, indices);
+  const Tensor indices = where(best < 0, ~best, best);
+  // In the graph of the op itself, the gradient can go back through the windows, with no scatter.
+  const auto picked = [&] {
+    return sum(where(positions == reshape(indices, peak.shape()), values, 0), axes);
   };
-  return {api::with_gradient(squeeze(peak, axes), x, backward), indices};
+  return {api::differentiated_as(squeeze(peak, axes), picked), indices.to(DType::Int64)};
 }
 
 WithIndices max_pool(const SpatialOp& op, const Tensor& x, const Spatial& kernel,
@@ -150,8 +151,8 @@ std::pair<Tensor, Tensor> adaptive_bounds(const Dim& extent, const Dim& count) {
 }
 
 /// Replaces each of the last axes with one that counts windows and one that runs within them. The
-/// shorter windows are filled up with zeros, or else repeat their last element.
-Tensor adaptive_windows(Tensor x, const Shape& counts, bool with_zeros) {
+/// shorter windows are filled up.
+Tensor adaptive_windows(Tensor x, const Shape& counts, const Scalar& fill) {
   int axis = x.ndim() - counts.rank();
   for (const Dim& count : counts) {
     const Dim extent = x.size(axis);
@@ -164,8 +165,7 @@ Tensor adaptive_windows(Tensor x, const Shape& counts, bool with_zeros) {
       const Tensor positions = unsqueeze(starts, 1) + arange((extent + 2 * count - 2) / count);
       const Tensor is_inside =
           api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
-      x = with_zeros ? where(is_inside, take(x, minimum(positions, extent - 1), axis), 0)
-                     : take(x, minimum(positions, unsqueeze(ends - 1, 1)), axis);
+      x = where(is_inside, take(x, minimum(positions, extent - 1), axis), fill);
     }
     axis += 2;
   }
@@ -178,8 +178,7 @@ Tensor adaptive_sums(const SpatialOp& op, const Tensor& x, const Shape& counts) 
   const auto backward = [=](const Tensor& g, const Tensor& input, const Tensor& /*y*/) {
     return adaptive_sums(op, g, {input.shape().end() - op.rank, input.shape().end()});
   };
-  return api::with_gradient(sum(adaptive_windows(x, counts, true), window_axes(op, 2)), x,
-                            backward);
+  return api::with_gradient(sum(adaptive_windows(x, counts, 0), window_axes(op, 2)), x, backward);
 }
 
 Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
@@ -199,8 +198,8 @@ Tensor adaptive_avg_pool(const SpatialOp& op, const Tensor& x, const Spatial& ou
 WithIndices adaptive_max_pool(const SpatialOp& op, const Tensor& x, const Spatial& output_size) {
   const Shape counts = op.each_axis("output size", output_size, 1);
   return largest_of_windows(op, op.with_elements(x), window_axes(op, 2),
-                            [&](const Tensor& image, const Scalar& /*fill*/) {
-                              return adaptive_windows(image, counts, false);
+                            [&](const Tensor& image, const Scalar& fill) {
+                              return adaptive_windows(image, counts, fill);
                             });
 }
 
