@@ -11,17 +11,14 @@ using In = const Tensor&;
 using Indices = std::vector<std::optional<Tensor>>;
 
 void bind_views(nb::module_& module) {
-  const auto all_axes = "axes"_a = nb::none();
   module.def("reshape", &reshape, "x"_a, "shape"_a)
       .def("flatten", overload_cast<In, int, int>(&flatten), "x"_a, "first"_a = 0, "last"_a = -1)
-      .def("unflatten", &unflatten, "x"_a, "axis"_a, "sizes"_a)
-      .def("squeeze", &squeeze, "x"_a, all_axes)
       .def("unsqueeze", &unsqueeze, "x"_a, "axis"_a)
       .def("permute", &permute, "x"_a, "axes"_a)
       .def("transpose", &swapaxes, "x"_a, "a"_a, "b"_a)
       .def("expand", &expand, "x"_a, "shape"_a)
       .def("tile", &tile, "x"_a, "counts"_a)
-      .def("flip", &flip, "x"_a, all_axes)
+      .def("flip", &flip, "x"_a, "axes"_a)
       .def("roll", overload_cast<In, const Dim&, int>(&roll), "x"_a, "shift"_a, "axis"_a)
       .def("unfold", &unfold, "x"_a, "axis"_a, "size"_a, "step"_a = 1)
       .def("diagonal", &diagonal, "x"_a, "offset"_a = 0, "row_axis"_a = 0, "column_axis"_a = 1)
@@ -102,7 +99,6 @@ void bind_indexing(nb::module_& module) {
       .def("index_add", &index_add, "x"_a, "axis"_a, "indices"_a, "source"_a)
       .def("gather", &gather, "x"_a, "axis"_a, "indices"_a)
       .def("scatter", &scatter, "x"_a, "axis"_a, "indices"_a, "source"_a)
-      .def("scatter_add", &scatter_add, "x"_a, "axis"_a, "indices"_a, "source"_a)
       .def("scatter_reduce", &scatter_reduce, "x"_a, "axis"_a, "indices"_a, "source"_a, "reduce"_a,
            "include_self"_a = true);
 }
