@@ -18,8 +18,9 @@ constexpr int64_t kLongestK = 256;
 constexpr double kLeastBytes = 8 << 20;
 constexpr double kLeastGrowth = 8;
 /// Attention's gradients take up to half as long again if it is computed twice, which is worth it
-/// for so many bytes.
+/// for so many bytes, and so much growth.
 constexpr double kLeastToRecompute = 128 << 20;
+constexpr double kLeastGrowthToRecompute = 16;
 /// A forward pass, and two for the gradients.
 constexpr int kMostRounds = 3;
 
@@ -38,11 +39,14 @@ double long_bytes(const Pipeline& pipeline, const Stage& stage) {
          static_cast<double>(size_of(pipeline.value(stage.value).dtype));
 }
 
+double shorter_side(const Stage& stage) {
+  return std::min(long_points(stage, stage.rows()), long_points(stage, stage.columns()));
+}
+
 bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
   const double k = stage.points(stage.reduced());
   return stage.is<Contract>() && k <= kLongestK && long_bytes(pipeline, stage) >= kLeastBytes &&
-         std::min(long_points(stage, stage.rows()), long_points(stage, stage.columns())) >=
-             kLeastGrowth * k;
+shorter_side(stage) >= kLeastGrowth * k;
 }
 
 /// Huge values that are computed from one another.
@@ -166,6 +170,10 @@ class Round {
 
 }  // namespace
 
+bool pays_to_recompute(double bytes, double shorter_side, double k) {
+  return k <= kLongestK && bytes >= kLeastToRecompute && shorter_side >= kLeastGrowthToRecompute * k;
+}
+
 void recompute_scores(Schedule& schedule) {
   Pipeline& pipeline = schedule.pipeline;
   std::vector<std::vector<int>>& groups = schedule.groups;
@@ -186,8 +194,9 @@ void recompute_scores(Schedule& schedule) {
           pipeline.order(), std::back_inserter(groups.emplace_back()),
           [&](int id) { return region.makers.contains(id) || region.readers.contains(id); });
     }
+    const Stage& scores = pipeline.stage(first);
     if (count < 2 || count > kMostRounds ||
-        long_bytes(pipeline, pipeline.stage(first)) < kLeastToRecompute ||
+        !pays_to_recompute(long_bytes(pipeline, scores), shorter_side(scores), scores.points(scores.reduced())) ||
         !has_lasting_operands(pipeline, region)) {
       continue;
     }

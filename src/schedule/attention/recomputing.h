@@ -13,4 +13,7 @@ namespace frit::schedule {
 ///                                                            s = q * k;  p = exp(s - m);  dv = ...
 void recompute_scores(Schedule& schedule);
 
+/// For scores of so many bytes, with at least so many rows and columns, which are sums along `k`.
+bool pays_to_recompute(double bytes, double shorter_side, double k);
+
 }  // namespace frit::schedule

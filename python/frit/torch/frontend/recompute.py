@@ -1,7 +1,4 @@
-"""Tells the partitioner not to save the scores of an attention that is spelled out.
-
-The limits are those at which the scheduler keeps such values out of memory in the backward pass.
-"""
+"""Tells the partitioner not to save the scores of an attention that is spelled out."""
 
 import math
 
@@ -9,22 +6,20 @@ import torch
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
+from frit import _native as native
 from frit.torch import nodes
 from frit.torch.registry import aten, has_lowering
 from frit.torch.runtime import devices
-
-_MOST_TERMS = 256
-_LEAST_BYTES = 128 << 20
-_LEAST_GROWTH = 16
+from frit.torch.shapes.meta import frit_dtype
 
 _PRODUCTS = (aten.mm.default, aten.bmm.default, aten.baddbmm.default)
-_PEAKS = (aten._softmax.default, aten._safe_softmax.default, aten.amax.default)
+_MAXIMA = (aten._softmax.default, aten._safe_softmax.default, aten.amax.default)
 
 
 def recompute_huge_scores(joint: fx.Graph) -> None:
     for product in filter(_makes_huge_value, joint.nodes):
         region = _region_from(product)
-        if any(node.target in _PEAKS for node in region):
+        if any(node.target in _MAXIMA for node in region):
             for node in region:
                 node.meta.setdefault("recompute", CheckpointPolicy.PREFER_RECOMPUTE)
 
@@ -41,14 +36,10 @@ def _makes_huge_value(node: fx.Node) -> bool:
         return False
     value, right = node.meta["val"], node.args[-1]
     assert isinstance(right, fx.Node)
-    terms, size = right.meta["val"].shape[-2], value.dtype.itemsize
-    return bool(
-        _elements(right)
-        and size >= 4
-        and _elements(node) * size >= _LEAST_BYTES
-        and terms <= _MOST_TERMS
-        and min(value.shape[-2:]) >= _LEAST_GROWTH * terms
-    )
+    if not (value.dtype in (torch.float32, torch.float64) and _elements(node) and _elements(right)):
+        return False
+    k = right.meta["val"].shape[-2]
+    return native.should_recompute_scores(value.shape, k, frit_dtype(value.dtype))
 
 
 def _region_from(product: fx.Node) -> set[fx.Node]:
