@@ -48,9 +48,12 @@ void bind_pooling(nb::module_& module) {
       .def("adaptive_avg_pool3d", &adaptive_avg_pool3d, "x"_a, "output_size"_a)
       .def("adaptive_max_pool2d", &adaptive_max_pool2d, "x"_a, "output_size"_a)
       .def("adaptive_max_pool3d", &adaptive_max_pool3d, "x"_a, "output_size"_a)
-      .def("should_recompute_scores", [](const Shape& shape, int64_t k, DType dtype) {
-        return should_recompute_scores(shape, k, dtype, Device::cpu());
-      }, "shape"_a, "k"_a, "dtype"_a)
+      .def(
+          "should_recompute_scores",
+          [](const Shape& shape, int64_t k, DType dtype) {
+            return should_recompute_scores(shape, k, dtype, Device::cpu());
+          },
+          "shape"_a, "k"_a, "dtype"_a)
       .def("max_pool_backward", &max_pool_backward, "grad"_a, "x"_a, "rank"_a, "indices"_a)
       .def("interpolate", &interpolate, "x"_a, "size"_a, "scale_factor"_a, "mode"_a,
            "align_corners"_a, "antialias"_a)

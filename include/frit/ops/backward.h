@@ -61,8 +61,8 @@ std::vector<Tensor> attention_backward(const Tensor& grad, const Tensor& query, 
                                        bool is_causal, const std::optional<Operand>& scale,
                                        const Tensor& output, const Tensor& logsumexp);
 
-/// Whether a backward pass should compute scores of this static shape again, and not save them. They
-/// are a product over `k` terms. frit then keeps them out of memory.
+/// Whether a backward pass should compute scores of this static shape again, and not save them.
+/// They are a product over `k` terms. frit then keeps them out of memory.
 bool should_recompute_scores(const Shape& shape, int64_t k, DType dtype, Device device);
 
 /// `dropout`, and which elements it kept.

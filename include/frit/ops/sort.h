@@ -1,8 +1,8 @@
 /// Sorting is stable, in both directions. NaN is the largest value, and the two zeros are equal.
 #pragma once
 
-#include "frit/tree.h"
 #include <optional>
+#include "frit/tree.h"
 
 #include "frit/operand.h"
 

@@ -46,7 +46,7 @@ double shorter_side(const Stage& stage) {
 bool makes_huge_value(const Pipeline& pipeline, const Stage& stage) {
   const double k = stage.points(stage.reduced());
   return stage.is<Contract>() && k <= kLongestK && long_bytes(pipeline, stage) >= kLeastBytes &&
-shorter_side(stage) >= kLeastGrowth * k;
+         shorter_side(stage) >= kLeastGrowth * k;
 }
 
 /// Huge values that are computed from one another.
@@ -171,7 +171,8 @@ class Round {
 }  // namespace
 
 bool pays_to_recompute(double bytes, double shorter_side, double k) {
-  return k <= kLongestK && bytes >= kLeastToRecompute && shorter_side >= kLeastGrowthToRecompute * k;
+  return k <= kLongestK && bytes >= kLeastToRecompute &&
+         shorter_side >= kLeastGrowthToRecompute * k;
 }
 
 void recompute_scores(Schedule& schedule) {
@@ -196,7 +197,8 @@ void recompute_scores(Schedule& schedule) {
     }
     const Stage& scores = pipeline.stage(first);
     if (count < 2 || count > kMostRounds ||
-        !pays_to_recompute(long_bytes(pipeline, scores), shorter_side(scores), scores.points(scores.reduced())) ||
+        !pays_to_recompute(long_bytes(pipeline, scores), shorter_side(scores),
+                           scores.points(scores.reduced())) ||
         !has_lasting_operands(pipeline, region)) {
       continue;
     }

@@ -165,8 +165,8 @@ class RuleSearch {
   /// Sets the tiles of the cluster itself, or of a twin. The largest twin must have had its turn.
   void apply(const Rule& rule, const Pipeline& pipeline, Cluster& tiled) const {
     const Twin& largest = twins_.back();
-    const bool is_vast = &tiled == &cluster_ &&
-                         breadth(*largest.pipeline, largest.cluster) > static_cast<int64_t>(kMostInATile);
+    const bool is_vast = &tiled == &cluster_ && breadth(*largest.pipeline, largest.cluster) >
+                                                    static_cast<int64_t>(kMostInATile);
     Dim tasks = 1;
     tiled.is_sequential = splits_of(rule) > 1;
     for (int n = 0; n < std::ssize(tiled.axes); ++n) {
@@ -176,7 +176,9 @@ class RuleSearch {
           is_elastic(n) || limit == 0 || provably_at_most(axis.extent, limit) ? axis.extent : limit;
       // A vast tile, or one with whole rows, cannot afford room for rows that do not exist.
       const bool has_whole_rows = symbols_in_a_tile_[n] > (tiled.is_sequential ? 2 : 1);
-      axis.size = has_whole_rows || (is_vast && symbols_in_a_tile_[n] > 0) ? min(axis.size, axis.extent) : axis.size;
+      axis.size = has_whole_rows || (is_vast && symbols_in_a_tile_[n] > 0)
+                      ? min(axis.size, axis.extent)
+                      : axis.size;
       axis.chunk = axis.reduces && tiled.is_sequential ? axis.extent : axis.size;
       tasks = axis.reduces ? tasks : capped_product(tasks, ceil_divide(axis.extent, axis.size));
     }

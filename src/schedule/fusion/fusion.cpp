@@ -178,6 +178,9 @@ class Merger {
     if (may_outgrow(flow_.pipeline, merged)) {
       return "at some sizes a tile would compute far more than it needs";
     }
+    if (limits.scratch_must_fit && may_be_mostly_padding(flow_.pipeline, merged)) {
+      return "at some sizes a tile would take far more memory than its value";
+    }
     backend_.choose_tiles(flow_, merged, target_);
     const double slowdown = slowdown_of(merged, span);
     if ((merged.estimate.fits || !limits.scratch_must_fit) && slowdown < limits.most_slowdown) {

@@ -43,6 +43,15 @@ AxisSet whole_symbolic_axes(const Stage& stage, const Member& member) {
   return axes;
 }
 
+bool may_be_mostly_padding(const Pipeline& pipeline, const Cluster& cluster) {
+  constexpr int64_t kLeastColumns = 8;
+  return std::ranges::any_of(cluster.members, [&](const Member& member) {
+    const Stage& stage = pipeline.stage(member.stage);
+    return stage.is<Contract>() && (whole_symbolic_axes(stage, member) & stage.rows()) != 0 &&
+           !provably_at_most(kLeastColumns, stage.length_of(stage.columns()));
+  });
+}
+
 bool may_outgrow(const Pipeline& pipeline, const Cluster& cluster) {
   for (const Member& member : cluster.members) {
     const Stage& stage = pipeline.stage(member.stage);

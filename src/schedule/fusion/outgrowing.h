@@ -13,4 +13,8 @@ AxisSet whole_symbolic_axes(const Stage& stage, const Member& member);
 /// cluster need not be tiled yet.
 bool may_outgrow(const Pipeline& pipeline, const Cluster& cluster);
 
+/// Whether a contraction's tile would hold all of a symbolic row axis, and may have so few columns
+/// that each row is mostly the padding of a vector.
+bool may_be_mostly_padding(const Pipeline& pipeline, const Cluster& cluster);
+
 }  // namespace frit::schedule

@@ -83,7 +83,7 @@ TEST(Memory, ConvolutionsOfAnySizeNeedAboutTheirActivations) {
 }
 
 TEST(Memory, AThreadPacksOnlyABlockOfRowsThatNoTileCuts) {
-  const Shape sizes{size_symbol("R", 2), size_symbol("C", 2), size_symbol("K", 2)};
+  const Shape sizes{size_symbol("R", 2), size_symbol("C", 16), size_symbol("K", 2)};
   const auto build = [](const Tensor& x, const Tensor& scores) {
     const Tensor weights = softmax(scores, -1);
     return Tensors{weights, linear(transpose(x), weights)};
@@ -93,12 +93,19 @@ TEST(Memory, AThreadPacksOnlyABlockOfRowsThatNoTileCuts) {
   const Tensors results = build(x, scores);
   EXPECT_LT(arena_of({x, scores}, results, sizes, {200'000, 256, 256}), 300 * kMegabyte);
 
-  const auto compiled = compile(build, {{0, 0, "K"}, {0, 1, "R"}, {1, 0, "C"}, {1, 1, "K"}});
+  const auto compiled = compile(build, {{0, 0, "K"}, {0, 1, "R"}, {1, 0, "C", 16}, {1, 1, "K"}});
   for (const int64_t rows : {5, 1536, 3500}) {
     const Tensor some_x = random_input({700, rows});
     const Tensor some_scores = random_input({70, 700});
     EXPECT_THAT(compiled(some_x, some_scores)[1], IsCloseTo(build(some_x, some_scores)[1], 1e-5));
   }
+}
+
+TEST(Memory, AScanOfANarrowProductIsNotPaddedToWholeVectors) {
+  const Shape sizes{size_symbol("R", 2), size_symbol("C", 2)};
+  const Tensor x = placeholder({sizes[0], sizes[1]});
+  const Tensor w = placeholder({sizes[1], sizes[1]});
+  EXPECT_LT(arena_of({x, w}, {cumsum(matmul(x, w), 0) + 1}, sizes, {4'000'000, 2}), 80 * kMegabyte);
 }
 
 TEST(Memory, ATileOfThreeSymbolicAxesIsNoLargerThanTheirSizes) {
@@ -122,7 +129,8 @@ TEST(Memory, TheSumsOfA16BitScatterAreAsFewAsItsPointsOrItsTable) {
   const auto compiled = compile(build, {{0, 0, "V"}, {1, 0, "N"}});
   for (const auto& [height, count] : {std::pair(200'000, 1000), {1000, 200'000}}) {
     EXPECT_LT(arena_of({table, rows}, {build(table, rows)}, sizes, {height, count}), 4 * kMegabyte);
-    const Tensor sums = compiled(zeros({height, 64}, DType::BFloat16), remainder(arange(count), 2) * 999);
+    const Tensor sums =
+        compiled(zeros({height, 64}, DType::BFloat16), remainder(arange(count), 2) * 999);
     EXPECT_EQ(sums[999][63].item<float>(), tensor(count / 2).to(DType::BFloat16).item<float>());
     EXPECT_EQ(sum(sums != 0).item<int64_t>(), 2 * 64);
   }
