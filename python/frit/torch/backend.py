@@ -6,14 +6,17 @@ from typing import Any
 
 from torch import fx
 
+from frit._native import Error
 from frit.torch import internals
+from frit.torch.frontend.aliases import return_views_of_inputs
 from frit.torch.frontend.decompositions import decompositions
-from frit.torch.frontend.eager import left_to_pytorch
+from frit.torch.frontend.eager import eagerly, left_to_pytorch
 from frit.torch.frontend.freezing import FrozenGraph
 from frit.torch.frontend.options import parse
 from frit.torch.frontend.partition import partition
-from frit.torch.frontend.retrace import Traced, following_overlaps
+from frit.torch.frontend.retrace import Traced, following_overlaps, share_storage
 from frit.torch.frontend.rewrites import rewrite
+from frit.torch.frontend.writes import UntraceableError, written_storages
 from frit.torch.runtime.call import BackwardGraph, CompiledGraph
 
 
@@ -26,24 +29,44 @@ def backend(
     name: str | None = None,  # torch.compile passes on the name that the user gave the region.
 ) -> Callable[..., Any]:
     freezing = parse(mode, options).freezing
-    if (function := left_to_pytorch(module)) is not None:
+    written = written_storages(module)
+    if (function := left_to_pytorch(module, example_inputs, written)) is not None:
         return function
-    rewrite(module)
-    traced = _trace(module, example_inputs, freezing)
-    if not traced.mutates and not traced.loses_tokens:
-        return traced.function
-    return following_overlaps(traced, module, functools.partial(_trace, module, freezing=False))
+    rewrite(module, written)
+    retrace = functools.partial(_trace_writes, module, freezing=False)
+    try:
+        traced = (_trace_writes if written else _trace)(module, example_inputs, freezing)
+    except UntraceableError as error:
+        if share_storage(example_inputs):  # Those of another call may not.
+            return following_overlaps(None, module, retrace)
+        return eagerly(module, error.reason)
+    return following_overlaps(traced, module, retrace) if traced.mutates else traced.function
+
+
+def _trace_writes(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Traced:
+    """AOTAutograd refuses many writes that eager allows. frit compiles nothing until a call."""
+    try:
+        return _trace(module, inputs, freezing)
+    except (Error, internals.DynamoSignal):
+        raise
+    except (AssertionError, RuntimeError) as error:
+        summary = str(error).partition("\n")[0]
+        raise UntraceableError(f"PyTorch cannot trace its writes: {summary}") from error
 
 
 def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Traced:
     mutated: list[int] = []
-    merges = has_effects = False
+    merges = False
 
     def compile_forward(graph: fx.GraphModule, _: object, *, has_backward: bool) -> Any:
-        nonlocal merges, has_effects
+        nonlocal merges
         merges = internals.traced_input_count() < len(inputs)
-        has_effects = any(node.target is internals.with_effects for node in graph.graph.nodes)
+        # Merging forgets the tokens of effects, which shifts the inputs and results.
+        if merges and any(node.target is internals.with_effects for node in graph.graph.nodes):
+            raise UntraceableError("it has a side effect, and writes to inputs that share memory")
         mutated.extend(internals.mutated_inputs(graph))
+        if mutated:
+            return_views_of_inputs(graph)
         compile_rest = functools.partial(
             CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
         )
@@ -60,4 +83,4 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
         partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return Traced(function, bool(mutated), merges, loses_tokens=merges and has_effects)
+    return Traced(function, bool(mutated), merges)

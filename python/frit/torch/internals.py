@@ -8,28 +8,37 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._C._functionalization import get_view_meta_sequence
 from torch._decomp import _core_aten_decompositions_post_autograd as core_decompositions
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
+from torch._dynamo.exc import TorchDynamoException as DynamoSignal
 from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._functorch import config as functorch_config
 from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
+from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
 from torch._higher_order_ops.effects import with_effects
 from torch._inductor.inductor_prims import fma
-from torch._ops import OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch._prims_common import suggest_memory_format
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 __all__ = [
+    "DynamoSignal",
+    "HigherOrderOperator",
     "OpOverload",
+    "OpOverloadPacket",
+    "TorchDispatchMode",
     "aot_autograd",
     "base_of",
     "bounds",
@@ -42,9 +51,11 @@ __all__ = [
     "fma",
     "get_decompositions",
     "innermost_fn",
+    "is_functional",
     "is_opaque",
     "is_plain",
     "is_ragged_size",
+    "is_tracing",
     "is_written",
     "mark_boxed",
     "may_share_elements",
@@ -54,6 +65,7 @@ __all__ = [
     "range_of",
     "partitioning_for_frit",
     "reinterpret",
+    "results_tied_to_inputs",
     "run_and_save_rng_state",
     "run_with_rng_state",
     "schema_of",
@@ -62,8 +74,10 @@ __all__ = [
     "stream_at",
     "suggest_memory_format",
     "traced_input_count",
+    "traced_value",
     "tracing_fixed_sizes",
     "version_of",
+    "views_behind",
     "with_effects",
 ]
 
@@ -177,6 +191,26 @@ def is_written(example: torch.Tensor) -> bool:
     return example.is_inference() or example._version > 0
 
 
+def is_tracing() -> bool:
+    return TracingContext.try_get() is not None
+
+
+def is_functional(x: torch.Tensor) -> bool:
+    """Whether AOTAutograd is making its writes pure. It has the strides that eager's would."""
+    return isinstance(x, FunctionalTensor)
+
+
+def traced_value(functional: Any) -> torch.Tensor:
+    """What stands for it in the pure graph, with the strides that the last write gave."""
+    return torch._from_functional_tensor(functional.elem)
+
+
+def views_behind(functional: Any) -> list[str]:
+    """The ops that lead to it from its base, such as "expand" and "select_int"."""
+    steps = get_view_meta_sequence(functional.elem)
+    return [type(each).__name__.removesuffix("_ViewMeta") for each in steps]
+
+
 @contextmanager
 def tracing_fixed_sizes() -> Iterator[None]:
     """Lets AOTAutograd trace real tensors, outside Dynamo."""
@@ -230,3 +264,24 @@ def mutated_inputs(module: fx.GraphModule) -> list[int]:
     if len(module.graph.find_nodes(op="placeholder")) != tokens + len(traced.input_info):
         return []
     return [tokens + index for index, each in enumerate(traced.input_info) if each.mutates_data]
+
+
+def results_tied_to_inputs(module: fx.GraphModule) -> tuple[dict[int, int], dict[int, int]]:
+    """Positions in a forward graph, for the inputs whose elements alone are written.
+
+    First the result that AOTAutograd stores in each, if any. Then the one that each result views.
+    """
+    traced: Any = TracingContext.get().fw_metadata
+    tokens, stored = len(traced.tokens), traced.mutated_inp_runtime_indices
+    written = {
+        at for at in mutated_inputs(module) if not traced.input_info[at - tokens].mutates_metadata
+    }
+    # The pieces of a split that need gradients have a base, and yet are passed on as they are.
+    kinds = (OutputType.alias_of_input, OutputType.non_alias)
+    views = {
+        result: tokens + each.base_idx
+        for result, each in enumerate(traced.output_info, tokens + len(stored))
+        if each.output_type in kinds and each.base_idx is not None
+    }
+    sources = {tokens + at: result for result, at in enumerate(stored, tokens)}
+    return sources, {result: at for result, at in views.items() if at in written}

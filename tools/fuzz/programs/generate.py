@@ -74,7 +74,8 @@ class Writer:
                 view = dice.choice(("", "[..., -2:]", ".transpose(0, -1)"))
                 text = f"x{index - 1}{'.detach()' if self._learns else '[...]'}{view}"
             elif self._learns and (theme.is_large or dice.random() < 0.6):
-                text += ".requires_grad_()"
+                # Once a leaf that is a view is written, eager loses the gradients of its views.
+                text += ".detach().requires_grad_()"
             for lines, sizes in zip(calls, zip(*own, strict=True), strict=True):
                 lines.append(f"x{index} = {text.format(', '.join(map(str, sizes)))}")
         return calls

@@ -2,21 +2,18 @@
 
 import functools
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from frit import fallback
 from frit.torch import internals, nodes
-from frit.torch.frontend.rewrites import calls_in, intercept
+from frit.torch.frontend.calls import Function, calls_in, intercept, tensors_of
+from frit.torch.shapes.meta import may_overlap
 from frit.torch.source import source_of
-
-Function = Callable[..., Any]
 
 _SMOOTH_RESIZES = ("upsample_bilinear", "upsample_bilinear2d", "upsample_bicubic2d")
 #: They convert a number to the dtype, and raise if it does not fit. Tracing leaves that out.
@@ -24,7 +21,6 @@ _CONVERTING = """
     add sub clamp clamp_min clamp_max clip fill full full_like new_full index_fill masked_fill pad
     scatter where
 """.split()  # noqa: SIM905
-_RESHAPES = ("flatten", "ravel", "reshape", "reshape_as", "unflatten", "view", "view_as")
 _FIXED_POINT = "PyTorch resizes bytes in fixed-point arithmetic"
 
 
@@ -42,41 +38,29 @@ def eagerly(module: fx.GraphModule, reason: str, culprit: fx.Node | None = None)
     return run
 
 
-def left_to_pytorch(module: fx.GraphModule) -> Function | None:
-    """For Dynamo's graph. None if frit can compile it."""
+def left_to_pytorch(
+    module: fx.GraphModule, inputs: Sequence[Any], written: Container[int]
+) -> Function | None:
+    """For Dynamo's graph, and the storages that it writes. None if frit may compile it."""
     calls = list(calls_in(module))
     for node in calls:
-        if reason := _objection_to(node):
+        if reason := _objection_to(node, written):
             function = eagerly(module, reason, node)
             chosen = {each: at for each in calls if (at := _stream_of(each)) is not None}
             intercept(module, {n: functools.partial(_on_stream, at) for n, at in chosen.items()})
             return function
-    inputs = [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
-    if any(isinstance(each, torch.SymInt) for each in inputs) and misplaces_a_view(module):
-        return eagerly(module, "it returns a reshaped view of a strided input that it writes")
+    for node, x in zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True):
+        is_plain = _is_on([node], written) and x.layout == torch.strided and not x.is_nested
+        if is_plain and may_overlap(x.shape, x.stride()):
+            return eagerly(module, "it writes to an input whose elements share memory")
     return None
 
 
-def misplaces_a_view(module: fx.GraphModule) -> bool:
-    """Where AOTAutograd cannot replay a reshaped view of a written input, it gives that view the
-    wrong place in the input's storage."""
-    inputs = _tensors(module.graph.find_nodes(op="placeholder"))
-    strided = {
-        internals.storage_id(x)
-        for x in inputs
-        if x.layout == torch.strided
-        and internals.is_written(x)
-        and not (x.is_contiguous() and statically_known_true(x.storage_offset() == 0))
-    }
-    reshapes = (node for node in calls_in(module) if nodes.label_of(node) in _RESHAPES)
-    strided &= set(map(internals.storage_id, _tensors(reshapes)))
-    return any(
-        internals.storage_id(x) in strided and not any(x is each for each in inputs)
-        for x in _tensors(module.graph.output_node().all_input_nodes)
-    )
+def _is_on(sources: Iterable[fx.Node], storages: Container[int]) -> bool:
+    return any(internals.storage_id(x) in storages for x in tensors_of(sources))
 
 
-def _objection_to(node: fx.Node) -> str | None:
+def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
     if _stream_of(node) is not None or str(node.target).startswith("streams."):
         return "it chooses streams, or orders their work"
     result = node.meta.get("example_value")
@@ -84,10 +68,10 @@ def _objection_to(node: fx.Node) -> str | None:
         return "PyTorch may refuse a number that the dtype of the result cannot hold"
     if nodes.label_of(node) in _SMOOTH_RESIZES and getattr(result, "dtype", None) == torch.uint8:
         return _FIXED_POINT
-    if nodes.label_of(node).startswith("unsafe_") and (reason := _objection_to_pieces(node)):
-        return reason
-    if re.fullmatch(r"_foreach_\w+_", nodes.label_of(node)) and _updates_a_result_of_autograd(node):
-        return "tracing gives an in-place `_foreach_` op another gradient than eager does"
+    if nodes.label_of(node).startswith("unsafe_"):
+        return _objection_to_pieces(node, written)
+    if nodes.label_of(node).rstrip("_") == "as_strided" and _is_on([node], written):
+        return "`as_strided` looks at a storage that is written, and a trace only has its values"
     if node.target in (functional.interpolate, functional.upsample, functional.upsample_nearest):
         args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
         return _objection_to_resizing(node.meta["example_value"], *args, **kwargs)
@@ -113,28 +97,15 @@ def _overflows(node: fx.Node, result: object) -> bool:
     )
 
 
-def _tensors(sources: Iterable[fx.Node]) -> list[Tensor]:
-    return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
-
-
-def _updates_a_result_of_autograd(update: fx.Node) -> bool:
-    """An optimizer updates leaves, and those compile."""
-    written: list[fx.Node] = []
-    fx.map_arg(update.args[:1] or update.kwargs.get("self"), written.append)
-    return not all(x.is_leaf for x in _tensors(written))
-
-
-def _objection_to_pieces(split: fx.Node) -> str | None:
-    def sharers(sources: Iterable[fx.Node]) -> list[Tensor]:
-        return [x for x in _tensors(sources) if internals.storage_id(x) in storages]
-
-    wholes = _tensors(split.all_input_nodes)
+def _objection_to_pieces(split: fx.Node, written: Container[int]) -> str | None:
+    wholes = tensors_of(split.all_input_nodes)
     storages = set(map(internals.storage_id, wholes))
     if any(x.requires_grad for x in wholes):
-        if any(x.requires_grad for x in sharers(split.graph.output_node().all_input_nodes)):
+        results = tensors_of(split.graph.output_node().all_input_nodes)
+        if any(x.requires_grad and internals.storage_id(x) in storages for x in results):
             return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
-    elif any(x.requires_grad and not x.is_leaf for x in _tensors(split.graph.nodes)) and any(
-        map(internals.is_written, sharers(split.graph.nodes))
+    elif _is_on(split.all_input_nodes, written) and any(
+        x.requires_grad and not x.is_leaf for x in tensors_of(split.graph.nodes)
     ):
         return "only eager hides from autograd the writes beside a piece of `unsafe_chunk`"
     return None

@@ -14,10 +14,10 @@ import torch
 from torch import fx
 
 from frit.torch import internals
-from frit.torch.frontend.eager import eagerly, misplaces_a_view
+from frit.torch.frontend.calls import Function
+from frit.torch.frontend.eager import eagerly
 from frit.torch.frontend.overlap import OverlapError
-
-Function = Callable[..., Any]
+from frit.torch.frontend.writes import UntraceableError
 
 _MOST_TRACES = 64
 
@@ -28,17 +28,18 @@ class Traced:
     mutates: bool
     #: Whether inputs were merged, which makes it right for one placement of them alone.
     merges: bool
-    #: Merging forgets the tokens of effects, which shifts the inputs and results.
-    loses_tokens: bool
 
 
 Trace = Callable[[Sequence[Any]], Traced]
 
 
-def following_overlaps(first: Traced, module: fx.GraphModule, trace: Trace) -> Function:
+def following_overlaps(first: Traced | None, module: fx.GraphModule, trace: Trace) -> Function:
+    """There is no first trace if the inputs of the first call had none."""
     retraced = _Retraced(module, trace)
+    if first is None or first.merges:
+        return retraced.run
     # Dynamo is switched off around whatever a backend returns, and once is enough.
-    compiled = retraced.run if first.merges else internals.innermost_fn(first.function)
+    compiled = internals.innermost_fn(first.function)
 
     def call(*arguments: Any) -> Any:
         try:
@@ -48,6 +49,11 @@ def following_overlaps(first: Traced, module: fx.GraphModule, trace: Trace) -> F
         return retraced.run(*arguments)
 
     return call
+
+
+def share_storage(arguments: Sequence[Any]) -> bool:
+    storages = [internals.storage_id(x) for x in arguments if isinstance(x, torch.Tensor)]
+    return len(set(storages)) < len(storages)
 
 
 def _layout(x: torch.Tensor | None) -> Hashable:
@@ -80,20 +86,18 @@ class _Retraced:
     def __init__(self, module: fx.GraphModule, trace: Trace) -> None:
         self._module = module
         self._trace = trace
-        self._misplaces_a_view = misplaces_a_view(module)
         self._functions: dict[Hashable, Function] = {}
         self._lock = threading.Lock()
         # Only the program as the user wrote it has the order of its reads and writes.
         self._run_eagerly = eagerly(
             module,
-            "an input that it mutates shares memory with another input, in a way that PyTorch "
-            "cannot trace",
+            "an input that it mutates shares memory with another input, but not its storage",
         )
 
     def run(self, *arguments: Any) -> Any:
         try:
             return self._function_for(arguments)(*arguments)
-        except OverlapError:  # They are separate storages, as through NumPy.
+        except OverlapError:  # As through NumPy.
             pass
         return self._run_eagerly(*arguments)
 
@@ -109,9 +113,6 @@ class _Retraced:
     def _traced_for(self, arguments: Sequence[Any]) -> Function:
         try:
             with internals.tracing_fixed_sizes():
-                traced = self._trace(arguments)
-        # PyTorch refuses some, such as two dtypes. frit's own work starts at the first call.
-        except (AssertionError, RuntimeError):
-            return self._run_eagerly
-        is_wrong = traced.loses_tokens or self._misplaces_a_view
-        return self._run_eagerly if is_wrong else traced.function
+                return self._trace(arguments).function
+        except UntraceableError as error:
+            return eagerly(self._module, error.reason)

@@ -3,10 +3,10 @@
 A rule is traced in place of a call. It takes the function that was called, and its arguments.
 """
 
+import contextlib
 import functools
 import operator
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -15,47 +15,37 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit.torch import internals, nodes
 from frit.torch.frontend import interpolation
-
-Function = Callable[..., Any]
-
-
-def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
-    """Also those of the graphs within it, such as those of `checkpoint` and `torch.cond`."""
-    for each in module.modules():
-        if isinstance(each, fx.GraphModule):
-            yield from [n for n in each.graph.nodes if n.op in ("call_function", "call_method")]
+from frit.torch.frontend.calls import Function, calls_in, intercept, replace, tensors_of
+from frit.torch.frontend.writes import FaithfulWrites
 
 
-def rewrite(module: fx.GraphModule) -> None:
+def rewrite(module: fx.GraphModule, written: Container[int]) -> None:
+    """Takes the storages that the graph writes."""
     for node in calls_in(module):
         if node.target is torch._foreach_addcmul_:
             _restore_lerp(node)
-    intercept(module, {node: rule for node in calls_in(module) if (rule := _rule_for(node))})
+    rules: dict[fx.Node, Function] = {}
+    for node in calls_in(module):
+        may_write = not isinstance(node.target, internals.HigherOrderOperator) and any(
+            internals.storage_id(x) in written for x in tensors_of(node.all_input_nodes)
+        )
+        if (rule := _rule_for(node, may_write)) or may_write:
+            rules[node] = functools.partial(_while_tracing, rule or _as_called, may_write)
+    intercept(module, rules)
 
 
-def intercept(module: fx.GraphModule, rules: dict[fx.Node, Function]) -> None:
-    for node, rule in rules.items():
-        with node.graph.inserting_before(node):
-            call = node.graph.call_function(_ruled(rule, node.target), node.args, node.kwargs)
-        _replace(node, call)
-    for each in module.modules():
-        if isinstance(each, fx.GraphModule):
-            each.recompile()
+def _while_tracing(
+    rule: Function, may_write: bool, function: Function, /, *args: Any, **kwargs: Any
+) -> Any:
+    """If the trace is given up, the graph must still run as it was captured."""
+    if not internals.is_tracing():
+        return function(*args, **kwargs)
+    with FaithfulWrites() if may_write else contextlib.nullcontext():
+        return rule(function, *args, **kwargs)
 
 
-def _replace(old: fx.Node, new: fx.Node) -> None:
-    old.replace_all_uses_with(new, propagate_meta=True)
-    old.graph.erase_node(old)
-
-
-def _ruled(rule: Function, target: Function | str) -> Function:
-    def method(x: Any, *args: Any, **kwargs: Any) -> Any:
-        return getattr(x, str(target))(*args, **kwargs)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return rule(target if callable(target) else method, *args, **kwargs)
-
-    return call
+def _as_called(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def _is_pytorchs(target: Function | str) -> bool:
@@ -64,41 +54,17 @@ def _is_pytorchs(target: Function | str) -> bool:
     return home in ("torch", "torch._C._nn", "torch._ops.aten", "torch.nn.functional")
 
 
-def _rule_for(node: fx.Node) -> Function | None:
+def _rule_for(node: fx.Node, is_on_written_storage: bool) -> Function | None:
     name = nodes.label_of(node)
     if not _is_pytorchs(node.target):
         return None
-    if re.fullmatch(r"_foreach_\w+_", name):
-        return _one_by_one
     if name in ("unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"):
         return functools.partial(_unsafe_pieces, name.removeprefix("unsafe_"))
-    if node.target == "unfold" and internals.is_written(node.meta["example_value"]):
+    if name == "unfold" and node.op == "call_method" and is_on_written_storage:
         return _unfold
     if name in ("mul", "div") and [user.target for user in node.users] == [internals.fma]:
         return _unrounded
     return _BY_NAME.get(name)
-
-
-def _one_by_one(update: Function, *args: Any, **kwargs: Any) -> Any:
-    """An in-place op on lists is traced as if it read all its operands before it wrote any."""
-    written: set[int] = set()
-    lists = [each for each in (*args, *kwargs.values()) if isinstance(each, (list, tuple))]
-    shared = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
-    for row in zip(*lists, strict=False):
-        if written & {internals.storage_id(x) for x in (*row, *shared) if isinstance(x, Tensor)}:
-            break
-        written.add(internals.storage_id(row[0]))
-    else:
-        return update(*args, **kwargs)
-
-    def part(index: int, value: Any) -> Any:
-        is_vector_of_factors = len(lists) == 3 and isinstance(value, Tensor)
-        is_list = isinstance(value, (list, tuple)) or is_vector_of_factors
-        return value[index : index + 1] if is_list else value
-
-    for index in range(len(lists[0])):
-        update(*(part(index, x) for x in args), **{k: part(index, x) for k, x in kwargs.items()})
-    return lists[0]
 
 
 def _unrounded(combine: Function, *operands: Any) -> Any:
@@ -124,7 +90,7 @@ def _restore_lerp(update: fx.Node) -> None:
         if is_far.args[0].target == "abs" and store.target == "copy_" and store.args[0] is start:
             with store.graph.inserting_before(store):
                 call = store.graph.call_method("lerp_", (start, end, is_far.args[0].args[0]))
-            _replace(store, call)
+            replace(store, call)
 
 
 class _Pieces(torch.autograd.Function):
@@ -154,13 +120,13 @@ def _unsafe_pieces(safe_name: str, _: Function, *args: Any, **kwargs: Any) -> An
 
 
 def _unfold(_: Function, x: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """A write through `unfold` is traced as its gradient, which zeroes what no window holds."""
+    """Windows that lie apart are cut by other views, through which a write can be traced."""
     windows = x.unfold(dimension, size, step)
-    if x.ndim == 0 or step < size:  # PyTorch refuses to write through windows that overlap.
+    if x.ndim == 0 or step < size:
         return windows
     axis = dimension % x.ndim
     count = windows.shape[axis]
-    if count * step > x.shape[axis]:  # It refuses to write through this, if x is a view too.
+    if count * step > x.shape[axis]:  # PyTorch refuses to write through this, if x is a view too.
         return x.as_strided(windows.shape, windows.stride())
     blocks = x.narrow(axis, 0, count * step).unflatten(axis, (count, step))
     blocks = blocks.narrow(axis + 1, 0, size)

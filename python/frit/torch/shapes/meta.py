@@ -1,6 +1,7 @@
 """What is known of a tensor before it exists."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NoReturn
 
 import torch
@@ -83,11 +84,16 @@ class Meta:
             return False
 
     def may_overlap_itself(self) -> bool:
-        if self.dense_order() is not None or 0 in self.shape:
-            return False
-        reach = 1
-        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
-            if stride < reach and size > 1:
-                return True
-            reach += stride * (size - 1)
+        return self.dense_order() is None and may_overlap(self.shape, self.strides)
+
+
+def may_overlap(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether two elements of one tensor may have the same address."""
+    if 0 in shape:
         return False
+    reach = 1
+    for stride, size in sorted(zip(strides, shape, strict=True)):
+        if stride < reach and size > 1:
+            return True
+        reach += stride * (size - 1)
+    return False

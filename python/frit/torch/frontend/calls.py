@@ -1,0 +1,45 @@
+"""Reads and changes the calls of Dynamo's graph, whose example values share storage as eager's."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from torch import Tensor, fx
+
+Function = Callable[..., Any]
+
+
+def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """Also those of the graphs within it, such as those of `checkpoint` and `torch.cond`."""
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            yield from [n for n in each.graph.nodes if n.op in ("call_function", "call_method")]
+
+
+def tensors_of(sources: Iterable[fx.Node]) -> list[Tensor]:
+    return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
+
+
+def intercept(module: fx.GraphModule, rules: Mapping[fx.Node, Function]) -> None:
+    """A rule runs in place of a call. It takes the function that was called, and its arguments."""
+    for node, rule in rules.items():
+        with node.graph.inserting_before(node):
+            call = node.graph.call_function(_ruled(rule, node.target), node.args, node.kwargs)
+        replace(node, call)
+    for each in module.modules():
+        if isinstance(each, fx.GraphModule):
+            each.recompile()
+
+
+def replace(old: fx.Node, new: fx.Node) -> None:
+    old.replace_all_uses_with(new, propagate_meta=True)
+    old.graph.erase_node(old)
+
+
+def _ruled(rule: Function, target: Function | str) -> Function:
+    def method(x: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(x, str(target))(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return rule(target if callable(target) else method, *args, **kwargs)
+
+    return call
