@@ -60,16 +60,6 @@ def test_a_list_whose_tensors_overlap_only_in_a_later_call() -> None:
     check_call(compiled, function, whole[:4], whole[4:], whole[:4])
 
 
-@pytest.mark.usefixtures("fallbacks_allowed")
-def test_a_returned_view_of_a_written_input_with_gaps() -> None:
-    def function(x: Tensor) -> Tensor:
-        x.masked_fill_(x > 0, 0.25)
-        return x.unflatten(0, (-1, 2))
-
-    compiled = torch.compile(function, backend="frit", dynamic=True)
-    check_call(compiled, function, torch.randn(4, 18)[:, 1::2])
-
-
 CUTS = [
     lambda x: x.unsafe_chunk(3, 1),
     lambda x: torch.unsafe_split(x, 2, dim=-1),

@@ -14,9 +14,15 @@ from frit.torch.frontend.eager import eagerly, left_to_pytorch
 from frit.torch.frontend.freezing import FrozenGraph
 from frit.torch.frontend.options import parse
 from frit.torch.frontend.partition import partition
-from frit.torch.frontend.retrace import Traced, following_overlaps, share_storage
+from frit.torch.frontend.retrace import (
+    Traced,
+    check_merge,
+    counting_versions,
+    following_overlaps,
+    sharing_storage,
+)
 from frit.torch.frontend.rewrites import rewrite
-from frit.torch.frontend.writes import UntraceableError, written_storages
+from frit.torch.frontend.writes import UntraceableError, check_written_input, written_storages
 from frit.torch.runtime.call import BackwardGraph, CompiledGraph
 
 
@@ -30,14 +36,14 @@ def backend(
 ) -> Callable[..., Any]:
     freezing = parse(mode, options).freezing
     written = written_storages(module)
-    if (function := left_to_pytorch(module, example_inputs, written)) is not None:
+    if (function := left_to_pytorch(module, written)) is not None:
         return function
     rewrite(module, written)
     retrace = functools.partial(_trace_writes, module, freezing=False)
     try:
         traced = (_trace_writes if written else _trace)(module, example_inputs, freezing)
     except UntraceableError as error:
-        if share_storage(example_inputs):  # Those of another call may not.
+        if sharing_storage(example_inputs):  # Those of another call may not.
             return following_overlaps(None, module, retrace)
         return eagerly(module, error.reason)
     return following_overlaps(traced, module, retrace) if traced.mutates else traced.function
@@ -56,17 +62,20 @@ def _trace_writes(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool)
 
 def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Traced:
     mutated: list[int] = []
+    merged: list[int] = []
     merges = False
 
     def compile_forward(graph: fx.GraphModule, _: object, *, has_backward: bool) -> Any:
         nonlocal merges
         merges = internals.traced_input_count() < len(inputs)
-        # Merging forgets the tokens of effects, which shifts the inputs and results.
-        if merges and any(node.target is internals.with_effects for node in graph.graph.nodes):
-            raise UntraceableError("it has a side effect, and writes to inputs that share memory")
+        if merges:
+            check_merge(graph, inputs)
+            merged.extend(internals.merged_without_base(graph))
         mutated.extend(internals.mutated_inputs(graph))
-        if mutated:
-            return_views_of_inputs(graph)
+        placeholders = graph.graph.find_nodes(op="placeholder")
+        for at in mutated:
+            check_written_input(placeholders[at].meta["val"])
+        return_views_of_inputs(graph)
         compile_rest = functools.partial(
             CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
         )
@@ -83,4 +92,6 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
         partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
+    if merged:
+        function = counting_versions(function, inputs, merged)
     return Traced(function, bool(mutated), merges)

@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
@@ -16,11 +16,17 @@ from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.exc import TorchDynamoException as DynamoSignal
 from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._functorch import config as functorch_config
-from torch._functorch._aot_autograd.descriptors import BufferAOTInput, ParamAOTInput, PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    BufferAOTInput,
+    ParamAOTInput,
+    PlainAOTInput,
+    SyntheticBaseAOTInput,
+)
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
 from torch._higher_order_ops.effects import with_effects
+from torch._inductor import config as inductor_config
 from torch._inductor.inductor_prims import fma
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
@@ -50,27 +56,31 @@ __all__ = [
     "expression_of",
     "fma",
     "get_decompositions",
+    "has_new_version",
+    "hint_of",
     "innermost_fn",
     "is_functional",
     "is_opaque",
     "is_plain",
     "is_ragged_size",
     "is_tracing",
-    "is_written",
     "mark_boxed",
     "may_share_elements",
     "min_cut_rematerialization_partition",
+    "merged_without_base",
     "mutated_inputs",
     "python_code",
     "range_of",
     "partitioning_for_frit",
     "reinterpret",
-    "results_tied_to_inputs",
+    "returned_views",
+    "returns_custom_view_of_written",
     "run_and_save_rng_state",
     "run_with_rng_state",
     "schema_of",
     "static_inputs",
     "storage_id",
+    "stored_results",
     "stream_at",
     "suggest_memory_format",
     "traced_input_count",
@@ -79,6 +89,7 @@ __all__ = [
     "version_of",
     "views_behind",
     "with_effects",
+    "writing_through_views",
 ]
 
 _guards: Any = torch._C._dynamo.guards
@@ -102,6 +113,12 @@ def schema_of(op: OpOverload) -> Any:
 def expression_of(number: torch.SymInt | torch.SymFloat | torch.SymBool) -> Any:
     """The SymPy expression. Unlike `int(number)`, reading it adds no guard."""
     return number.node.expr
+
+
+def hint_of(size: Any) -> int:
+    """Its value in the call that is traced, without a guard. Any will do for one from the data."""
+    hint = size.node.hint if isinstance(size, torch.SymInt) else size
+    return hint if isinstance(hint, int) else 1
 
 
 def is_ragged_size(number: Any) -> bool:
@@ -186,8 +203,8 @@ def storage_id(tensor: torch.Tensor) -> int:
         return id(tensor)
 
 
-def is_written(example: torch.Tensor) -> bool:
-    """Whether its storage may have been written by the time that Dynamo finished tracing."""
+def has_new_version(example: torch.Tensor) -> bool:
+    """Dynamo's trace may have written it. Making an example of some layouts also counts as that."""
     return example.is_inference() or example._version > 0
 
 
@@ -207,8 +224,16 @@ def traced_value(functional: Any) -> torch.Tensor:
 
 def views_behind(functional: Any) -> list[str]:
     """The ops that lead to it from its base, such as "expand" and "select_int"."""
-    steps = get_view_meta_sequence(functional.elem)
-    return [type(each).__name__.removesuffix("_ViewMeta") for each in steps]
+    return _names_of(get_view_meta_sequence(functional.elem))
+
+
+def _names_of(views: Iterable[Any]) -> list[str]:
+    return [type(each).__name__.removesuffix("_ViewMeta") for each in views]
+
+
+def writing_through_views() -> Any:
+    """Else a custom op finds what it writes by an offset, which nothing guards or keeps."""
+    return inductor_config.patch(enable_auto_functionalized_v2=False)
 
 
 @contextmanager
@@ -231,9 +256,9 @@ def mark_boxed(function: Any) -> None:
     function._boxed_call = True
 
 
-def may_share_elements(a: torch.Tensor, b: torch.Tensor) -> bool:
+def may_share_elements(a: torch.Tensor, b: torch.Tensor, *, symbolic: bool = False) -> bool:
     """For tensors on one storage. It is the test that AOTAutograd applies when it traces."""
-    return bool(_guards.compute_overlapping_tensors([a, b], symbolic=False))
+    return bool(_guards.compute_overlapping_tensors([a, b], symbolic=symbolic))
 
 
 def static_inputs(module: fx.GraphModule, captured: fx.GraphModule) -> list[int]:
@@ -251,6 +276,13 @@ def static_inputs(module: fx.GraphModule, captured: fx.GraphModule) -> list[int]
     ]
 
 
+def merged_without_base(module: fx.GraphModule) -> list[int]:
+    """One of Dynamo's inputs for each storage that AOTAutograd has made a new tensor of."""
+    origins: list[Any] = [n.meta.get("desc") for n in module.graph.find_nodes(op="placeholder")]
+    merged: list[Any] = [each for each in origins if isinstance(each, SyntheticBaseAOTInput)]
+    return [each.base_of.idx for each in merged]
+
+
 def mutated_inputs(module: fx.GraphModule) -> list[int]:
     """Some are written by the forward graph itself, and some by AOTAutograd after it.
 
@@ -266,22 +298,43 @@ def mutated_inputs(module: fx.GraphModule) -> list[int]:
     return [tokens + index for index, each in enumerate(traced.input_info) if each.mutates_data]
 
 
-def results_tied_to_inputs(module: fx.GraphModule) -> tuple[dict[int, int], dict[int, int]]:
-    """Positions in a forward graph, for the inputs whose elements alone are written.
-
-    First the result that AOTAutograd stores in each, if any. Then the one that each result views.
-    """
+def stored_results() -> dict[int, int]:
+    """For each input that AOTAutograd writes after the forward graph, the result that it takes."""
     traced: Any = TracingContext.get().fw_metadata
     tokens, stored = len(traced.tokens), traced.mutated_inp_runtime_indices
-    written = {
-        at for at in mutated_inputs(module) if not traced.input_info[at - tokens].mutates_metadata
-    }
-    # The pieces of a split that need gradients have a base, and yet are passed on as they are.
-    kinds = (OutputType.alias_of_input, OutputType.non_alias)
-    views = {
-        result: tokens + each.base_idx
-        for result, each in enumerate(traced.output_info, tokens + len(stored))
-        if each.output_type in kinds and each.base_idx is not None
-    }
-    sources = {tokens + at: result for result, at in enumerate(stored, tokens)}
-    return sources, {result: at for result, at in views.items() if at in written}
+    return {tokens + at: result for result, at in enumerate(stored, tokens)}
+
+
+class ReturnedView(NamedTuple):
+    """A result that views an input. Both are given by their positions in the forward graph."""
+
+    result: int
+    input: int
+    requires_grad: bool
+    steps: list[str]
+    #: Whether AOTAutograd repeats the steps on the input. Else it takes the result's geometry.
+    is_replayed: bool
+
+
+def returned_views() -> Iterator[ReturnedView]:
+    """Not those of an input whose shape or storage the graph changes."""
+    traced: Any = TracingContext.get().fw_metadata
+    tokens = len(traced.tokens)
+    for result, each in enumerate(traced.output_info, tokens + len(stored_results())):
+        # The pieces of a split that need gradients have a base, and yet are passed on as they are.
+        is_piece = each.output_type is OutputType.non_alias and each.base_idx is not None
+        if is_piece or (each.output_type is OutputType.alias_of_input and each.view_meta_sequence):
+            steps = [] if is_piece else each.view_meta_sequence.sequence
+            is_replayed = functorch_config.view_replay_for_aliased_outputs and not any(
+                step.has_symbolic_inputs for step in steps
+            )
+            at = tokens + each.base_idx
+            yield ReturnedView(result, at, each.requires_grad, _names_of(steps), is_replayed)
+
+
+def returns_custom_view_of_written() -> bool:
+    """Whether an `autograd.Function` may have returned a written input, or a view of one."""
+    traced: Any = TracingContext.get().fw_metadata
+    return any(each.mutates_data and each.requires_grad for each in traced.input_info) and any(
+        each.output_type is OutputType.custom_function_view for each in traced.output_info
+    )

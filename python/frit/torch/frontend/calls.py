@@ -1,9 +1,11 @@
 """Reads and changes the calls of Dynamo's graph, whose example values share storage as eager's."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from torch import Tensor, fx
+
+from frit.torch import internals
 
 Function = Callable[..., Any]
 
@@ -17,6 +19,11 @@ def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
 
 def tensors_of(sources: Iterable[fx.Node]) -> list[Tensor]:
     return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
+
+
+def is_on(sources: Iterable[fx.Node], storages: Container[int]) -> bool:
+    """Whether any is a tensor on one of the storages."""
+    return any(internals.storage_id(x) in storages for x in tensors_of(sources))
 
 
 def intercept(module: fx.GraphModule, rules: Mapping[fx.Node, Function]) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -11,8 +11,7 @@ from torch.nn import functional
 
 from frit import fallback
 from frit.torch import internals, nodes
-from frit.torch.frontend.calls import Function, calls_in, intercept, tensors_of
-from frit.torch.shapes.meta import may_overlap
+from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, tensors_of
 from frit.torch.source import source_of
 
 _SMOOTH_RESIZES = ("upsample_bilinear", "upsample_bilinear2d", "upsample_bicubic2d")
@@ -38,9 +37,7 @@ def eagerly(module: fx.GraphModule, reason: str, culprit: fx.Node | None = None)
     return run
 
 
-def left_to_pytorch(
-    module: fx.GraphModule, inputs: Sequence[Any], written: Container[int]
-) -> Function | None:
+def left_to_pytorch(module: fx.GraphModule, written: Container[int]) -> Function | None:
     """For Dynamo's graph, and the storages that it writes. None if frit may compile it."""
     calls = list(calls_in(module))
     for node in calls:
@@ -49,15 +46,7 @@ def left_to_pytorch(
             chosen = {each: at for each in calls if (at := _stream_of(each)) is not None}
             intercept(module, {n: functools.partial(_on_stream, at) for n, at in chosen.items()})
             return function
-    for node, x in zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True):
-        is_plain = _is_on([node], written) and x.layout == torch.strided and not x.is_nested
-        if is_plain and may_overlap(x.shape, x.stride()):
-            return eagerly(module, "it writes to an input whose elements share memory")
     return None
-
-
-def _is_on(sources: Iterable[fx.Node], storages: Container[int]) -> bool:
-    return any(internals.storage_id(x) in storages for x in tensors_of(sources))
 
 
 def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
@@ -70,7 +59,7 @@ def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
         return _FIXED_POINT
     if nodes.label_of(node).startswith("unsafe_"):
         return _objection_to_pieces(node, written)
-    if nodes.label_of(node).rstrip("_") == "as_strided" and _is_on([node], written):
+    if nodes.label_of(node).rstrip("_") == "as_strided" and is_on([node], written):
         return "`as_strided` looks at a storage that is written, and a trace only has its values"
     if node.target in (functional.interpolate, functional.upsample, functional.upsample_nearest):
         args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
@@ -104,7 +93,7 @@ def _objection_to_pieces(split: fx.Node, written: Container[int]) -> str | None:
         results = tensors_of(split.graph.output_node().all_input_nodes)
         if any(x.requires_grad and internals.storage_id(x) in storages for x in results):
             return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
-    elif _is_on(split.all_input_nodes, written) and any(
+    elif is_on(split.all_input_nodes, written) and any(
         x.requires_grad and not x.is_leaf for x in tensors_of(split.graph.nodes)
     ):
         return "only eager hides from autograd the writes beside a piece of `unsafe_chunk`"

@@ -12,12 +12,13 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.autograd.graph import increment_version
 
 from frit.torch import internals
 from frit.torch.frontend.calls import Function
 from frit.torch.frontend.eager import eagerly
 from frit.torch.frontend.overlap import OverlapError
-from frit.torch.frontend.writes import UntraceableError
+from frit.torch.frontend.writes import UntraceableError, check_written_input
 
 _MOST_TRACES = 64
 
@@ -51,9 +52,38 @@ def following_overlaps(first: Traced | None, module: fx.GraphModule, trace: Trac
     return call
 
 
-def share_storage(arguments: Sequence[Any]) -> bool:
-    storages = [internals.storage_id(x) for x in arguments if isinstance(x, torch.Tensor)]
-    return len(set(storages)) < len(storages)
+def sharing_storage(arguments: Sequence[Any]) -> list[torch.Tensor]:
+    tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
+    counts = collections.Counter(map(internals.storage_id, tensors))
+    return [x for x in tensors if counts[internals.storage_id(x)] > 1]
+
+
+def check_merge(forward: fx.GraphModule, arguments: Sequence[Any]) -> None:
+    """Merging forgets the tokens of effects, and passes gradients to the merged input, if any."""
+    if any(node.target is internals.with_effects for node in forward.graph.nodes):
+        raise UntraceableError("it writes to inputs that share memory, and has a side effect")
+    if any(x.requires_grad for x in sharing_storage(arguments)):
+        raise UntraceableError("it writes to inputs that share memory, and one needs a gradient")
+    for x in sharing_storage(arguments):
+        check_written_input(x)
+
+
+def counting_versions(
+    function: Function, arguments: Sequence[Any], merged: Sequence[int]
+) -> Function:
+    """A new tensor on the storage of the inputs at `merged` takes the writes, and their count."""
+    storages = {internals.storage_id(arguments[at]) for at in merged}
+    written = [
+        at
+        for at, x in enumerate(arguments)
+        if isinstance(x, torch.Tensor) and internals.storage_id(x) in storages
+    ]
+
+    def call(*arguments: Any) -> Any:
+        increment_version([arguments[at] for at in written])
+        return function(*arguments)
+
+    return call
 
 
 def _layout(x: torch.Tensor | None) -> Hashable:

@@ -3,7 +3,6 @@
 A rule is traced in place of a call. It takes the function that was called, and its arguments.
 """
 
-import contextlib
 import functools
 import operator
 from collections.abc import Container, Sequence
@@ -15,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit.torch import internals, nodes
 from frit.torch.frontend import interpolation
-from frit.torch.frontend.calls import Function, calls_in, intercept, replace, tensors_of
+from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, replace
 from frit.torch.frontend.writes import FaithfulWrites
 
 
@@ -26,9 +25,8 @@ def rewrite(module: fx.GraphModule, written: Container[int]) -> None:
             _restore_lerp(node)
     rules: dict[fx.Node, Function] = {}
     for node in calls_in(module):
-        may_write = not isinstance(node.target, internals.HigherOrderOperator) and any(
-            internals.storage_id(x) in written for x in tensors_of(node.all_input_nodes)
-        )
+        is_graph = isinstance(node.target, internals.HigherOrderOperator)
+        may_write = not is_graph and is_on(node.all_input_nodes, written)
         if (rule := _rule_for(node, may_write)) or may_write:
             rules[node] = functools.partial(_while_tracing, rule or _as_called, may_write)
     intercept(module, rules)
@@ -40,7 +38,9 @@ def _while_tracing(
     """If the trace is given up, the graph must still run as it was captured."""
     if not internals.is_tracing():
         return function(*args, **kwargs)
-    with FaithfulWrites() if may_write else contextlib.nullcontext():
+    if not may_write:
+        return rule(function, *args, **kwargs)
+    with FaithfulWrites(), internals.writing_through_views():  # type: ignore[no-untyped-call]
         return rule(function, *args, **kwargs)
 
 

@@ -9,6 +9,8 @@ That is wrong where a view cannot be undone, where the new value has other strid
 and where one op writes what it reads later.
 """
 
+import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,6 +21,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from frit.torch import internals, nodes
 from frit.torch.frontend.calls import calls_in, tensors_of
+from frit.torch.shapes.meta import may_overlap
 
 aten = torch.ops.aten
 
@@ -35,27 +38,36 @@ class UntraceableError(Exception):
 
 
 def written_storages(module: fx.GraphModule) -> set[int]:
-    """For Dynamo's graph. Versions miss some writes, and schemas miss Python's operators."""
-    calls = list(calls_in(module))
-    seen = [each for node in calls for each in (node, *node.all_input_nodes)]
-    declared: list[fx.Node] = []
-    for node in calls:
-        if (op := _op_behind(node)) is not None:
-            fx.map_arg(_written(op, node.args, node.kwargs), declared.append)
-    written = [*filter(internals.is_written, tensors_of(seen)), *tensors_of(declared)]
-    return set(map(internals.storage_id, written))
+    """Those that Dynamo's graph may write."""
+    return {internals.storage_id(x) for node in calls_in(module) for x in _targets_of(node)}
 
 
-def _op_behind(node: fx.Node) -> Any:
-    """One of its overloads, which agree on what they write unless some have an `out`."""
-    if isinstance(node.target, internals.OpOverload):
-        return node.target
-    is_packet = isinstance(node.target, internals.OpOverloadPacket)
-    packet: Any = node.target if is_packet else getattr(aten, nodes.label_of(node), None)
-    if not isinstance(packet, internals.OpOverloadPacket):
-        return None
-    ops = [getattr(packet, name) for name in packet.overloads()]
-    return ops[0] if all(internals.schema_of(op).is_mutable for op in ops) else None
+def _targets_of(node: fx.Node) -> list[Tensor]:
+    is_op = isinstance(node.target, (internals.OpOverload, internals.OpOverloadPacket))
+    if op := _writing_op(node.target if is_op else nodes.label_of(node)):
+        declared: list[fx.Node] = []
+        fx.map_arg(_written(op, node.args, node.kwargs), declared.append)
+        return tensors_of(declared)
+    # No schema tells of `+=`, `out=` or `inplace=`. They return what they write, or nothing.
+    value = node.meta.get("example_value")
+    results = value if isinstance(value, (list, tuple)) else [value]
+    return [
+        x
+        for x in tensors_of(node.all_input_nodes)
+        if internals.has_new_version(x) and (value is None or any(x is each for each in results))
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _writing_op(target: Any) -> Any:
+    """An overload of the op, or of ATen's op of that name. None unless they all write."""
+    op: Any = getattr(aten, target, None) if isinstance(target, str) else target
+    is_packet = isinstance(op, internals.OpOverloadPacket)
+    ops = [getattr(op, name) for name in op.overloads()] if is_packet else [op]
+    writes = (
+        isinstance(x, internals.OpOverload) and internals.schema_of(x).is_mutable for x in ops
+    )
+    return ops[0] if all(writes) else None
 
 
 def _written(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -69,6 +81,14 @@ def _written(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[An
     ]
 
 
+def check_written_input(x: Tensor) -> None:
+    """Its new value has an element of its own for each position. Takes a real or a traced one."""
+    if x.layout != torch.strided or x.is_nested:
+        return
+    if may_overlap(*([*map(internals.hint_of, each)] for each in (x.shape, x.stride()))):
+        raise UntraceableError("it writes to an input whose elements share memory")
+
+
 class FaithfulWrites(internals.TorchDispatchMode):
     """Sees each ATen op after autograd has, and before it is made pure."""
 
@@ -78,6 +98,8 @@ class FaithfulWrites(internals.TorchDispatchMode):
         kwargs = kwargs or {}
         if op is aten.expand.default and _repeats_nothing(*args[:2]):
             return aten.view.default(args[0], _expanded_shape(*args[:2]))
+        if op is aten.as_strided.default and _has_two_origins(*args, **kwargs):
+            raise UntraceableError("it addresses a written storage, whose offsets a trace loses")
         written = _written(op, args, kwargs) if isinstance(op, internals.OpOverload) else []
         targets = _tensors_in(written)
         if not targets or not all(map(internals.is_functional, targets)):
@@ -86,6 +108,7 @@ class FaithfulWrites(internals.TorchDispatchMode):
             if view in _UNDONE_WRONGLY:
                 raise UntraceableError(f"it writes through a view that `{view}` has made")
         if op.namespace != "aten":
+            _check_apart(targets, _tensors_in([*args, *kwargs.values()]))
             return op(*args, **kwargs)
         if args and args[0] is written[0] and isinstance(args[0], list):
             return _update_lists(op, args, kwargs)
@@ -111,6 +134,22 @@ def _repeats_nothing(x: Tensor, sizes: Sequence[int]) -> bool:
     return internals.is_functional(x) and _same(padded, _expanded_shape(x, sizes))
 
 
+def _has_two_origins(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> bool:
+    """An offset counts from the start of the storage, but a new value begins there itself."""
+    return storage_offset is not None and not statically_known_true(x.storage_offset() == 0)
+
+
+def _check_apart(targets: Sequence[Tensor], operands: Sequence[Tensor]) -> None:
+    """A custom op is given a copy of each tensor that it writes."""
+    for a, b in itertools.combinations(operands, 2):
+        if (
+            any(x is a or x is b for x in targets)
+            and internals.storage_id(a) == internals.storage_id(b)
+            and internals.may_share_elements(a, b, symbolic=True)
+        ):
+            raise UntraceableError("a custom op writes memory that two of its operands share")
+
+
 def _same(a: Sequence[int], b: Sequence[int]) -> bool:
     """Unlike `==`, it adds no guard."""
     return statically_known_true(sym_eq(list(a), list(b)))
@@ -125,7 +164,7 @@ def _write_keeping_strides(op: Any, x: Tensor, args: Any, kwargs: Any) -> Any:
     """Tries the op on a copy, which is dead code if the strides stay. Only `copy_` keeps any."""
     rows = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
     is_usual = bool(args) and args[0] is x and _same_strides(x.shape, x.stride(), rows)
-    if is_usual or op is aten.copy_.default or _same([x.numel()], [0]):
+    if is_usual or op is aten.copy_.default or statically_known_true(x.numel() == 0):
         return op(*args, **kwargs)
     trial = aten.copy.default(x, x)
     trial_args, trial_kwargs = fx.node.map_aggregate(

@@ -58,14 +58,17 @@ def _free_symbols(numbers: Iterable[Any]) -> set[Any]:
     return {symbol for each in expressions for symbol in each.free_symbols}
 
 
-def _offset_symbols(inputs: Iterable[fx.Node]) -> set[Any]:
+def _offset_symbols(inputs: Sequence[fx.Node]) -> set[Any]:
     """Those that only say where a tensor starts. The offset of a chunk is made of sizes."""
     values: list[Any] = [node.meta.get("val") for node in inputs]
     tensors = list(filter(_is_dense, values))
     layouts = [number for x in tensors for number in (*x.shape, *x.stride())]
     numbers = [each for each in values if isinstance(each, SYMBOLIC)]
     derived = [each for each in numbers if not internals.expression_of(each).is_Symbol]
-    return _free_symbols(x.storage_offset() for x in tensors) - _free_symbols(layouts + derived)
+    body = (node for each in inputs[:1] for node in each.graph.nodes if node.op != "placeholder")
+    computed = [node.meta.get("val") for node in body]
+    offsets = _free_symbols(x.storage_offset() for x in tensors)
+    return offsets - _free_symbols(layouts + derived + computed)
 
 
 def _tuple_of(texts: Iterable[str]) -> str:
