@@ -119,6 +119,35 @@ def test_a_detached_input_that_gains_a_history() -> None:
     check(lambda x, w: (x.detach().add_(w), x * 2), torch.randn(5), leaf(5))
 
 
+def test_a_view_is_returned_beside_its_detached_twin() -> None:
+    check(lambda x: (y := (x * 2).t(), y.detach()), leaf(4, 4))
+    check(lambda x: (y := (x * 2)[1:], y.detach()), leaf(4, 4))
+
+
+def test_the_gradient_of_returned_windows_that_overlap() -> None:
+    check(lambda x: (x * 2).unfold(0, 3, 2), leaf(9))
+
+
+class _Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x: Tensor) -> Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(_, gradient: Tensor) -> Tensor:
+        return -gradient
+
+
+def test_a_function_that_returns_a_view_compiles() -> None:
+    check(lambda x: (_Reversed.apply(x * 2)[1], _Reversed.apply(x).sin()), leaf(3, 4))
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_the_gradient_of_a_function_whose_view_shares_memory_with_another() -> None:
+    check(lambda x: (y := x * 2, _Reversed.apply(y)), leaf(3, 4))
+    check(lambda x: _Reversed.apply(x)[1], leaf(3, 4))
+
+
 class _Doubled(torch.autograd.Function):
     @staticmethod
     def forward(context, x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The function that `torch.compile(backend="frit")` calls with each graph that Dynamo captures."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from torch import fx
 from frit._native import Error
 from frit.torch import internals
 from frit.torch.frontend.aliases import return_views_of_inputs
+from frit.torch.frontend.calls import overlaps_itself, results_of
 from frit.torch.frontend.decompositions import decompositions
 from frit.torch.frontend.eager import eagerly, left_to_pytorch
 from frit.torch.frontend.freezing import FrozenGraph
@@ -76,6 +78,7 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
         for at in mutated:
             check_written_input(placeholders[at].meta["val"])
         return_views_of_inputs(graph)
+        internals.forget_steps_past_a_base()
         compile_rest = functools.partial(
             CompiledGraph, mutated_inputs=mutated, has_backward=has_backward
         )
@@ -84,14 +87,17 @@ def _trace(module: fx.GraphModule, inputs: Sequence[Any], freezing: bool) -> Tra
             return FrozenGraph(graph, candidates, compile_rest)
         return compile_rest(graph)
 
-    function = internals.aot_autograd(
+    trace = internals.aot_autograd(
         fw_compiler=functools.partial(compile_forward, has_backward=True),
         bw_compiler=lambda graph, _: BackwardGraph(graph),
         inference_compiler=functools.partial(compile_forward, has_backward=False),
         decompositions=decompositions(),
         partition_fn=partition,
         keep_inference_input_mutations=True,
-    )(module, inputs)
+    )
+    has_windows = any(x.requires_grad and overlaps_itself(x) for x in results_of(module.graph))
+    with internals.expecting_dense_gradients() if has_windows else contextlib.nullcontext():
+        function = trace(module, inputs)
     if merged:
         function = counting_versions(function, inputs, merged)
     return Traced(function, bool(mutated), merges)

@@ -1,5 +1,6 @@
 """Every private name of PyTorch that the backend relies on."""
 
+import dataclasses
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -53,8 +54,10 @@ __all__ = [
     "default_partition",
     "empty_strided_cpu",
     "evaluate",
+    "expecting_dense_gradients",
     "expression_of",
     "fma",
+    "forget_steps_past_a_base",
     "get_decompositions",
     "has_new_version",
     "hint_of",
@@ -245,6 +248,11 @@ def tracing_fixed_sizes() -> Iterator[None]:
         yield
 
 
+def expecting_dense_gradients() -> Any:
+    """Else AOTAutograd copies the gradient of each result to that result's strides."""
+    return functorch_config.patch(guess_tangent_strides_as_outputs=False)
+
+
 def traced_input_count() -> int:
     """How many inputs AOTAutograd has left, having merged those that overlap."""
     traced: Any = TracingContext.get().fw_metadata
@@ -330,6 +338,21 @@ def returned_views() -> Iterator[ReturnedView]:
             )
             at = tokens + each.base_idx
             yield ReturnedView(result, at, each.requires_grad, _names_of(steps), is_replayed)
+
+
+def forget_steps_past_a_base() -> None:
+    """Makes AOTAutograd take the geometry of a result that it ties to another one, if it must.
+
+    It would repeat on the other result all the steps from the temporary to this one. That is right
+    only if the other is the temporary, and where autograd sees no view, it may be any view of it.
+    """
+    traced: Any = TracingContext.get().fw_metadata
+    for position, each in enumerate(traced.output_info):
+        steps = each.view_meta_sequence
+        if each.output_type is OutputType.alias_of_input or steps is None:
+            continue
+        if not each.requires_grad or "detach" in _names_of(steps.sequence):
+            traced.output_info[position] = dataclasses.replace(each, view_meta_sequence=None)
 
 
 def returns_custom_view_of_written() -> bool:

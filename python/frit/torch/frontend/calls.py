@@ -3,9 +3,11 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, fx
 
 from frit.torch import internals
+from frit.torch.shapes.meta import may_overlap
 
 Function = Callable[..., Any]
 
@@ -19,6 +21,17 @@ def calls_in(module: fx.GraphModule) -> Iterator[fx.Node]:
 
 def tensors_of(sources: Iterable[fx.Node]) -> list[Tensor]:
     return [x for each in sources if isinstance(x := each.meta.get("example_value"), Tensor)]
+
+
+def results_of(graph: fx.Graph) -> list[Tensor]:
+    return tensors_of(graph.output_node().all_input_nodes)
+
+
+def overlaps_itself(x: Tensor) -> bool:
+    """Whether it may, in the call that is traced."""
+    if x.layout != torch.strided or x.is_nested:
+        return False
+    return may_overlap(*([*map(internals.hint_of, each)] for each in (x.shape, x.stride())))
 
 
 def is_on(sources: Iterable[fx.Node], storages: Container[int]) -> bool:

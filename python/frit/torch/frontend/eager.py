@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from frit import fallback
 from frit.torch import internals, nodes
-from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, tensors_of
+from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, results_of, tensors_of
 from frit.torch.source import source_of
 
 _SMOOTH_RESIZES = ("upsample_bilinear", "upsample_bilinear2d", "upsample_bicubic2d")
@@ -57,6 +57,8 @@ def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
         return "PyTorch may refuse a number that the dtype of the result cannot hold"
     if nodes.label_of(node) in _SMOOTH_RESIZES and getattr(result, "dtype", None) == torch.uint8:
         return _FIXED_POINT
+    if nodes.label_of(node) == "autograd_function_apply" and _is_bypassed(node):
+        return "tracing would skip the gradient of an `autograd.Function` that returns a view"
     if nodes.label_of(node).startswith("unsafe_"):
         return _objection_to_pieces(node, written)
     if nodes.label_of(node).rstrip("_") == "as_strided" and is_on([node], written):
@@ -86,11 +88,26 @@ def _overflows(node: fx.Node, result: object) -> bool:
     )
 
 
+def _is_bypassed(function: fx.Node) -> bool:
+    """A result that shares memory with an input or another result is made again from their base."""
+    made = tensors_of(function.users)
+    operands = set(map(internals.storage_id, tensors_of(function.all_input_nodes)))
+    for storage in operands.intersection(map(internals.storage_id, made)):
+        tied = [x for x in results_of(function.graph) if internals.storage_id(x) == storage]
+        if is_on(function.graph.find_nodes(op="placeholder"), {storage}):
+            tied = [x for x in tied if not any(x is each for each in made)]
+        elif len(tied) < 2:
+            continue
+        if any(x.requires_grad for x in tied):
+            return True
+    return False
+
+
 def _objection_to_pieces(split: fx.Node, written: Container[int]) -> str | None:
     wholes = tensors_of(split.all_input_nodes)
     storages = set(map(internals.storage_id, wholes))
     if any(x.requires_grad for x in wholes):
-        results = tensors_of(split.graph.output_node().all_input_nodes)
+        results = results_of(split.graph)
         if any(x.requires_grad and internals.storage_id(x) in storages for x in results):
             return "tracing would copy a piece of `unsafe_chunk` or its like that it returns"
     elif is_on(split.all_input_nodes, written) and any(

@@ -20,8 +20,7 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from frit.torch import internals, nodes
-from frit.torch.frontend.calls import calls_in, tensors_of
-from frit.torch.shapes.meta import may_overlap
+from frit.torch.frontend.calls import calls_in, overlaps_itself, tensors_of
 
 aten = torch.ops.aten
 
@@ -83,9 +82,7 @@ def _written(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[An
 
 def check_written_input(x: Tensor) -> None:
     """Its new value has an element of its own for each position. Takes a real or a traced one."""
-    if x.layout != torch.strided or x.is_nested:
-        return
-    if may_overlap(*([*map(internals.hint_of, each)] for each in (x.shape, x.stride()))):
+    if overlaps_itself(x):
         raise UntraceableError("it writes to an input whose elements share memory")
 
 
