@@ -148,6 +148,17 @@ def test_the_gradient_of_a_function_whose_view_shares_memory_with_another() -> N
     check(lambda x: _Reversed.apply(x)[1], leaf(3, 4))
 
 
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_hook_on_a_view_that_is_returned_beside_its_base() -> None:
+    def function(x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * 2
+        view = y[1:]
+        view.register_hook(lambda gradient: gradient * 3)
+        return y, view
+
+    check_call(torch.compile(function, backend="frit"), function, leaf(5))
+
+
 class _Doubled(torch.autograd.Function):
     @staticmethod
     def forward(context, x: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ _CONVERTING = """
     add sub clamp clamp_min clamp_max clip fill full full_like new_full index_fill masked_fill pad
     scatter where
 """.split()  # noqa: SIM905
+#: How Dynamo records an `autograd.Function`, and a hook on a tensor.
+_OWN_GRADIENTS = ("autograd_function_apply", "register_hook")
 _FIXED_POINT = "PyTorch resizes bytes in fixed-point arithmetic"
 
 
@@ -57,8 +59,8 @@ def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
         return "PyTorch may refuse a number that the dtype of the result cannot hold"
     if nodes.label_of(node) in _SMOOTH_RESIZES and getattr(result, "dtype", None) == torch.uint8:
         return _FIXED_POINT
-    if nodes.label_of(node) == "autograd_function_apply" and _is_bypassed(node):
-        return "tracing would skip the gradient of an `autograd.Function` that returns a view"
+    if nodes.label_of(node) in _OWN_GRADIENTS and _is_bypassed(node):
+        return "tracing would skip an `autograd.Function` or a hook on a view that it returns"
     if nodes.label_of(node).startswith("unsafe_"):
         return _objection_to_pieces(node, written)
     if nodes.label_of(node).rstrip("_") == "as_strided" and is_on([node], written):
@@ -74,10 +76,8 @@ def _overflows(node: fx.Node, result: object) -> bool:
         return False
     limits = torch.finfo(result.dtype) if result.is_floating_point() else torch.iinfo(result.dtype)
     name = nodes.label_of(node).rstrip("_")
-    if (
-        name.startswith(("clamp", "clip")) and not result.is_floating_point()
-    ):  # Wide bounds clamp nothing.
-        return False
+    if name.startswith(("clamp", "clip")) and not result.is_floating_point():
+        return False  # Wide bounds clamp nothing.
     is_scaled = name in ("add", "sub")
     numbers = [node.kwargs.get("alpha")] if is_scaled else [*node.args, *node.kwargs.values()]
     return any(
@@ -90,7 +90,7 @@ def _overflows(node: fx.Node, result: object) -> bool:
 
 def _is_bypassed(function: fx.Node) -> bool:
     """A result that shares memory with an input or another result is made again from their base."""
-    made = tensors_of(function.users)
+    made = tensors_of([function]) or tensors_of(function.users)
     operands = set(map(internals.storage_id, tensors_of(function.all_input_nodes)))
     for storage in operands.intersection(map(internals.storage_id, made)):
         tied = [x for x in results_of(function.graph) if internals.storage_id(x) == storage]
