@@ -131,7 +131,7 @@ TEST(Memory, TheSumsOfA16BitScatterAreAsFewAsItsPointsOrItsTable) {
     EXPECT_LT(arena_of({table, rows}, {build(table, rows)}, sizes, {height, count}), 4 * kMegabyte);
     const Tensor sums =
         compiled(zeros({height, 64}, DType::BFloat16), remainder(arange(count), 2) * 999);
-    EXPECT_EQ(sums[999][63].item<float>(), tensor(count / 2).to(DType::BFloat16).item<float>());
+    EXPECT_TRUE((sums[999][63] == tensor(count / 2).to(DType::BFloat16)).item<bool>());
     EXPECT_EQ(sum(sums != 0).item<int64_t>(), 2 * 64);
   }
 }
