@@ -6,7 +6,7 @@ set(FRIT_COMMON_HEADERS
 
 # frit_add_layer(NAME what-it-may-include... [PRIVATE libraries...]) builds src/NAME as frit_NAME.
 #
-# A layer's include folder holds nothing but a link to its sources. So "graph/node.h" is found only
+# A layer's include folder holds nothing but a link to its sources. So "graph/ir/node.h" is found only
 # by the layers that name frit_graph, and an include that points the wrong way fails the build.
 function(frit_add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)

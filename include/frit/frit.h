@@ -10,7 +10,6 @@
 #include "frit/ops/convolution.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
-#include "frit/ops/embedding.h"
 #include "frit/ops/indexing.h"
 #include "frit/ops/linalg.h"
 #include "frit/ops/loss.h"

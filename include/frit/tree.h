@@ -133,7 +133,7 @@ concept Trees = std::same_as<Unsupported<Types...>, Nothing>;
 template <typename Type>
 [[noreturn]] void refuse() {
   static_assert(std::is_same_v<Type, Nothing>,
-                "frit cannot take or return this type. Use tensors, Dims, numbers and strings, or "
+                "frit cannot take or return this type, nor void. Use tensors, Dims, numbers and strings, or "
                 "vectors, arrays, tuples, optionals and ordered maps of them. For a struct of "
                 "those with a default constructor, add FRIT_STRUCT(Name, member, ...) after it.");
   std::terminate();

@@ -36,6 +36,7 @@
 #include "schedule/memory/plan.h"
 #include "schedule/tiling/accumulators.h"
 #include "schedule/tiling/kernel_loops.h"
+#include "graph/ir/fail.h"
 
 namespace frit::schedule {
 namespace {
@@ -154,11 +155,17 @@ const Backend& backend_of(const Target& target) { return target.gpu ? kGpu : kCp
 
 void run_passes(std::span<const Pass> passes, Schedule& schedule, const PassObserver& observe) {
   for (const Pass& pass : passes) {
-    if (schedule.fuse || !pass.needs_fusion) {
+    if (pass.needs_fusion && !schedule.fuse) {
+      continue;
+    }
+    try {
       pass.run(schedule);
-      if (observe) {
-        observe(pass, schedule);
-      }
+    } catch (const InternalError& error) {
+      constexpr size_t kPrefix = std::string_view("frit: ").size();
+      throw InternalError(fmt::format("{}, in the pass {}", error.what() + kPrefix, pass.name));
+    }
+    if (observe) {
+      observe(pass, schedule);
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "frit/ops/embedding.h"
+#include "frit/ops/attention.h"
 
 #include <array>
 
@@ -34,7 +34,14 @@ void require_table(std::string_view op, const Tensor& indices, const Tensor& wei
 
 /// The last bag that starts at or before each of `count` positions.
 Tensor owners_of(const Tensor& offsets, const Dim& count) {
-  return searchsorted(offsets, arange(count), true) - 1;
+  return maximum(searchsorted(offsets, arange(count), true) - 1, 0);
+}
+
+Tensor checked_offsets(const Tensor& offsets, const Dim& count) {
+  const Tensor before = narrow(pad(offsets, {1, 0}), 0, 0, offsets.numel());
+  const Tensor most = where(arange(offsets.numel()) == 0, 0, count);
+  return checked(offsets, (offsets >= before) & (offsets <= most),
+                 "embedding_bag: the offsets must rise from 0 to at most the number of indices");
 }
 
 /// Moves rows between the indices and their bags. Padding, and what follows a closing offset, go to
@@ -97,9 +104,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> native_embedding_bag(
   if (per_sample_weights && how != Mode::Sum) {
     fail(R"({}: per-sample weights need the mode "sum", not "{}")", kBag, mode);
   }
-  // An offset beyond the indices is then a bad index.
-  const Tensor starts = index_select(arange(indices.numel() + 1), 0, offsets);
-  const Tensor owners = owners_of(starts, indices.numel());
+  const Tensor owners = owners_of(checked_offsets(offsets, indices.numel()), indices.numel());
   const Bags bags(indices, owners, count, padding_idx);
   const Tensor rows =
       weighed(api::widen(index_select(weight, 0, indices), weight.dtype()), per_sample_weights);

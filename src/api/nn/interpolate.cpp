@@ -139,7 +139,10 @@ Tensor resized(const Resize& resize, Mode mode, bool antialias) {
 Dim scaled_size(const Dim& extent, double scale) {
   if (extent.is_constant()) {
     const double size = std::floor(static_cast<double>(extent.value()) * scale);
-    return std::llround(std::min(size, static_cast<double>(graph::kMaxBytes)));
+    if (size > static_cast<double>(graph::kMaxBytes)) {
+      fail("{}: cannot scale the size {} by {}: no tensor is so large", kInterpolate, extent, scale);
+    }
+    return std::llround(size);
   }
   // Only a whole factor, or a division by a power of two, is exact for every extent.
   const int64_t numerator = std::llround(std::max(scale, 1.0));

@@ -1,6 +1,5 @@
 /// Joining, splitting and padding.
 
-#include <algorithm>
 
 #include "api/ops/primitive.h"
 #include "api/tensor/promotion.h"

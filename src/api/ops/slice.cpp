@@ -1,6 +1,5 @@
 /// Reading and replacing evenly spaced positions.
 
-#include <algorithm>
 
 #include "api/nn/layer.h"
 #include "api/ops/primitive.h"

@@ -9,6 +9,7 @@
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
 #include "frit/ops/reduction.h"
+#include "api/transforms/gradient.h"
 
 namespace frit {
 namespace {
@@ -54,7 +55,12 @@ Tensor of_all(WithIndices (*along)(const Tensor&, int, bool), const Tensor& x) {
   if (x.numel() == 0 && is_floating(x.dtype())) {
     return full({}, std::numeric_limits<double>::quiet_NaN(), x.dtype(), x.device());
   }
-  return along(flatten(x), 0, false).values;
+  // As in PyTorch, the elements that equal it share its gradient.
+  return api::with_gradient(along(flatten(x), 0, false).values, x,
+                            [](const Tensor& g, const Tensor& all, const Tensor& middle) {
+                              const Tensor ties = (all == middle) | (isnan(all) & isnan(middle));
+                              return where(ties, g / sum(ties), 0);
+                            });
 }
 
 /// Takes PyTorch's steps, so that NaN and sequences out of order give its answers too.

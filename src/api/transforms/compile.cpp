@@ -368,13 +368,16 @@ Flattened TraceCache::call(const void* signature, Flattened arguments, std::span
   if (!std::ranges::all_of(arguments.tensors, &Tensor::is_evaluated)) {
     eval(arguments.tensors);
   }
-  if (std::ranges::any_of(arguments.sizes, api::may_be_symbol)) {
+  const bool has_symbols = std::ranges::any_of(arguments.sizes, api::may_be_symbol);
+  if (has_symbols) {
     Call with_symbols(signature, arguments, state_->axes, ends, true);
     if (state_->try_replay(with_symbols, arguments, function)) {
       return arguments;
     }
   }
-  Call with_numbers(signature, arguments, state_->axes, ends, false);
+  // The function may have compared a Dim with a dynamic axis, which must then be a number too.
+  static const api::DynamicAxes* const none = new api::DynamicAxes({});
+  Call with_numbers(signature, arguments, has_symbols ? *none : state_->axes, ends, false);
   expect(state_->try_replay(with_numbers, arguments, function), "a trace of numbers has no guards");
   return arguments;
 }

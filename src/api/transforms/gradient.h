@@ -2,7 +2,6 @@
 /// treat a tie otherwise than PyTorch. Outside a differentiation these return `result` as it is.
 #pragma once
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 

@@ -11,7 +11,6 @@
 #include "codegen/cpu/micro_kernel.h"
 #include "codegen/cpu/prefetch.h"
 #include "codegen/cpu/stages.h"
-#include "codegen/cpu/vector_walker.h"
 #include "schedule/cpu/blocking.h"
 #include "schedule/cpu/contraction.h"
 
@@ -33,7 +32,7 @@ class Contraction {
         tile_(work.region),
         block_(work.region),
         dtype_(work.dtype()),
-        blocks_(schedule::cpu::block_contraction(stage_, dtype_, most_of(tile_))),
+        blocks_(schedule::cpu::block_contraction(stage_, dtype_, work.cluster.tile_shape(work.member, stage_))),
         work_offset_(work.member.work_offset),
         result_(frame_.scratch_buffer(work.member.tile_offset)) {}
 
@@ -55,11 +54,6 @@ class Contraction {
   }
 
  private:
-  static Shape most_of(const Region& region) {
-    Shape lengths;
-    std::ranges::transform(region, std::back_inserter(lengths), &Interval::most);
-    return lengths;
-  }
 
   /// Narrows `block_` to each block of the axes in turn.
   void walk(AxisSet axes, std::span<const Dim> lengths, const std::function<void(Value)>& body) {

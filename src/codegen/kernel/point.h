@@ -2,7 +2,6 @@
 #pragma once
 
 #include <set>
-#include <span>
 #include <vector>
 
 #include "codegen/kernel/frame.h"

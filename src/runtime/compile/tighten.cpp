@@ -1,6 +1,5 @@
 #include "runtime/compile/tighten.h"
 
-#include <algorithm>
 
 #include "schedule/memory/arena.h"
 

@@ -1,6 +1,5 @@
 #include "runtime/debug/attribution.h"
 
-#include <algorithm>
 #include <map>
 
 #include "graph/symbolic/evaluator.h"

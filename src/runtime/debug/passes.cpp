@@ -38,9 +38,6 @@ schedule::Schedule run_passes(const graph::Graph& graph, const schedule::Target&
   Clock::time_point start = Clock::now();
   const auto observe = [&](const schedule::Pass& pass, const schedule::Schedule& schedule) {
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
-    if (is_verifying()) {
-      verify(pass, schedule);
-    }
     if (is_dumping) {
       Texts after = describe_parts(schedule);
       const std::string changes = lacking(before, after, '-') + lacking(after, before, '+');
@@ -51,13 +48,24 @@ schedule::Schedule run_passes(const graph::Graph& graph, const schedule::Target&
                           changes);
       before = std::move(after);
     }
+    if (is_verifying()) {
+      verify(pass, schedule);
+    }
     start = Clock::now();
   };
-  schedule::Schedule schedule = schedule::make_schedule(graph, target, fuse, observe);
-  if (is_dumping) {
-    dump->write("passes", text);
+  const auto write = [&] {
+    if (is_dumping) {
+      dump->write("passes", text);
+    }
+  };
+  try {
+    schedule::Schedule schedule = schedule::make_schedule(graph, target, fuse, observe);
+    write();
+    return schedule;
+  } catch (const InternalError&) {
+    write();
+    throw;
   }
-  return schedule;
 }
 
 }  // namespace frit::runtime

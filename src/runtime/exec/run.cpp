@@ -1,6 +1,5 @@
 #include "runtime/exec/run.h"
 
-#include <algorithm>
 #include <chrono>
 
 #include "graph/ir/fail.h"

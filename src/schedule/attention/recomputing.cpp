@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <utility>
 
 #include "graph/ir/shape.h"
 #include "schedule/attention/online_softmax.h"

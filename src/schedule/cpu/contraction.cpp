@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <utility>
 
 #include "graph/ir/shape.h"
 #include "schedule/cpu/blocking.h"

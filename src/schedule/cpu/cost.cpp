@@ -52,25 +52,14 @@ CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Target&
       target_(target),
       threads_(threads),
       scratch_budget_(kScratchBudget * static_cast<double>(target.l2_bytes)),
+      traffic_(traffic_of(flow, cluster)),
       lengths_(cluster.members.size()) {
-  for (int member = 0; member < std::ssize(cluster.members); ++member) {
-    may_pack_ahead_.push_back(may_pack_ahead(flow.pipeline, cluster, cluster.members[member]));
-    for (const Dependency& access : flow.dependencies[cluster.members[member].stage]) {
-      if (access.kind == Dependency::Kind::Ordering) {
-        continue;
-      }
-      auto known = std::ranges::find(traffic_, access.value, &Traffic::value);
-      if (known == traffic_.end()) {
-        known = traffic_.insert(known, {.value = access.value, .first_member = member});
-        known->in_scratch = access.writes && cluster.members[member].home == Home::Tile;
-      }
-      known->last_member = member;
-      if (known->in_scratch) {
-        scratch_budget_ = std::max(
-            scratch_budget_, kScratchShare * static_cast<double>(size_hint(access.value_bytes)));
-      }
-      known->accesses.emplace_back(member, &access);
-    }
+  for (const Member& member : cluster.members) {
+    may_pack_ahead_.push_back(may_pack_ahead(flow.pipeline, cluster, member));
+  }
+  for (const auto& [value, in_scratch, accesses] : traffic_) {
+    const auto bytes = static_cast<double>(size_hint(accesses[0].second->value_bytes));
+    scratch_budget_ = std::max(scratch_budget_, in_scratch ? kScratchShare * bytes : 0);
   }
 }
 
@@ -169,8 +158,8 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
     }
   }
   if (traffic.in_scratch) {
-    const Stage& producer = stage(traffic.first_member);
-    largest.bytes = points(traffic.first_member, ~producer.reduced()) *
+    const Stage& producer = stage(traffic.first_member());
+    largest.bytes = points(traffic.first_member(), ~producer.reduced()) *
                     static_cast<double>(traffic.accesses[0].second->element_bytes);
     cost.reused_bytes += largest.bytes * members;
   } else {
@@ -189,8 +178,8 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
     cost.bytes += largest.bytes;
     cost.reused_bytes += std::max(total - largest.bytes, 0.0);
   }
-  for (int member = traffic.first_member;
-       member <= traffic.last_member && traffic.first_member < traffic.last_member; ++member) {
+  for (int member = traffic.first_member();
+       member <= traffic.last_member() && traffic.first_member() < traffic.last_member(); ++member) {
     live_bytes_[member] += largest.bytes;
     live_scratch_[member] += traffic.in_scratch ? largest.bytes : 0;
   }
@@ -215,7 +204,7 @@ Estimate CostModel::estimate() {
   for (const Traffic& traffic : traffic_) {
     TileCost own;
     add_traffic(traffic, own);
-    tile.add(own, cluster_.share_of(cluster_.members[traffic.first_member]));
+    tile.add(own, cluster_.share_of(cluster_.members[traffic.first_member()]));
   }
   const double working_set = std::ranges::max(live_bytes_);
   const auto beyond = [&](double capacity) {

@@ -19,14 +19,6 @@ class CostModel {
   Estimate estimate();
 
  private:
-  /// All that the members do with one value.
-  struct Traffic {
-    int value = kAbsent;
-    bool in_scratch = false;
-    int first_member = 0;
-    int last_member = 0;
-    std::vector<std::pair<int, const Dependency*>> accesses = {};
-  };
   struct TileCost {
     double cycles = 0;
     double bytes = 0;

@@ -4,9 +4,24 @@
 #include <bit>
 #include <utility>
 #include "graph/ir/fail.h"
+#include "schedule/backend.h"
+#include "schedule/layout/layout_choice.h"
+#include "schedule/layout/loop_order.h"
 
 namespace frit::schedule {
 namespace {
+
+bool has_its_operands(const Body& body, const Expr& expr) {
+  using enum graph::Op;
+  const graph::OpInfo& info = graph::info(expr.op);
+  if (std::ssize(expr.operands) != info.arity) {
+    return false;
+  }
+  const DType dtype = body[expr.operands.back()].dtype;
+  const auto alike = std::span(expr.operands).subspan(expr.op == Select ? 1 : 0);
+  return std::ranges::all_of(alike, [&](int step) { return body[step].dtype == dtype; }) &&
+         (expr.op == Cast || expr.op == Bitcast || expr.dtype == (info.gives_bool ? DType::Bool : dtype));
+}
 
 class Verifier {
  public:
@@ -46,6 +61,12 @@ class Verifier {
     }
   }
 
+  bool has_run(void (*earlier)(Schedule&)) const {
+    const std::span<const Pass> passes = backend_of(schedule_.target).passes;
+    return std::ranges::find(passes, earlier, &Pass::run) <=
+           std::ranges::find(passes, pass_.run, &Pass::run);
+  }
+
   void check_graph() const {
     const graph::Graph& graph = schedule_.graph;
     for (int id = 0; id < graph.size(); ++id) {
@@ -66,6 +87,8 @@ class Verifier {
               "a step comes before its operand");
       require(rebuilt[rebuilt.add(expr)].axes == expr.axes && (expr.axes & ~nest.all_axes()) == 0,
               "a step varies with other axes than it says");
+      require(expr.kind != Expr::Kind::Apply || has_its_operands(nest.body, expr),
+              "a step has too few or too many operands, or ones of another dtype");
     }
     const auto is_step = [&](int step) { return step >= 0 && step < nest.body.size(); };
     require(!nest.results.empty() && std::ranges::all_of(nest.results, is_step) &&
@@ -79,11 +102,11 @@ class Verifier {
               "an operand varies along the other's side");
     }
     const std::vector<int>& order = nest.loops.order;
-    for (int axis = 0; !order.empty() && axis < nest.rank(); ++axis) {
+    for (int axis = 0; has_loops_ && axis < nest.rank(); ++axis) {
       require(std::ranges::count(order, axis) == 1 || nest.extents[axis] == 1,
-              "its loops do not walk each axis once");
+              "it has no loops, or they do not walk each axis once");
     }
-    require(nest.loops.vector_axis == kAbsent || nest.loops.vector_axis == order.back(),
+    require(nest.loops.vector_axis == kAbsent || (!order.empty() && nest.loops.vector_axis == order.back()),
             "its vector axis is not the innermost");
   }
 
@@ -95,8 +118,8 @@ class Verifier {
             "its stage does not cover it");
     require(!stage.is<Map>() || stage.body[stage.results[0]].dtype == value.dtype,
             "its stage gives another dtype");
-    require(!value.layout || value.layout->axes.size() == value.shape.size(),
-            "its layout has other axes");
+    require(value.layout ? value.layout->axes.size() == value.shape.size() : !has_layouts_,
+            "it has no layout, or one with other axes");
   }
 
   /// The range of an affine index is exact, unless a loaded value is part of it.
@@ -226,6 +249,8 @@ class Verifier {
   const Pass& pass_;
   const Schedule& schedule_;
   const Pipeline& pipeline_;
+  const bool has_layouts_ = has_run(choose_layouts);
+  const bool has_loops_ = has_run(choose_all_loops);
   const std::vector<int> positions_;
   const std::vector<std::vector<int>> readers_;
   /// For each stage, once there are clusters.

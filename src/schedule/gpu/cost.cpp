@@ -47,22 +47,7 @@ double real(int64_t count) { return static_cast<double>(count); }
 }  // namespace
 
 CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Gpu& gpu)
-    : flow_(flow), cluster_(cluster), gpu_(gpu), lengths_(cluster.members.size()) {
-  for (int member = 0; member < std::ssize(cluster.members); ++member) {
-    for (const Dependency& access : flow.dependencies[cluster.members[member].stage]) {
-      if (access.kind == Dependency::Kind::Ordering) {
-        continue;
-      }
-      auto known = std::ranges::find(traffic_, access.value, &Traffic::value);
-      if (known == traffic_.end()) {
-        const bool in_scratch = access.writes && cluster.members[member].home == Home::Tile;
-        known = traffic_.insert(
-            known, {access.value, in_scratch, is_read_in_step(flow, cluster, access.value)});
-      }
-      known->accesses.emplace_back(member, &access);
-    }
-  }
-}
+    : flow_(flow), cluster_(cluster), gpu_(gpu), traffic_(traffic_of(flow, cluster)), lengths_(cluster.members.size()) {}
 
 const Stage& CostModel::stage(int member) const {
   return flow_.pipeline.stage(cluster_.members[member].stage);
@@ -136,7 +121,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
 }
 
 void CostModel::add_scratch(const Traffic& traffic, double bytes) {
-  for (int member = traffic.accesses.front().first; member <= traffic.accesses.back().first;
+  for (int member = traffic.first_member(); member <= traffic.last_member();
        ++member) {
     live_scratch_[member] += bytes;
   }
@@ -151,7 +136,7 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
     bytes = std::max(bytes, footprint.bytes + (footprint.stretches - 1) * kStretchBytes);
     members += std::exchange(previous, member) != member ? 1 : 0;
   }
-  bytes *= cluster_.share_of(cluster_.members[traffic.accesses.front().first]);
+  bytes *= cluster_.share_of(cluster_.members[traffic.first_member()]);
   // A small tile is read again from registers, and a larger one from shared memory if it fits.
   const auto [first, access] = traffic.accesses.front();
   if (members == 1 || bytes <= real(access->element_bytes * block_.threads * kMostHeld)) {
@@ -161,7 +146,7 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
   for (const Dependency::Axis& step : access->axes) {
     copy *= real(lengths_[first][step.id]);
   }
-  if (!traffic.can_be_staged || size_hint(access->value_bytes) * 2 <= gpu_.l2_bytes ||
+  if (!is_read_in_step(flow_, cluster_, traffic.value) || size_hint(access->value_bytes) * 2 <= gpu_.l2_bytes ||
       std::ranges::max(live_scratch_) + copy > real(gpu_.shared_bytes) * kUsableShared) {
     return {bytes, (members - 1) * bytes};
   }
@@ -198,7 +183,7 @@ double CostModel::add_traffic(double tiles, TileCost& tile) {
     tile.latency += shared / kSharedRate;
     // A member waits for memory once in each round, however many values it reads.
     for (const auto& [member, access] : traffic.accesses) {
-      if (bytes != 0 && access->reads() && (again != 0 || member == traffic.accesses[0].first)) {
+      if (bytes != 0 && access->reads() && (again != 0 || member == traffic.first_member())) {
         const double waits = std::exchange(rounds_[member], 0);
         tile.latency += waits * kMemoryLatency;
       }

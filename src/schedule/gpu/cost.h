@@ -22,14 +22,6 @@ class CostModel {
   const Block& block() const { return block_; }
 
  private:
-  /// All that the members do with one value.
-  struct Traffic {
-    int value = kAbsent;
-    bool in_scratch = false;
-    bool can_be_staged = false;
-    std::vector<std::pair<int, const Dependency*>> accesses = {};
-  };
-
   struct TileCost {
     /// Counted for each thread.
     double instructions = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <ranges>
-#include <utility>
 
 #include "graph/ir/shape.h"
 #include "graph/symbolic/symbolic.h"

@@ -84,6 +84,22 @@ bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster) {
   });
 }
 
+std::vector<Traffic> traffic_of(const Dataflow& flow, const Cluster& cluster) {
+  std::vector<Traffic> all;
+  for (int place = 0; const Member& member : cluster.members) {
+    for (const Dependency& access : flow.dependencies[member.stage]) {
+      if (access.kind != Dependency::Kind::Ordering) {
+        const auto known = std::ranges::find(all, access.value, &Traffic::value);
+        const bool in_scratch = access.writes && member.home == Home::Tile;
+        (known == all.end() ? all.emplace_back(Traffic{access.value, in_scratch}) : *known)
+            .accesses.emplace_back(place, &access);
+      }
+    }
+    ++place;
+  }
+  return all;
+}
+
 AddressOf addresses_in(const Pipeline& pipeline, const Cluster& cluster) {
   return [&](const Expr& load) {
     const auto member =

@@ -220,6 +220,18 @@ struct Cluster {
 /// Whether some member has a symbolic extent.
 bool is_symbolic(const Pipeline& pipeline, const Cluster& cluster);
 
+/// All that the members of a cluster do with one value.
+struct Traffic {
+  int value = kAbsent;
+  bool in_scratch = false;
+  /// Each with its member's place, in order.
+  std::vector<std::pair<int, const Dependency*>> accesses = {};
+
+  int first_member() const { return accesses.front().first; }
+  int last_member() const { return accesses.back().first; }
+};
+std::vector<Traffic> traffic_of(const Dataflow& flow, const Cluster& cluster);
+
 /// Locates loads as the cluster's kernel does: in a member's tile, or else in a slot.
 AddressOf addresses_in(const Pipeline& pipeline, const Cluster& cluster);
 

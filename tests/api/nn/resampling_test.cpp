@@ -87,6 +87,10 @@ TEST(Resampling, RefusesMisuse) {
       {[&] { embedding_bag(picks, table()); }, "a vector with offsets, or a matrix without"},
       {[&] { embedding_bag(picks, table(), picks, "max", table()[0]); }, R"(need the mode "sum")"},
       {[&] { embedding_bag(picks, table(), picks, "sum", {}, false, 3); }, "not one of the 3 rows"},
+      {[&] { eval(embedding_bag(picks, table(), tensor({1, 2}))); }, "the offsets must rise"},
+      {[&] { eval(embedding_bag(picks, table(), tensor({0, 2, 1}))); }, "the offsets must rise"},
+      {[&] { eval(embedding_bag(picks, table(), tensor({0, 99}))); }, "the offsets must rise"},
+      {[&] { interpolate(row(), {}, {1e30}); }, "interpolate: cannot scale"},
   });
 }
 

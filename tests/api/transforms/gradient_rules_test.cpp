@@ -255,6 +255,8 @@ TEST(GradientRules, AtTiesZerosAndExtremesArePyTorchs) {
   };
   const std::vector<Point> points = {
       {"relu", relu, {-1, 0, 1, kNaN}, {0, 0, 1, 1}},
+      {"median", [](X x) { return median(x); }, {1, 2, 2, 3}, {0, 0.5, 0.5, 0}},
+      {"nanmedian", [](X x) { return nanmedian(x); }, {2, kNaN, 2, 3}, {0.5, 0, 0.5, 0}},
       {"abs", abs, {-1, 0, kNaN}, {-1, 0, 0}},
       {"sqrt", sqrt, {0, -1}, {kInfinity, kNaN}},
       {"lgamma", lgamma, {0, -1, 1}, {-kInfinity, kNaN, -0.5772157}},

@@ -179,6 +179,11 @@ TEST(DimArguments, AComparisonHasTheAnswerOfEachCall) {
   traces_for([](X y, const Dim& n) { return n % 2 != 0 ? -y : y * n; }, point(), {2, 3, 4, 5});
   traces_for([](X y, const Dim& n) { return y + ones({n}); }, point(), {3, 1});
   traces_for([](X y, const Dim& n) { return reshape(y, {n}); }, point(), {3, -1});
+  const auto signed_by_length =
+      compile([](X y, const Dim& n) { return n == y.size(0) ? y : -y; }, {{0, 0, "length"}});
+  for (const int64_t length : {2, 3, 4}) {
+    EXPECT_EQ(signed_by_length(ones({length}), 3)[0].item<float>(), length == 3 ? 1 : -1);
+  }
 }
 
 TEST(DimArguments, AReturnedDimHasTheValueOfItsCall) {

@@ -64,6 +64,19 @@ TEST(Verifier, NamesAPassThatReadsOutOfBounds) {
   });
 }
 
+TEST(Verifier, NamesAPassThatLeavesANewStageUnfinished) {
+  const auto extract = [](Schedule& schedule) {
+    const int last = schedule.pipeline.order().back();
+    const schedule::Stage& stage = schedule.pipeline.stage(last);
+    return schedule.pipeline.extract_copy(last, stage.results[0], stage.loops.order);
+  };
+  expect_caught("choose_loops", "it has no loops", extract);
+  expect_caught("choose_layouts", "it has no layout", [](Schedule& schedule) {
+    const int last = schedule.pipeline.order().back();
+    schedule.pipeline.extract(last, schedule.pipeline.stage(last).results[0]);
+  });
+}
+
 TEST(Verifier, NamesAPassThatElidesWhatAnotherClusterReads) {
   expect_caught("fuse_clusters", "a tile of another cluster", [](Schedule& schedule) {
     schedule.clusters[0].members.back().home = schedule::Home::Tile;
