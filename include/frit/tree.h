@@ -132,10 +132,11 @@ concept Trees = std::same_as<Unsupported<Types...>, Nothing>;
 /// result its proper type, so that no further error follows from its uses.
 template <typename Type>
 [[noreturn]] void refuse() {
-  static_assert(std::is_same_v<Type, Nothing>,
-                "frit cannot take or return this type, nor void. Use tensors, Dims, numbers and strings, or "
-                "vectors, arrays, tuples, optionals and ordered maps of them. For a struct of "
-                "those with a default constructor, add FRIT_STRUCT(Name, member, ...) after it.");
+  static_assert(
+      std::is_same_v<Type, Nothing>,
+      "frit cannot take or return this type, nor void. Use tensors, Dims, numbers and strings, or "
+      "vectors, arrays, tuples, optionals and ordered maps of them. For a struct of "
+      "those with a default constructor, add FRIT_STRUCT(Name, member, ...) after it.");
   std::terminate();
 }
 

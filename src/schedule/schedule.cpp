@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "graph/ir/fail.h"
 #include "graph/rewrite/rewrite.h"
 #include "schedule/attention/online_softmax.h"
 #include "schedule/attention/recomputing.h"
@@ -36,7 +37,6 @@
 #include "schedule/memory/plan.h"
 #include "schedule/tiling/accumulators.h"
 #include "schedule/tiling/kernel_loops.h"
-#include "graph/ir/fail.h"
 
 namespace frit::schedule {
 namespace {

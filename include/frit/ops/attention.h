@@ -9,8 +9,8 @@
 #pragma GCC visibility push(default)
 namespace frit {
 
-/// The rows of a table of [Count, Width] that the integers of `indices` name: [..., Width]. An index
-/// outside [0, Count) raises IndexError when the result is evaluated.
+/// The rows of a table of [Count, Width] that the integers of `indices` name: [..., Width]. An
+/// index outside [0, Count) raises IndexError when the result is evaluated.
 Tensor embedding(const Tensor& indices, const Tensor& weight);
 
 /// The "sum", "mean" or "max" of each bag of rows: [Bags, Width]. A bag is a row of a matrix of

@@ -140,7 +140,8 @@ Dim scaled_size(const Dim& extent, double scale) {
   if (extent.is_constant()) {
     const double size = std::floor(static_cast<double>(extent.value()) * scale);
     if (size > static_cast<double>(graph::kMaxBytes)) {
-      fail("{}: cannot scale the size {} by {}: no tensor is so large", kInterpolate, extent, scale);
+      fail("{}: cannot scale the size {} by {}: no tensor is so large", kInterpolate, extent,
+           scale);
     }
     return std::llround(size);
   }

@@ -1,6 +1,5 @@
 /// Joining, splitting and padding.
 
-
 #include "api/ops/primitive.h"
 #include "api/tensor/promotion.h"
 #include "frit/ops/indexing.h"

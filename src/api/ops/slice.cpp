@@ -1,6 +1,5 @@
 /// Reading and replacing evenly spaced positions.
 
-
 #include "api/nn/layer.h"
 #include "api/ops/primitive.h"
 #include "frit/ops/indexing.h"

@@ -5,11 +5,11 @@
 
 #include "api/nn/layer.h"
 #include "api/ops/primitive.h"
+#include "api/transforms/gradient.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
 #include "frit/ops/reduction.h"
-#include "api/transforms/gradient.h"
 
 namespace frit {
 namespace {

@@ -32,7 +32,8 @@ class Contraction {
         tile_(work.region),
         block_(work.region),
         dtype_(work.dtype()),
-        blocks_(schedule::cpu::block_contraction(stage_, dtype_, work.cluster.tile_shape(work.member, stage_))),
+        blocks_(schedule::cpu::block_contraction(stage_, dtype_,
+                                                 work.cluster.tile_shape(work.member, stage_))),
         work_offset_(work.member.work_offset),
         result_(frame_.scratch_buffer(work.member.tile_offset)) {}
 
@@ -54,7 +55,6 @@ class Contraction {
   }
 
  private:
-
   /// Narrows `block_` to each block of the axes in turn.
   void walk(AxisSet axes, std::span<const Dim> lengths, const std::function<void(Value)>& body) {
     std::vector<Loop> loops;

@@ -22,7 +22,9 @@ class Contraction {
         stage_(work.stage),
         builder_(work.frame.builder()),
         vector_{work.dtype(), kLanes},
-        panels_(schedule::gpu::choose_panels(stage_, work.dtype(), work.cluster.tile_shape(work.member, stage_), work.cluster.block.threads)),
+        panels_(schedule::gpu::choose_panels(stage_, work.dtype(),
+                                             work.cluster.tile_shape(work.member, stage_),
+                                             work.cluster.block.threads)),
         left_offset_(work.member.work_offset),
         right_offset_(left_offset_ +
                       panels_.batch * panels_.left.elements * size_of(work.dtype())) {}
@@ -49,7 +51,6 @@ class Contraction {
   }
 
  private:
-
   void pack(int side, const Region& block, const Panels::Matrix& panel, const Dim& byte_offset) {
     const schedule::Layout layout = schedule::Layout::strided(stage_.extents, panel.strides);
     emit_copy(work_.frame, work_.packing(side).nest, block,

@@ -1,6 +1,5 @@
 #include "runtime/compile/tighten.h"
 
-
 #include "schedule/memory/arena.h"
 
 namespace frit::runtime {

@@ -179,7 +179,8 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
     cost.reused_bytes += std::max(total - largest.bytes, 0.0);
   }
   for (int member = traffic.first_member();
-       member <= traffic.last_member() && traffic.first_member() < traffic.last_member(); ++member) {
+       member <= traffic.last_member() && traffic.first_member() < traffic.last_member();
+       ++member) {
     live_bytes_[member] += largest.bytes;
     live_scratch_[member] += traffic.in_scratch ? largest.bytes : 0;
   }

@@ -20,7 +20,8 @@ bool has_its_operands(const Body& body, const Expr& expr) {
   const DType dtype = body[expr.operands.back()].dtype;
   const auto alike = std::span(expr.operands).subspan(expr.op == Select ? 1 : 0);
   return std::ranges::all_of(alike, [&](int step) { return body[step].dtype == dtype; }) &&
-         (expr.op == Cast || expr.op == Bitcast || expr.dtype == (info.gives_bool ? DType::Bool : dtype));
+         (expr.op == Cast || expr.op == Bitcast ||
+          expr.dtype == (info.gives_bool ? DType::Bool : dtype));
 }
 
 class Verifier {
@@ -106,7 +107,8 @@ class Verifier {
       require(std::ranges::count(order, axis) == 1 || nest.extents[axis] == 1,
               "it has no loops, or they do not walk each axis once");
     }
-    require(nest.loops.vector_axis == kAbsent || (!order.empty() && nest.loops.vector_axis == order.back()),
+    require(nest.loops.vector_axis == kAbsent ||
+                (!order.empty() && nest.loops.vector_axis == order.back()),
             "its vector axis is not the innermost");
   }
 

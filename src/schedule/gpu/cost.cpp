@@ -47,7 +47,11 @@ double real(int64_t count) { return static_cast<double>(count); }
 }  // namespace
 
 CostModel::CostModel(const Dataflow& flow, const Cluster& cluster, const Gpu& gpu)
-    : flow_(flow), cluster_(cluster), gpu_(gpu), traffic_(traffic_of(flow, cluster)), lengths_(cluster.members.size()) {}
+    : flow_(flow),
+      cluster_(cluster),
+      gpu_(gpu),
+      traffic_(traffic_of(flow, cluster)),
+      lengths_(cluster.members.size()) {}
 
 const Stage& CostModel::stage(int member) const {
   return flow_.pipeline.stage(cluster_.members[member].stage);
@@ -121,8 +125,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
 }
 
 void CostModel::add_scratch(const Traffic& traffic, double bytes) {
-  for (int member = traffic.first_member(); member <= traffic.last_member();
-       ++member) {
+  for (int member = traffic.first_member(); member <= traffic.last_member(); ++member) {
     live_scratch_[member] += bytes;
   }
 }
@@ -146,7 +149,8 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
   for (const Dependency::Axis& step : access->axes) {
     copy *= real(lengths_[first][step.id]);
   }
-  if (!is_read_in_step(flow_, cluster_, traffic.value) || size_hint(access->value_bytes) * 2 <= gpu_.l2_bytes ||
+  if (!is_read_in_step(flow_, cluster_, traffic.value) ||
+      size_hint(access->value_bytes) * 2 <= gpu_.l2_bytes ||
       std::ranges::max(live_scratch_) + copy > real(gpu_.shared_bytes) * kUsableShared) {
     return {bytes, (members - 1) * bytes};
   }

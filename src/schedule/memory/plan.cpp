@@ -1,6 +1,5 @@
 #include "schedule/memory/plan.h"
 
-
 #include "graph/ir/shape.h"
 #include "schedule/memory/arena.h"
 #include "schedule/tiling/tile_axes.h"
