@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "codegen/cpu/micro_kernel.h"
 #include "codegen/cpu/prefetch.h"
 #include "codegen/cpu/stages.h"
+#include "codegen/kernel/walker.h"
 #include "schedule/cpu/blocking.h"
 #include "schedule/cpu/contraction.h"
 

@@ -63,17 +63,33 @@ class SymbolicProgram {
         }
       }
     }
-    const bool is_usual =
-        parts_ && std::ranges::all_of(conditions_(values), [](int64_t each) { return each >= 0; });
-    Bound bound = std::make_shared<const Program>(
-        is_usual ? with_values(*parts_, values)
-                 : build_program(graph::specialize(graph_, values), options_));
+    const Bound usual = try_values(values);
+    Bound bound = usual ? usual
+                        : std::make_shared<const Program>(
+                              build_program(graph::specialize(graph_, values), options_));
     const auto lock = acquire(Lock::Programs);
-    (is_usual ? bindings_ : specializations_).insert(key, bound);
+    (usual ? bindings_ : specializations_).insert(key, bound);
     return bound;
   }
 
  private:
+  /// Null unless the kernels serve these values.
+  Bound try_values(std::span<const int64_t> values) const {
+    try {
+      if (parts_ &&
+          std::ranges::all_of(conditions_(values), [](int64_t each) { return each >= 0; })) {
+        return std::make_shared<const Program>(with_values(*parts_, values));
+      }
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error&) {
+      // The terms of a formula may overflow though they cancel. A size that is really too large is
+      // refused again as a number.
+      return nullptr;
+    }
+    return nullptr;
+  }
+
   Program with_values(Parts parts, std::span<const int64_t> values) const {
     const std::vector<int64_t> numbers = dims_(values);
     auto next = numbers.begin();

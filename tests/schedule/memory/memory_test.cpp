@@ -136,6 +136,14 @@ TEST(Memory, TheSumsOfA16BitScatterAreAsFewAsItsPointsOrItsTable) {
   }
 }
 
+TEST(Memory, AFormulaWhoseTermsOverflowButCancelDoesNotRefuseARun) {
+  const Shape sizes{size_symbol("A", 2), size_symbol("B", 2)};
+  const Dim gap = sizes[0] - sizes[1];
+  const Tensor x = placeholder({gap, gap, gap});
+  const Tensor y = sum(contiguous(exp(x)));
+  EXPECT_LT(arena_of({x}, {y}, sizes, {4'000'004, 4'000'000}), kMegabyte);
+}
+
 TEST(Memory, ASymbolicArenaIsPlacedForTheSizesThatItIsGiven) {
   const Shape sizes{size_symbol("R", 2), size_symbol("V", 2), size_symbol("D", 2)};
   const Tensor weight = placeholder({sizes[1], sizes[2]});
