@@ -17,7 +17,10 @@ bool is_long_chain(const Expr& expr) {
 
 VectorWalker::VectorWalker(Frame& frame, const LoopNest& nest, const Region& region,
                            const Location& destination, schedule::AxisSet apart)
-    : Walker(frame, nest, region, destination, apart), contiguous_(locations_) {
+    : Walker(frame, nest, region, destination, apart),
+      frame_(frame),
+      nest_(nest),
+      contiguous_(locations()) {
   if (nest.reduced() == 0 && !destination.is_non_temporal) {
     contiguous_.push_back(destination);
   }
@@ -38,7 +41,7 @@ int VectorWalker::unroll() const {
   constexpr int kLongPerRegister = 4;
   const int long_body = kLongPerRegister * frame_.target().vector_registers;
   int cost = nest_.body.arithmetic_cost();
-  for (const Location& location : locations_) {
+  for (const Location& location : locations()) {
     const bool by_lane =
         nest_.loops.lanes > 1 &&
         std::abs(
@@ -111,7 +114,7 @@ std::vector<Point> VectorWalker::points_at(const Loop& loop, Value offset, int64
   std::vector<Point> points;
   for (int64_t done = 0; done < length; done += nest_.loops.lanes) {
     points.emplace_back(
-        frame_.builder(), nest_, at_,
+        frame_.builder(), nest_, at(),
         length - done < nest_.loops.lanes ? frame_.builder().index(length - done) : count);
     points.back().move(loop.axis, loop.interval.begin + offset + done);
   }
@@ -122,7 +125,7 @@ std::vector<Point> VectorWalker::moved(std::span<const Point> points, LoopList a
   std::vector<Point> copies(points.begin(), points.end());
   for (Point& point : copies) {
     for (const Loop& loop : along) {
-      point.move(loop.axis, at_[loop.axis]);
+      point.move(loop.axis, at()[loop.axis]);
     }
   }
   return copies;

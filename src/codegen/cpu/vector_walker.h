@@ -34,6 +34,8 @@ class VectorWalker : public Walker {
   bool reads_far() const;
 
  private:
+  Frame& frame_;
+  const LoopNest& nest_;
   /// The accesses of slots that are contiguous across the lanes.
   std::vector<Location> contiguous_;
 };

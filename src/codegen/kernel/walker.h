@@ -41,17 +41,19 @@ class Walker {
   /// Evaluates a step for all the points in turn, but for those where it is set.
   void evaluate(std::span<Point> points, int step) const;
   const Location& location_of(int load) const { return locations_[load]; }
-
- protected:
-  Frame& frame_;
-  const LoopNest& nest_;
-  std::vector<Location> locations_;
-  std::vector<Value> at_;
+  /// For each step.
+  const std::vector<Location>& locations() const { return locations_; }
+  /// For each axis, where the enclosing walks stand.
+  const std::vector<Value>& at() const { return at_; }
 
  private:
   void join_loops(const Region& region, const Location& destination, schedule::AxisSet apart);
 
+  Frame& frame_;
+  const LoopNest& nest_;
+  std::vector<Location> locations_;
   std::vector<Loop> loops_;
+  std::vector<Value> at_;
 };
 
 }  // namespace frit::codegen
