@@ -60,6 +60,16 @@ def test_a_list_whose_tensors_overlap_only_in_a_later_call() -> None:
     check_call(compiled, function, whole[:4], whole[4:], whole[:4])
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("order", [(3, 1, 2, 0), (0, 1, 3, 2), (0, 3, 1, 2)])
+def test_batch_norm_of_a_permuted_input_has_eagers_strides(order: tuple[int, ...]) -> None:
+    def function(x: Tensor) -> tuple[Tensor, Tensor]:
+        y = torch.nn.functional.batch_norm(x, torch.zeros(4), torch.ones(4))
+        return y, y.flatten()
+
+    check(function, torch.randn(4, 4, 4, 4).permute(order))
+
+
 CUTS = [
     lambda x: x.unsafe_chunk(3, 1),
     lambda x: torch.unsafe_split(x, 2, dim=-1),

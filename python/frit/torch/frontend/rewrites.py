@@ -151,6 +151,13 @@ def _keeping_channels_last(move: Function, input: Tensor, *args: Any, **kwargs: 
     return result.contiguous(memory_format=layout) if input.is_cpu else result
 
 
+def _batch_norm(normalize: Function, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """It is traced as keeping any order of the axes. Eager on a CPU has only the usual two."""
+    if input.is_contiguous():
+        return normalize(input, *args, **kwargs)
+    return _keeping_channels_last(normalize, input, *args, **kwargs)
+
+
 def _roll(roll: Function, input: Tensor, shifts: Any, dims: Any = ()) -> Any:
     """Eager joins two pieces of each axis, and keeps the layout unless one is empty."""
     steps, axes = (each if isinstance(each, Sequence) else [each] for each in (shifts, dims))
@@ -174,6 +181,7 @@ def _assert_with_message(check: Function, condition: Tensor, *args: Any, **kwarg
 
 _BY_NAME: dict[str, Function] = {
     "_assert_async": _assert_with_message,
+    "batch_norm": _batch_norm,
     "channel_shuffle": _keeping_channels_last,
     "hardshrink": _hardshrink,
     "interpolate": interpolation.interpolate,
