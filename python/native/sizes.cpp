@@ -74,8 +74,7 @@ void bind_sizes(nb::module_& module) {
           "larger", [](const Dim& a, const Dim& b) { return max(a, b); }, "a"_a, "b"_a)
       .def(
           "provably_equal", [](const Dim& a, const Dim& b) { return a == b; }, "a"_a, "b"_a)
-      .def("provably_differ", &provably_differ, "a"_a, "b"_a)
-      .def("provably_at_most", &provably_at_most, "a"_a, "b"_a);
+      .def("provably_differ", &provably_differ, "a"_a, "b"_a);
 }
 
 }  // namespace frit::python

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+
 #include "codegen/kernel/frame.h"
 #include "codegen/kernel/point.h"
 

@@ -153,9 +153,11 @@ constexpr Backend kGpu{
 
 const Backend& backend_of(const Target& target) { return target.gpu ? kGpu : kCpu; }
 
-void run_passes(std::span<const Pass> passes, Schedule& schedule, const PassObserver& observe) {
-  for (const Pass& pass : passes) {
-    if (pass.needs_fusion && !schedule.fuse) {
+Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse,
+                       const PassObserver& observe) {
+  Schedule schedule{.target = target, .fuse = fuse, .graph = graph};
+  for (const Pass& pass : backend_of(target).passes) {
+    if (pass.needs_fusion && !fuse) {
       continue;
     }
     try {
@@ -168,12 +170,6 @@ void run_passes(std::span<const Pass> passes, Schedule& schedule, const PassObse
       observe(pass, schedule);
     }
   }
-}
-
-Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse,
-                       const PassObserver& observe) {
-  Schedule schedule{.target = target, .fuse = fuse, .graph = graph};
-  run_passes(backend_of(target).passes, schedule, observe);
   return schedule;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -38,8 +37,6 @@ struct Pass {
 
 /// Sees the schedule as a pass has left it.
 using PassObserver = std::function<void(const Pass&, const Schedule&)>;
-
-void run_passes(std::span<const Pass> passes, Schedule& schedule, const PassObserver& observe);
 
 /// Runs the target's passes.
 Schedule make_schedule(const graph::Graph& graph, const Target& target, bool fuse,

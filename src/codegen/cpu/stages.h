@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "codegen/emitter.h"
 
 namespace frit::codegen::cpu {

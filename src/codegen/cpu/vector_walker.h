@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 #include <vector>
+
 #include "codegen/cpu/prefetch.h"
 #include "codegen/kernel/walker.h"
 

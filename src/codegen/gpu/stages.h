@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+
 #include "codegen/emitter.h"
 
 namespace frit::codegen::gpu {

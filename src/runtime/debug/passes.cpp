@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_set>
 #include <vector>
+
 #include "graph/ir/fail.h"
 #include "runtime/support/settings.h"
 #include "schedule/debug/describe.h"

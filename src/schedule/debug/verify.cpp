@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+
 #include "graph/ir/fail.h"
 #include "schedule/backend.h"
 #include "schedule/layout/layout_choice.h"

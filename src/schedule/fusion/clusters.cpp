@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "schedule/backend.h"
 #include "schedule/tiling/tile_axes.h"
 

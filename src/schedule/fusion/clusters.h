@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+
 #include "schedule/schedule.h"
 
 namespace frit::schedule {

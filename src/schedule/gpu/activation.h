@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+
 #include "schedule/ir/loop_nest.h"
 
 namespace frit::schedule::gpu {

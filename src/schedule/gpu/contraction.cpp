@@ -1,6 +1,7 @@
 #include "schedule/gpu/contraction.h"
 
 #include <utility>
+
 #include "schedule/gpu/loops.h"
 #include "schedule/layout/contraction.h"
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <variant>
 #include <vector>
+
 #include "schedule/ir/loop_nest.h"
 
 namespace frit::schedule {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <vector>
+
 #include "schedule/ir/body.h"
 
 namespace frit::schedule {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "graph/ir/shape.h"
 #include "schedule/backend.h"
 

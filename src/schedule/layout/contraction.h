@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+
 #include "schedule/ir/pipeline.h"
 #include "schedule/target.h"
 

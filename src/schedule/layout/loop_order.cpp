@@ -1,6 +1,7 @@
 #include "schedule/layout/loop_order.h"
 
 #include <algorithm>
+
 #include "graph/ir/shape.h"
 #include "schedule/backend.h"
 

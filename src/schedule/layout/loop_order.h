@@ -3,6 +3,7 @@
 
 #include <span>
 #include <vector>
+
 #include "schedule/schedule.h"
 
 namespace frit::schedule {

@@ -1,6 +1,7 @@
 #include "schedule/memory/scratch.h"
 
 #include <vector>
+
 #include "schedule/memory/arena.h"
 
 namespace frit::schedule {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "schedule/ir/cluster.h"
 
 namespace frit::schedule {

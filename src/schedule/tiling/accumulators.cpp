@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "schedule/fusion/clusters.h"
 #include "schedule/layout/loop_order.h"
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <ranges>
 #include <span>
+
 #include "schedule/ir/cluster.h"
 
 namespace frit::schedule {

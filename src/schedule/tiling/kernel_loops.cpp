@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+
 #include "schedule/backend.h"
 
 namespace frit::schedule {

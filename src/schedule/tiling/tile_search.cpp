@@ -1,6 +1,7 @@
 #include "schedule/tiling/tile_search.h"
 
 #include <cmath>
+
 #include "schedule/tiling/descent.h"
 
 namespace frit::schedule {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <vector>
+
 #include "schedule/ir/cluster.h"
 
 namespace frit::schedule {
