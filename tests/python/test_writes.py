@@ -234,3 +234,16 @@ def test_a_symbolic_offset_that_the_graph_reads() -> None:
     compiled, layers = compile_whole(function, dynamic=True), torch.randn(4, 3, 5)
     for layer in (2, 1):
         check_call(compiled, function, layers[layer])
+
+
+@pytest.mark.usefixtures("fallbacks_allowed")
+def test_a_write_through_data_keeps_its_gradient():
+    def write(x, w):
+        data = x.data
+        data.add_(w * w)
+        return data
+
+    x, w = torch.zeros(5), leaf(5)
+    torch.compile(write, backend="frit")(x, w).sum().backward()
+    torch.testing.assert_close(x, w.detach() ** 2)
+    torch.testing.assert_close(w.grad, 2 * w.detach())

@@ -15,6 +15,7 @@ from torch._decomp import _core_aten_decompositions_post_autograd as core_decomp
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.eval_frame import innermost_fn
+from torch._dynamo.exc import SkipFrame
 from torch._dynamo.exc import TorchDynamoException as DynamoSignal
 from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._functorch import config as functorch_config
@@ -46,6 +47,7 @@ __all__ = [
     "HigherOrderOperator",
     "OpOverload",
     "OpOverloadPacket",
+    "SkipFrame",
     "TorchDispatchMode",
     "aot_autograd",
     "base_of",

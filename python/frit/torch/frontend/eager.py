@@ -43,6 +43,12 @@ def eagerly(module: fx.GraphModule, reason: str, culprit: fx.Node | None = None)
 def left_to_pytorch(module: fx.GraphModule, written: Container[int]) -> Function | None:
     """For Dynamo's graph, and the storages that it writes. None if frit may compile it."""
     calls = list(calls_in(module))
+    for node in filter(_is_data_with_history, calls):
+        loss = "a write through `.data` has a gradient, which Dynamo would drop"
+        record = fallback.Fallback(fallback.WHOLE_GRAPH, loss, source_of(node))
+        fallback.check_allowed(record)
+        fallback.record([record])
+        raise internals.SkipFrame(f"frit: {record}")
     for node in calls:
         if reason := _objection_to(node, written):
             function = eagerly(module, reason, node)
@@ -50,6 +56,11 @@ def left_to_pytorch(module: fx.GraphModule, written: Container[int]) -> Function
             intercept(module, {n: functools.partial(_on_stream, at) for n, at in chosen.items()})
             return function
     return None
+
+
+def _is_data_with_history(node: fx.Node) -> bool:
+    """Dynamo reads `x.data` anew after the graph, so even running that in PyTorch loses it."""
+    return nodes.label_of(node) == "_get_data_attr" and node.meta["example_value"].requires_grad
 
 
 def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
