@@ -1,6 +1,9 @@
 #include "graph/ir/alias.h"
 
+#include <algorithm>
+#include "graph/ir/build.h"
 #include "graph/ir/shape.h"
+#include "graph/sharding/cuts.h"
 
 namespace frit::graph {
 namespace {
@@ -66,6 +69,52 @@ std::optional<Strides> view_strides(const Primitive& view, const Shape& from, St
   }
 }
 
+/// The strides of a shard may allow a view on one rank and not on another, and all must decide
+/// alike.
+bool is_alike_on_all_ranks(const Primitive& view, const Node& x) {
+  const auto without_ones = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  return !spans_processes(x.device) || shards_of(x).is_packed ||
+         (view.op == Op::Reshape ? without_ones(view.shape) == without_ones(x.shape)
+                                 : view.op != Op::Contiguous);
+}
+
+std::optional<Buffer> alias_of_shards(const Primitive& view, const std::vector<NodeRef>& operands) {
+  const Shards& source = shards_of(*operands[0]);
+  const Sharding& had = source.sharding;
+  Shards alias{.is_packed = source.is_packed &&
+                            (view.op == Op::Reshape || view.shape == operands[0]->shape) &&
+                            view.op != Op::Permute && view.op != Op::Slice};
+  if (had.is_split()) {
+    Graph graph;
+    std::ranges::for_each(operands, [&](const NodeRef& x) { graph.instructions.push_back({*x}); });
+    const std::vector<Cut> cuts = cuts_with(graph, {view, first_axes(graph.size())}, 0, had);
+    if (cuts.empty()) {
+      return std::nullopt;
+    }
+    alias.sharding = cuts[0].result;
+  }
+  for (int member = members_of(view.device).first; const NodeRef& part : source.parts) {
+    const Primitive own{view.op, view.dtype, part->device,
+                        alias.sharding.shape_at(member, view.shape), view.attributes};
+    std::vector<NodeRef> own_operands = operands;
+    own_operands[0] = part;
+    if (view.op == Op::Slice && had.is_split() && had.axis == view.attributes.axes[0]) {
+      own_operands[1] = size(start_at(member, known_value(*operands[1]).value_or(0),
+                                      view.attributes.steps[0], had, alias.sharding));
+    }
+    std::optional<Buffer> buffer = alias_of(own, own_operands);
+    if (!buffer) {
+      return std::nullopt;
+    }
+    alias.parts.push_back(Node::make(own.dtype, own.shape, std::move(*buffer), own.device));
+    ++member;
+  }
+  return buffer_of(view.shape, std::move(alias));
+}
+
 }  // namespace
 
 std::optional<Buffer> alias_of(const Primitive& view, const std::vector<NodeRef>& operands) {
@@ -77,6 +126,10 @@ std::optional<Buffer> alias_of(const Primitive& view, const std::vector<NodeRef>
   std::optional<Strides> strides = view_strides(view, operands[0]->shape, source->strides);
   if (!strides) {
     return std::nullopt;
+  }
+  if (is_mesh(view.device)) {
+    return is_alike_on_all_ranks(view, *operands[0]) ? alias_of_shards(view, operands)
+                                                     : std::nullopt;
   }
   Buffer alias{source->storage, source->data,        std::move(*strides),
                source->owned,   source->is_borrowed, source->storage_bytes};

@@ -7,6 +7,7 @@
 #include "graph/ir/device.h"
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
+#include "graph/sharding/sharding.h"
 #include "graph/symbolic/symbolic.h"
 
 namespace frit::graph {
@@ -17,8 +18,8 @@ NodeRef make(Op op, DType dtype, Shape shape, std::vector<NodeRef>&& operands,
   check_shape(info(op).name, shape, dtype);
   const auto [device, rival] = choose_device(operands);
   if (rival) {
-    fail("{}: the operands are on {} and {}: move one with to(device)", info(op).name, device,
-         *rival);
+    fail("{}: the operands are on {} and {}: move one with {}", info(op).name, device, *rival,
+         is_mesh(device) || is_mesh(*rival) ? "shard or replicate" : "to(device)");
   }
   NodeRef node =
       Node::make({op, dtype, device, std::move(shape), std::move(attributes)}, std::move(operands));
@@ -97,6 +98,23 @@ NodeRef arrange_for_contract(const NodeRef& x, std::vector<int> named,
   std::erase_if(others, [&](int axis) { return std::ranges::count(named, axis) != 0; });
   named.insert(reduced_last ? named.begin() + batch : named.end(), others.begin(), others.end());
   return cast(permute(x, named), compute_type(x->dtype));
+}
+
+NodeRef make_copy(const NodeRef& x, Device device, bool created, Attributes split = {}) {
+  if (x->device == device && !is_mesh(device)) {
+    return x;
+  }
+  split.generated =
+      x->device == device || x->is_host_scalar() ||
+      (x->is_portable() && (created || is_mesh(device) || x->device == Device::cpu()));
+  return Node::make({Op::Copy, x->dtype, device, x->shape, std::move(split)}, {x});
+}
+
+/// A value leaves a mesh whole, through the first member in this process.
+NodeRef off_other_mesh(const NodeRef& x, Device device) {
+  return is_mesh(x->device) && x->device != device
+             ? make_copy(distribute(x, x->device, {}), members_of(x->device).devices[0], false)
+             : x;
 }
 
 }  // namespace
@@ -388,12 +406,23 @@ NodeRef update(const NodeRef& base, const NodeRef& value,
 NodeRef contiguous(const NodeRef& x) { return make(Op::Contiguous, x->dtype, x->shape, {x}); }
 
 NodeRef copy(const NodeRef& x, Device device, bool created) {
-  if (x->device == device) {
-    return x;
+  return x->device == device ? x : make_copy(off_other_mesh(x, device), device, created);
+}
+
+NodeRef distribute(const NodeRef& x, Device device, Attributes split, const NodeRef& like) {
+  if (!is_mesh(device)) {
+    return copy(x, device);
   }
-  const bool generated =
-      x->is_host_scalar() || (x->is_portable() && (created || x->device == Device::cpu()));
-  return Node::make({Op::Copy, x->dtype, device, x->shape, {.generated = generated}}, {x});
+  if (like && like->buffer() == nullptr) {
+    const NodeRef model = Node::make({Op::Detach, like->dtype, device, like->shape}, {like});
+    return Node::make({Op::Copy, x->dtype, device, x->shape, {.generated = true}},
+                      {copy(x, device), model});
+  }
+  split = like ? asking_for(shards_of(*like).sharding, like->shape) : std::move(split);
+  const bool is_there =
+      x->device == device && x->buffer() != nullptr &&
+      shards_of(*x).sharding == sharding_asked_by({Op::Copy, x->dtype, device, x->shape, split});
+  return is_there ? x : make_copy(off_other_mesh(x, device), device, false, std::move(split));
 }
 
 NodeRef detach(const NodeRef& x) { return make(Op::Detach, x->dtype, x->shape, {x}); }

@@ -121,8 +121,10 @@ NodeRef update(const NodeRef& base, const NodeRef& value, const std::vector<Plac
 /// The same value, in a row-major buffer, which may be that of x. Nothing fuses across it.
 NodeRef contiguous(const NodeRef& x);
 /// The same value on another device. If x is portable, and on the CPU or just `created`, the node
-/// is `generated`: that device computes x itself, and no memory is copied.
+/// is `generated`: that device computes x itself, and no memory is copied. On a mesh it is whole.
 NodeRef copy(const NodeRef& x, Device device, bool created = false);
+/// The same, and on a mesh it lies as `split` says (sharding.h), or else as a second operand does.
+NodeRef distribute(const NodeRef& x, Device device, Attributes split, const NodeRef& like = {});
 /// The same value, through which no gradient flows.
 NodeRef detach(const NodeRef& x);
 /// Writes `value` over a placeholder's memory once all else has read it. It has no readers.

@@ -92,13 +92,6 @@ BFloat16::BFloat16(float value) {
 
 BFloat16::operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
-std::string to_string(Device device) {
-  return device.kind == DeviceKind::Cpu ? "cpu" : fmt::format("cuda:{}", device.ordinal);
-}
-std::ostream& operator<<(std::ostream& stream, Device device) {
-  return stream << to_string(device);
-}
-
 namespace graph {
 namespace {
 

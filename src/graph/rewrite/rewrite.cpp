@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "graph/ir/shape.h"
+#include "graph/symbolic/symbolic.h"
 
 namespace frit::graph {
 namespace {
@@ -76,6 +77,11 @@ int GraphWriter::fold(const Instruction& instruction) {
   }
   if (reshapes && graph_[x[0]].op == op) {
     return add(op, dtype, shape, {graph_[x[0]].operands[0]});
+  }
+  if (op == Op::Update && graph_[x[1]].shape == shape && x.size() == 3 &&
+      attributes.steps[0] == 1 && attributes.combiner == Op::Store &&
+      known_value(graph_[x[2]]) == Dim(0)) {
+    return x[1];
   }
   if (op == Op::Size && attributes.offsets[0].is_constant()) {
     return constant(attributes.offsets[0].value(), dtype);

@@ -180,8 +180,8 @@ void absorb(Symbol::Fingerprint& hash, uint64_t word) {
 
 Symbol::Fingerprint fingerprint_of(const Symbol& symbol) {
   Symbol::Fingerprint hash{};
-  for (const int64_t word :
-       {static_cast<int64_t>(symbol.kind), symbol.low, symbol.high, std::ssize(symbol.name)}) {
+  for (const int64_t word : {static_cast<int64_t>(symbol.kind), symbol.low, symbol.high,
+                             int64_t{symbol.is_usually_one}, std::ssize(symbol.name)}) {
     absorb(hash, word);
   }
   for (const char letter : symbol.name) {
@@ -215,11 +215,11 @@ Dim make_symbol(Symbol symbol) {
   }
   for (size_t n = 0; n < kScaleValues.size(); ++n) {
     const auto scale = static_cast<Scale>(n);
-    symbol.samples[n] =
-        symbol.kind == Kind::Named
-            ? static_cast<double>(std::clamp(kScaleValues[n], symbol.low, symbol.high))
-            : derived_sample(symbol.kind, sample_of(symbol.left, scale),
-                             sample_of(symbol.right, scale));
+    const int64_t value = scale == Scale::Hint && symbol.is_usually_one ? 1 : kScaleValues[n];
+    symbol.samples[n] = symbol.kind == Kind::Named
+                            ? static_cast<double>(std::clamp(value, symbol.low, symbol.high))
+                            : derived_sample(symbol.kind, sample_of(symbol.left, scale),
+                                             sample_of(symbol.right, scale));
   }
   symbol.fingerprint = fingerprint_of(symbol);
   return as_dim({std::make_shared<const Symbol>(std::move(symbol))});

@@ -27,6 +27,8 @@ struct Symbol {
   /// The limits of an int64 stand for no limit.
   int64_t low = 0;
   int64_t high = 0;
+  /// A named one that counts things so large that its hint is one of them.
+  bool is_usually_one = false;
   Fingerprint fingerprint = {};
   /// Its value at each Scale.
   std::array<double, kScaleValues.size()> samples = {};

@@ -168,21 +168,6 @@ class ShapeGuards {
   std::vector<ShapeGuard> list_;
 };
 
-Graph substituted(Graph graph, Substitution::Rule rule) {
-  Substitution substitute(std::move(rule));
-  for (Instruction& instruction : graph.instructions) {
-    instruction.shape = substitute(std::move(instruction.shape));
-    instruction.attributes.offsets = substitute(Shape(std::move(instruction.attributes.offsets)));
-  }
-  for (Input& input : graph.inputs) {
-    input.strides = substitute(std::move(input.strides));
-  }
-  for (Output& output : graph.outputs) {
-    output.strides = substitute(std::move(output.strides));
-  }
-  return graph;
-}
-
 void check_all_listed(const Graph& graph) {
   substituted(graph, [&](const Dim& symbol) {
     if (std::ranges::count(graph.symbols, symbol) == 0) {
@@ -266,13 +251,16 @@ class Ranges {
   }
 
   /// Conditions that contradict each other leave the range as it was, as no run will meet them.
-  Dim narrowed(const Dim& symbol) const {
-    const auto known = ranges_.find(*name_of_symbol(symbol));
-    if (known == ranges_.end() || known->second.low > known->second.high) {
-      return symbol;
-    }
-    const auto [low, high] = known->second;
-    return low == high ? Dim(low) : size_symbol(known->first, low, high);
+  Dim narrowed(const Dim& symbol, bool is_usually_one) const {
+    const std::string& name = *name_of_symbol(symbol);
+    const auto known = ranges_.find(name);
+    const bool narrows = known != ranges_.end() && known->second.low <= known->second.high;
+    const auto [low, high] =
+        narrows ? known->second : Interval<int64_t>{lower_bound(symbol), upper_bound(symbol)};
+    return narrows && low == high
+               ? Dim(low)
+               : make_symbol(
+                     {.name = name, .low = low, .high = high, .is_usually_one = is_usually_one});
   }
 
  private:
@@ -294,6 +282,19 @@ class Ranges {
 
   std::map<std::string, Interval<int64_t>> ranges_;
 };
+
+/// Whether the symbol counts an input's images, or others of as many axes and elements. A layout
+/// that wastes lanes on one of them loses more than another gains on many.
+bool counts_images(const Graph& graph, const Dim& symbol) {
+  constexpr int64_t kLeastElements = 1 << 15;
+  return std::ranges::any_of(graph.instructions, [&](const Instruction& input) {
+    if (input.op != Op::Buffer || input.shape.rank() < 4 || input.shape[0] != symbol) {
+      return false;
+    }
+    const Dim elements = Shape(input.shape.begin() + 1, input.shape.end()).numel();
+    return elements.is_constant() && elements >= kLeastElements;
+  });
+}
 
 /// `context` ends the message.
 void check(const Graph& graph, const Instruction& instruction, Substitution& value_of,
@@ -326,8 +327,7 @@ void check(const Graph& graph, const Instruction& instruction, Substitution& val
   check_shape(op, shape, instruction.dtype);
 }
 
-/// Drops what the builders would not have made, had they known that it is empty.
-int without_empty_work(GraphWriter& writer, Instruction instruction) {
+int add_unless_empty(GraphWriter& writer, Instruction instruction) {
   std::vector<int>& x = instruction.operands;
   const int first = x.empty() ? 0 : x[0];
   if (instruction.op == Op::Concat) {
@@ -343,6 +343,23 @@ int without_empty_work(GraphWriter& writer, Instruction instruction) {
 
 }  // namespace
 
+Graph substituted(Graph graph, Substitution::Rule rule) {
+  Substitution substitute(std::move(rule));
+  for (Instruction& instruction : graph.instructions) {
+    instruction.shape = substitute(std::move(instruction.shape));
+    instruction.attributes.offsets = substitute(Shape(std::move(instruction.attributes.offsets)));
+  }
+  for (Input& input : graph.inputs) {
+    input.strides = substitute(std::move(input.strides));
+  }
+  for (Output& output : graph.outputs) {
+    output.strides = substitute(std::move(output.strides));
+  }
+  return graph;
+}
+
+Graph without_empty_work(const Graph& graph) { return rewrite(graph, add_unless_empty); }
+
 Assumed assume_usual_sizes(const Graph& graph) {
   check_all_listed(graph);
   const Graph merged = with_equal_sizes_merged(graph);
@@ -350,8 +367,9 @@ Assumed assume_usual_sizes(const Graph& graph) {
   for (const Dim& condition : conditions_of(merged)) {
     ranges.assume(condition);
   }
-  const Graph narrow =
-      substituted(merged, [&](const Dim& symbol) { return ranges.narrowed(symbol); });
+  const Graph narrow = substituted(merged, [&](const Dim& symbol) {
+    return ranges.narrowed(symbol, counts_images(merged, symbol));
+  });
   const auto cannot_hold = [](const Dim& condition) { return provably_at_most(condition, -1); };
   const auto has_emptied = [](const Instruction& before, const Instruction& after) {
     return std::ranges::count(before.shape, Dim(0)) != std::ranges::count(after.shape, Dim(0));
@@ -379,7 +397,7 @@ Graph specialize(const Graph& graph, std::span<const int64_t> values) {
   }
   Graph special = substituted(graph, rule);
   special.symbols.clear();
-  return rewrite(special, without_empty_work);
+  return without_empty_work(special);
 }
 
 void check_symbols(std::span<const Dim> symbols) {

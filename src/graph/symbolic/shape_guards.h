@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/ir/graph.h"
+#include "graph/symbolic/symbolic.h"
 
 namespace frit::graph {
 
@@ -28,6 +29,11 @@ Assumed assume_usual_sizes(const Graph& graph);
 /// The static graph for some values of the symbols, which may make tensors empty. Throws what is
 /// wrong with them, as an IndexError for a position outside its axis.
 Graph specialize(const Graph& graph, std::span<const int64_t> values);
+
+Graph substituted(Graph graph, Substitution::Rule rule);
+
+/// Drops what the builders would not have made, had they known that it is empty.
+Graph without_empty_work(const Graph& graph);
 
 /// Throws unless each comes from `size_symbol`, and has a name of its own.
 void check_symbols(std::span<const Dim> symbols);
