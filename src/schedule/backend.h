@@ -20,8 +20,8 @@ struct Backend {
   void (*plan_contraction)(const Pipeline& pipeline, Stage& stage, const Target& target);
   /// Sets the sizes of a cluster's tiles, and its estimate.
   void (*choose_tiles)(const Dataflow& flow, Cluster& cluster, const Target& target);
-  /// Whether a softmax over scores of this static shape is worth making online.
-  bool (*has_long_rows)(const Shape& scores, DType dtype, const Target& target);
+  /// Whether the softmax with this maximum, of static extents, is worth making online.
+  bool (*has_long_rows)(const Pipeline& pipeline, const Stage& maximum, const Target& target);
 
   /// In the bodies of one kernel.
   int most_steps;
@@ -30,6 +30,9 @@ struct Backend {
   /// Scratch is memory behind a cache: it may outgrow the cache, and is best walked in order.
   bool has_cached_scratch;
   bool has_slow_subnormals;
+  /// An online softmax may round its weights to 16 bits before the maximum is known, as a GPU's
+  /// attention kernels all do. They are then other roundings of the same precision.
+  bool rescales_rounded_weights;
   /// A padded copy costs less than testing the edges in each of many overlapping windows.
   bool copies_padding;
   /// A contraction can write its result straight into a permuted output.

@@ -15,6 +15,7 @@
 #include "schedule/cpu/loops.h"
 #include "schedule/cpu/map_groups.h"
 #include "schedule/cpu/packing.h"
+#include "schedule/cpu/products.h"
 #include "schedule/cpu/sliding_windows.h"
 #include "schedule/cpu/tiles.h"
 #include "schedule/fusion/clusters.h"
@@ -25,6 +26,7 @@
 #include "schedule/gpu/loops.h"
 #include "schedule/gpu/scatters.h"
 #include "schedule/gpu/staging.h"
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/gpu/tiles.h"
 #include "schedule/layout/layout_choice.h"
 #include "schedule/layout/loop_order.h"
@@ -60,6 +62,8 @@ constexpr auto kCpuPasses = std::to_array<Pass>({
     {"mark_constants", cpu::mark_constants, kIfFusing},
     {"lay_out_scatters", lay_out_scatters},
     {"refine_axes", refine_axes},  // first, to show how a contraction can read its operands
+    {"choose_products", cpu::choose_products, kIfFusing},
+    {"mark_constants", cpu::mark_constants, kIfFusing},
     {"choose_layouts", choose_layouts},
     {"choose_loops", choose_all_loops},
     {"pack_constants", cpu::pack_constants, kIfFusing},
@@ -97,6 +101,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     {"lay_out_scatters", lay_out_scatters},
     {"choose_layouts", choose_layouts},
     {"refine_axes", refine_axes},  // second, as the library needs an axis to stay in one piece
+    {"choose_tensor_cores", gpu::choose_tensor_cores},
     {"choose_library_calls", gpu::choose_library_calls},
     {"fold_epilogues", gpu::fold_epilogues, kIfFusing},
     {"relax_scatters", gpu::relax_scatters},
@@ -130,6 +135,7 @@ constexpr Backend kCpu{
     .has_flexible_tiles = true,
     .has_cached_scratch = true,
     .has_slow_subnormals = true,
+    .rescales_rounded_weights = false,
     .copies_padding = true,
     .permutes_products = true,
 };
@@ -145,6 +151,7 @@ constexpr Backend kGpu{
     .has_flexible_tiles = false,
     .has_cached_scratch = false,
     .has_slow_subnormals = false,
+    .rescales_rounded_weights = true,
     .copies_padding = false,
     .permutes_products = false,
 };

@@ -1,10 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "schedule/micro_kernels.h"
 
 namespace frit::schedule {
+
+/// What may compute a product that the tensor cores can take.
+enum class Candidate : uint8_t {
+  /// The library if it is large, but for attention and for quantized operands.
+  Usual,
+  Library,
+  /// A generated kernel, with the tiles that the cost model prefers.
+  Generated,
+  /// Or with tiles for which each thread holds about all, half or a quarter of the most sums.
+  Large,
+  Medium,
+  Small,
+};
 
 /// An NVIDIA GPU. The defaults are an H100's.
 struct Gpu {
@@ -23,6 +40,16 @@ struct Gpu {
   bool has_library = true;
   /// Whether scatters must combine floats in a fixed order, and so without atomics.
   bool is_deterministic = false;
+  bool allows_tf32 = false;
+  /// For all products but the `measured`, which go by their instruction in the schedule's graph.
+  Candidate candidate = Candidate::Usual;
+  std::map<int, Candidate> measured = {};
+
+  bool has_tensor_cores() const { return architecture >= 80; }
+  Candidate candidate_for(int instruction) const {
+    const auto found = measured.find(instruction);
+    return found == measured.end() ? candidate : found->second;
+  }
 };
 
 /// All that scheduling and code generation know about a machine.
@@ -41,6 +68,8 @@ struct Target {
   int vector_registers = 16;
   bool has_fma = true;
   bool has_half_conversion = true;
+  /// Beside the plain multiply-add, and with the fastest first.
+  std::vector<MicroKernel> micro_kernels = {};
 
   /// Data caches that one core has to itself.
   int64_t l1_bytes = 32 << 10;

@@ -44,10 +44,7 @@ LoopNest test_of(const Stage& stage, const Assumption& of) {
   Body& body = test.body;
   const DType dtype =
       body[test.results[0]].dtype == DType::Float64 ? DType::Float64 : DType::Float32;
-  const int size =
-      body.apply(Op::Abs, {body[test.results[0]].dtype == dtype
-                               ? test.results[0]
-                               : body.add({Expr::Kind::Apply, dtype, Op::Cast, test.results})});
+  const int size = body.apply(Op::Abs, {body.cast(test.results[0], dtype)});
   int holds = body.apply(Op::LessEqual, {size, body.constant(of.most, dtype)});
   if (of.least != 0) {
     holds = body.apply(Op::And,

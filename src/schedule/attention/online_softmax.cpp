@@ -85,6 +85,9 @@ class Follower {
     if (std::ranges::count(steps_, Form::Free, &Dependence::form) == std::ssize(steps_)) {
       return {};
     }
+    if (!stage_.has_plain_terms()) {
+      return {Form::Other};
+    }
     return stage_.results.size() == 1 ? steps_[stage_.results[0]] : product_of(stage_.results);
   }
 
@@ -212,12 +215,22 @@ class Follower {
 
 bool is_maximum_of_long_rows(const Pipeline& pipeline, const Stage& stage, const Target& target) {
   return is_row_maximum(pipeline, stage) && graph::is_constant(stage.extents) &&
-         backend_of(target).has_long_rows(stage.extents, pipeline.value(stage.value).dtype, target);
+         backend_of(target).has_long_rows(pipeline, stage, target);
 }
 
 bool sums_along_rows(const Stage& stage, const Dependence& terms) {
   const bool adds = stage.is<Contract>() || (stage.is<Reduce>() && stage.combiner() == Op::Add);
   return adds && terms.is_term() && stage.reduced() == bit(terms.along);
+}
+
+/// Early weights are too large for a while, so a factor could take them out of float16's range.
+bool may_overflow(const Pipeline& pipeline, const OnlineSoftmax::Sum& sum) {
+  bool is_scaled = false;
+  return std::ranges::any_of(sum.factors, [&](const OnlineSoftmax::Factor& factor) {
+    is_scaled |= factor.op == Op::Mul || factor.op == Op::Div;
+    return is_scaled && factor.op == Op::Cast &&
+           pipeline.stage(factor.stage).body[factor.step].dtype == DType::Float16;
+  });
 }
 
 /// The stages that write or read values as large as all the maximum's rows, and those between them.
@@ -336,7 +349,11 @@ std::optional<OnlineSoftmax> find_online_softmax(const Pipeline& pipeline,
   if (maximum == stages.end()) {
     return std::nullopt;
   }
-  OnlineSoftmax softmax = follow_maximum(pipeline, *maximum, {maximum + 1, stages.end()});
+  OnlineSoftmax softmax = follow_maximum(pipeline, *maximum, {maximum + 1, stages.end()},
+                                         backend_of(target).rescales_rounded_weights);
+  if (std::ranges::any_of(softmax.sums, std::bind_front(may_overflow, std::cref(pipeline)))) {
+    return std::nullopt;
+  }
   const bool multiplies = !softmax.sums.empty() && std::ranges::any_of(stages, [&](int id) {
     return pipeline.stage(id).is<Contract>();
   });

@@ -18,7 +18,7 @@ namespace frit::schedule {
 
 bool is_row_maximum(const Pipeline& pipeline, const Stage& stage);
 /// `later` are the stages after the maximum's, in order. A weight that is rounded to another dtype
-/// cannot be rescaled, so it is followed only on request.
+/// rounds differently once it is rescaled, so it is followed only on request.
 OnlineSoftmax follow_maximum(const Pipeline& pipeline, int id, std::span<const int> later,
                              bool through_casts = false);
 

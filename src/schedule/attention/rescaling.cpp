@@ -64,8 +64,12 @@ class Rescaler {
       carried.start = running.start;
       carried.restart = running.restart;
     }
-    std::ranges::copy_if(members, std::back_inserter(cluster_.members),
-                         [](const Member& member) { return member.phase == Phase::Last; });
+    for (const Member& member : members) {
+      if (member.phase == Phase::Last) {
+        read_carried(pipeline_.edit_stage(member.stage));
+        cluster_.members.push_back(member);
+      }
+    }
   }
 
  private:
@@ -82,6 +86,15 @@ class Rescaler {
   static constexpr int kMaximum = 0;
   static constexpr int kSecondWalk = 1;
   static constexpr int kFirstSum = 2;
+
+  /// Only the carried copies then outlive a tile.
+  void read_carried(Stage& stage) const {
+    for (Expr& load : stage.body.exprs) {
+      for (const Running& running : running_) {
+        load.value = load.loads(running.now) ? running.before : load.value;
+      }
+    }
+  }
 
   int value_like(int model) {
     const ValueInfo& info = pipeline_.value(model);

@@ -10,7 +10,7 @@ namespace frit::schedule {
 ///
 ///   m = max over j of x               m = max(m0, max over the tile's j of x)
 ///   y = sum over j of e * v     ->    y = y0 * exp(m0 - m) + the tile's sum
-///   z = log(y)                        m0 = m;  y0 = y;  and after the last tile, z = log(y)
+///   z = log(y)                        m0 = m;  y0 = y;  and after the last tile, z = log(y0)
 ///
 /// What a row adds before it has a maximum is thrown away, and early terms are too large for a
 /// while. Both are harmless if v is moderate. A careful run walks the tiles again, with the true

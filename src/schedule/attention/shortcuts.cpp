@@ -21,7 +21,7 @@ void add_tests_of_rescaling(const Pipeline& pipeline, const Cluster& cluster,
   std::vector<Assumption> assumptions;
   for (const OnlineSoftmax::Sum& sum : softmax.sums) {
     for (const auto& [stage, step, op] : sum.factors) {
-      if (op != graph::Op::Select) {
+      if (op != graph::Op::Select && op != graph::Op::Cast) {
         assumptions.push_back(moderate(stage, step, op == graph::Op::Div));
       }
     }
@@ -38,8 +38,7 @@ bool take_in(Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
   const std::vector<OnlineSoftmax> softmaxes = follow_maxima(pipeline, cluster.stages());
   const int last = cluster.members.back().stage;
   const size_t stages_before = pipeline.order().size();
-  const auto add_any = [&](std::vector<LoopNest> tests) {
-    int failed = kAbsent;
+  const auto add_any = [&](std::vector<LoopNest> tests, int failed = kAbsent) {
     for (LoopNest& test : tests) {
       const int added = insert_any(pipeline, cluster.members[0].stage, std::move(test),
                                    pipeline.result_of(last).instruction, failed);
@@ -54,7 +53,7 @@ bool take_in(Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
   if (cluster.softmax && cluster.is_online()) {
     add_tests_of_rescaling(pipeline, cluster, *cluster.softmax, tests);
   }
-  const int careful_if = add_any(std::move(tests));
+  const int careful_if = add_any(std::move(tests), pipeline.stage(last).careful_if);
   std::vector<int> too_wide;
   too_wide.reserve(softmaxes.size());
   for (const OnlineSoftmax& softmax : softmaxes) {
@@ -67,9 +66,7 @@ bool take_in(Pipeline& pipeline, Cluster& cluster, const MaskedResults& masked,
       drop_faint_weights(pipeline, softmaxes[n], too_wide[n]);
     }
   }
-  if (careful_if != kAbsent) {
-    pipeline.edit_stage(last).careful_if = careful_if;
-  }
+  pipeline.edit_stage(last).careful_if = careful_if;
   return pipeline.order().size() != stages_before;
 }
 

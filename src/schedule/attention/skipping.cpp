@@ -125,7 +125,8 @@ class Skipper {
             ? 0.0
             : graph::from_bits(graph::identity_of(stage.combiner(), dtype), dtype).to<double>();
     std::vector<Masked> found;
-    for (size_t side = 0; side < stage.results.size() && is_floating(dtype); ++side) {
+    const bool may_skip = is_floating(dtype) && stage.has_plain_terms();
+    for (size_t side = 0; side < stage.results.size() && may_skip; ++side) {
       for (Masked each : masked_[id][side]) {
         std::erase_if(each.assumptions, [&](auto& of) { return spoils_its_row(id, of); });
         if (multiplies) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "schedule/cpu/contraction.h"
 #include "schedule/ir/plan.h"
 #include "schedule/tiling/blocks.h"
 
@@ -74,8 +75,14 @@ int lanes_of(DType dtype, const Target& target) {
 RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target) {
   // Six rows leave registers for a row of the right operand and one element of the left.
   constexpr int kUsualRows = 6;
-  const int64_t k_block = target.l1_bytes / 4 / kUsualRows / std::max<int64_t>(size_of(dtype), 4);
-  RegisterTile best{kUsualRows, target.vector_registers / 8, lanes_of(dtype, target), k_block};
+  // One row of words only waits for memory, which is fastest in two long runs.
+  const bool streams = stage.rows() == 0 && stage.micro_kernel.terms != 1;
+  const int most_vectors = streams ? 2 * kAlignment / target.vector_bytes : kUsualRows;
+  const int64_t k_block =
+      std::max<int64_t>((streams ? target.l1_bytes : target.l1_bytes / 4 / kUsualRows) /
+                            std::max<int64_t>(size_of(dtype), 4),
+                        stage.length_of(stage.loops.unrolled | stage.block_axes()));
+  const int lanes = lanes_of(dtype, target);
   const auto extent_of = [&](AxisSet axes, int granule) {
     const Dim extent = stage.length_of(axes);
     return static_cast<double>(extent.is_constant() ? extent.value() : granule);
@@ -83,14 +90,24 @@ RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target&
   // A symbolic extent suits every shape alike.
   constexpr int kCommonMultiple = 840;
   const double rows = extent_of(stage.rows(), kCommonMultiple);
-  const double columns = extent_of(stage.columns(), kCommonMultiple * best.lanes);
-  double least = products_per_k(best, rows, columns) / kGainOfOddShape;
-  const int spare = target.has_fma ? 1 : 2;
-  for (RegisterTile tile{1, 1, best.lanes, k_block}; tile.vectors <= kUsualRows; ++tile.vectors) {
-    for (tile.rows = 2; tile.rows <= kMostRows &&
-                        (tile.rows + 1) * tile.vectors + spare <= target.vector_registers;
+  const double columns = extent_of(stage.columns(), kCommonMultiple * lanes);
+  // Block scales double the sums. Decoding holds on to what it has loaded, and to its masks.
+  const int sums = stage.has_block_scales() ? 2 : 1;
+  const Contract& plan = stage.contract();
+  const bool decodes =
+      plan.reads_in_place[1] && !plan.decodes_into_panel && plain_load(stage, 1) == nullptr;
+  const int spare = (target.has_fma ? 1 : 2) + stage.micro_kernel.temporaries + (decodes ? 1 : 0);
+  RegisterTile best;
+  double least = INFINITY;
+  for (RegisterTile tile{1, 1, lanes, k_block}; tile.vectors <= most_vectors; ++tile.vectors) {
+    for (tile.rows = stage.rows() == 0 ? 1 : 2;
+         tile.rows <= (stage.rows() == 0 ? 1 : kMostRows) &&
+         (tile.rows * sums + (decodes ? 2 : 1)) * tile.vectors + spare <= target.vector_registers;
          ++tile.rows) {
-      if (const double products = products_per_k(tile, rows, columns); products < least) {
+      const bool is_usual = tile.rows == kUsualRows && tile.vectors == target.vector_registers / 8;
+      if (const double products =
+              products_per_k(tile, rows, columns) / (is_usual ? kGainOfOddShape : 1);
+          products < least) {
         least = products;
         best = tile;
       }
@@ -128,13 +145,15 @@ ContractBlocks block_contraction(const Stage& stage, DType dtype, const Shape& l
   blocks.result.elements *=
       flatten(stage, batch, lengths, blocks.result.elements, blocks.result.strides);
   if (!plan.reads_in_place[0]) {
-    block_rows(stage, blocks.lengths);
+    if (stage.rows() != 0) {
+      block_rows(stage, blocks.lengths);
+    }
     blocks.left = plan.packs_rows_inner ? panel(stage.reduced(), 1, stage.rows(), odd_pitch)
                                         : panel(stage.rows(), 1, stage.reduced(), operand_pitch);
   }
   Shape steps = blocks.lengths;
   blocks.lengths = block_columns(stage, steps);
-  if (!plan.reads_in_place[1]) {
+  if (!plan.reads_in_place[1] || plan.decodes_into_panel) {
     blocks.right = panel(stage.reduced(), 1, stage.columns(), [&](const Dim& columns, DType) {
       return provably_at_most(columns, plan.tile.columns()) && columns.is_constant()
                  ? round_up(columns, plan.tile.lanes)

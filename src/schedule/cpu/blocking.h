@@ -10,6 +10,9 @@ namespace frit::schedule::cpu {
 
 /// Of a contraction's vectors.
 int lanes_of(DType dtype, const Target& target);
+/// So few rows take one or two register tiles, and so gain nothing from a copy of the other
+/// operand.
+inline int few_rows(const Target& target) { return target.vector_registers * 3 / 8; }
 /// The shape that wastes least at the edges of the result.
 RegisterTile choose_register_tile(const Stage& stage, DType dtype, const Target& target);
 /// The time for one position of K, over so many rows and columns, in multiplications of a vector.

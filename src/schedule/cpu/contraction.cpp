@@ -27,7 +27,9 @@ int innermost(AxisSet axes) { return std::bit_width(axes) - 1; }
 /// What a load must step evenly through. Coordinates whose digits join in a slot may not do so in a
 /// tile, whose rows are padded.
 std::vector<Index> indices_of(const Pipeline& pipeline, const Expr& load) {
-  return pipeline.value(load.value).pinned ? std::vector{pipeline.address(load)} : load.index;
+  return pipeline.value(load.value).pinned || pipeline.value(load.value).input() != kAbsent
+             ? std::vector{pipeline.address(load)}
+             : load.index;
 }
 
 /// The address of a plain load that moves evenly along K.
@@ -55,20 +57,37 @@ bool reads_left_in_place(const Pipeline& pipeline, const Stage& stage) {
          least_stride(stage, stage.reduced(), *address) <= 2;
 }
 
-bool reads_right_in_place(const Pipeline& pipeline, const Stage& stage, int lanes) {
+/// The right operand's largest load of a packed value, or null.
+const Expr* packed_load(const Pipeline& pipeline, const Stage& stage) {
+  const Expr* largest = nullptr;
+  for (const Expr& expr : stage.body.exprs) {
+    if (expr.kind == Expr::Kind::Load && pipeline.value(expr.value).is_packed() &&
+        (largest == nullptr || stage.points(expr.axes) > stage.points(largest->axes))) {
+      largest = &expr;
+    }
+  }
+  return largest;
+}
+
+/// Blocks with a scale come within the other K axes, and in both the unrolled axes come last.
+void nest_k_axes(const Stage& stage, std::span<int> k) {
+  for (const AxisSet later : {stage.loops.unrolled, stage.block_axes()}) {
+    std::ranges::stable_partition(k, [&](int axis) { return !has(later, axis); });
+  }
+}
+
+bool has_vectors_in_place(const Pipeline& pipeline, const Stage& stage, int lanes) {
   const std::optional<Index> address = plain_address(pipeline, stage, 1);
   if (!address) {
     return false;
   }
   const Expr& load = *plain_load(stage, 1);
-  const ValueInfo& value = pipeline.value(load.value);
   const int across = innermost(stage.columns());
   const std::vector<Index> indices = indices_of(pipeline, load);
   const auto runs_across = [&](const Index& index) { return has(index.axes(), across); };
-  return value.is_packed() ||
-         (has_whole_vectors(stage, lanes) && std::ranges::all_of(indices, &Index::is_affine) &&
-          std::ranges::count_if(indices, runs_across) == 1 && address->stride(across) == Dim(1) &&
-          least_stride(stage, stage.reduced(), *address) <= kWidestPitch / size_of(value.dtype));
+  return has_whole_vectors(stage, lanes) && std::ranges::all_of(indices, &Index::is_affine) &&
+         std::ranges::count_if(indices, runs_across) == 1 && address->stride(across) == Dim(1) &&
+         least_stride(stage, stage.reduced(), *address) <= kWidestPitch / size_of(load.dtype);
 }
 
 bool can_pack_ahead(const Pipeline& pipeline, const Stage& stage, int lanes) {
@@ -77,8 +96,10 @@ bool can_pack_ahead(const Pipeline& pipeline, const Stage& stage, int lanes) {
       std::ranges::count(operand.body.exprs, Expr::Kind::Check, &Expr::kind) != 0;
   // A window or a broadcast would be stored at many times its size.
   const bool inflates = std::ranges::none_of(operand.body.exprs, [&](const Expr& expr) {
+    const double codes =
+        is_integer(expr.dtype) ? 8.0 * static_cast<double>(size_of(expr.dtype)) : 2;
     return expr.kind == Expr::Kind::Load &&
-           2 * static_cast<double>(size_hint(pipeline.value(expr.value).shape.numel())) >=
+           codes * static_cast<double>(size_hint(pipeline.value(expr.value).shape.numel())) >=
                operand.points();
   });
   return !is_checked && !inflates && graph::is_constant(operand.extents) &&
@@ -90,6 +111,7 @@ bool has_contiguous_rows(const Pipeline& pipeline, const Stage& stage) {
   const LoopNest operand = stage.operand(0);
   return std::ranges::any_of(operand.body.exprs, [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && (expr.axes & stage.reduced()) != 0 &&
+           stage.rows() != 0 &&
            stage.body.stride_of(pipeline.address(expr), innermost(stage.rows())) == 1 &&
            least_stride(operand, stage.reduced(), pipeline.address(expr)) > 1;
   });
@@ -113,11 +135,13 @@ double contraction_cost(const Pipeline& pipeline, Stage& stage, int wanted, cons
   const Contract& plan = stage.contract();
   const double rows = stage.points(stage.rows());
   const double columns = stage.points(stage.columns());
-  const double right_packings =
-      plan.can_pack_ahead && has_constant_right(pipeline, stage) ? 0 : std::ceil(rows / kTileEdge);
-  const double per_k = products_per_k(plan.tile, rows, columns) * kPerProduct +
-                       rows * std::ceil(columns / kTileEdge) * plan.packing_costs[0] +
-                       columns * right_packings * plan.packing_costs[1];
+  const double right_packings = !plan.can_pack_ahead                  ? std::ceil(rows / kTileEdge)
+                                : has_constant_right(pipeline, stage) ? 0
+                                                                      : 1;
+  const double per_k =
+      products_per_k(plan.tile, rows, columns) * stage.micro_kernel.cost * kPerProduct +
+      rows * std::ceil(columns / kTileEdge) * plan.packing_costs[0] +
+      columns * right_packings * plan.packing_costs[1];
   const bool is_transposed_out = wanted != kAbsent && !has(stage.columns(), wanted);
   return per_k * stage.points(stage.reduced()) +
          (is_transposed_out ? rows * columns * kTransposingCost : 0);
@@ -135,7 +159,10 @@ bool has_constant_right(const Pipeline& pipeline, const Stage& stage) {
 
 std::vector<int> order_of_k(const Pipeline& pipeline, const Stage& stage) {
   if (stage.contract().reads_in_place[0]) {
-    return axes_by_stride(stage, stage.reduced(), pipeline.address(*plain_load(stage, 0)));
+    std::vector<int> k =
+        axes_by_stride(stage, stage.reduced(), pipeline.address(*plain_load(stage, 0)));
+    nest_k_axes(stage, k);
+    return k;
   }
   return {stage.loops.order.end() - std::popcount(stage.reduced()), stage.loops.order.end()};
 }
@@ -151,23 +178,37 @@ const Expr* plain_load(const Stage& stage, int side) {
 
 void plan_contraction(const Pipeline& pipeline, Stage& stage, const Target& target) {
   auto& plan = stage.as<Contract>();
-  plan.tile = choose_register_tile(stage, pipeline.value(stage.value).dtype, target);
+  const DType dtype = pipeline.value(stage.value).dtype;
+  const int lanes = lanes_of(dtype, target);
+  const Expr* packed = packed_load(pipeline, stage);
   plan.reads_in_place = {reads_left_in_place(pipeline, stage),
-                         reads_right_in_place(pipeline, stage, plan.tile.lanes)};
-  plan.can_pack_ahead = !plan.reads_in_place[1] && can_pack_ahead(pipeline, stage, plan.tile.lanes);
+                         packed != nullptr || has_vectors_in_place(pipeline, stage, lanes)};
+  plan.can_pack_ahead = !plan.reads_in_place[1] && can_pack_ahead(pipeline, stage, lanes);
   plan.packs_rows_inner = !plan.reads_in_place[0] && has_contiguous_rows(pipeline, stage);
   stage.loops = {.order = contract_order(stage)};
+  int decoding = 0;
   if (plan.reads_in_place[1]) {
-    const std::vector<int> k = axes_by_stride(stage, plan.k, *plain_address(pipeline, stage, 1));
-    std::ranges::copy(k, stage.loops.order.end() - std::ssize(k));
+    const LoopNest right = stage.operand(1);
+    decoding = right.body.arithmetic_cost();
+    stage.loops.unrolled = axes_to_unroll(right, plan.k);
+    const Index address = pipeline.address(packed != nullptr ? *packed : *plain_load(stage, 1));
+    const std::span<int> k = std::span(stage.loops.order).last(std::popcount(plan.k));
+    std::ranges::copy(axes_by_stride(stage, plan.k, address), k.begin());
+    nest_k_axes(stage, k);
   }
+  plan.decodes_into_panel = decoding != 0 && stage.points(plan.rows) > few_rows(target);
+  plan.tile = choose_register_tile(stage, dtype, target);
   for (const int side : {0, 1}) {
     plan.packing_costs[side] =
         plan.reads_in_place[side] ? 0 : cost_of_packing(pipeline, stage, side, target);
   }
+  plan.packing_costs[1] += plan.decodes_into_panel ? (1 + decoding / 2.0) / lanes : 0;
 }
 
 void choose_sides(const Pipeline& pipeline, Stage& stage, int wanted, const Target& target) {
+  if (stage.contract().has_fixed_sides) {
+    return;
+  }
   const double as_written = contraction_cost(pipeline, stage, wanted, target);
   swap_sides(stage);
   if (contraction_cost(pipeline, stage, wanted, target) * kClearGain > as_written) {

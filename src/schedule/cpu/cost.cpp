@@ -25,8 +25,11 @@ constexpr double kSpillRate = 0.08;
 constexpr double kStretchBytes = 256;
 /// A kernel's launch, and a share of compiling it.
 constexpr double kLaunch = 1000;
-/// Handing tasks to other threads, and waiting for them.
-constexpr double kGoingParallel = 12000;
+/// Waiting for other threads at the end of a kernel, and for the lines that they have written.
+constexpr double kBarrier = 2500;
+/// Waking them, which a run does once. Its kernels share that, and have about so many stages each.
+constexpr double kGoingParallel = 9500;
+constexpr double kStagesInAKernel = 6;
 /// Threads finish this share of a task apart, on average.
 constexpr double kImbalance = 0.25;
 /// The shares of the caches that a working set can have, beside what merely passes through.
@@ -104,6 +107,7 @@ void CostModel::add_partials(int member, TileCost& cost) const {
 void CostModel::add_contraction(int member, TileCost& cost) {
   // A core multiplies and adds two vectors a cycle.
   constexpr double kPerProduct = 0.5;
+  constexpr double kPerScale = 3;
   const Stage& each = stage(member);
   const Contract& plan = each.contract();
   const auto size = static_cast<double>(size_of(flow_.pipeline.value(each.value).dtype));
@@ -119,7 +123,8 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   const double left_bytes = k / blocks * rows * size;
   const double right_bytes = k / blocks * std::min(width, columns) * size;
   const double packed_bytes =
-      (plan.reads_in_place[0] ? 0 : left_bytes) + (plan.reads_in_place[1] ? 0 : right_bytes);
+      (plan.reads_in_place[0] ? 0 : left_bytes) +
+      (plan.reads_in_place[1] && !plan.decodes_into_panel ? 0 : right_bytes);
 
   // Each few columns read a block of the left operand, and each block of K reads the result.
   // That is slow unless the second cache holds them.
@@ -127,7 +132,9 @@ void CostModel::add_contraction(int member, TileCost& cost) {
                            (blocks > 1 ? rows * columns * size / 2 : 0);
   const double overflow =
       std::clamp(revisited / static_cast<double>(target_.l2_bytes) - kUsableL2, 0.0, 2.0);
-  const double products = products_per_k(plan.tile, rows, columns) * (1 + overflow / 4);
+  const double products = products_per_k(plan.tile, rows, columns) *
+                          (each.micro_kernel.cost + overflow / 4 +
+                           kPerScale * each.has_block_scales() / each.points(each.block_axes()));
   const double right_cost = may_pack_ahead_[member] && pays_to_pack_ahead(each, rows)
                                 ? (plan.packing_costs[1] + 2 * size * kMemoryRate / kPerCostUnit) *
                                       rows / each.points(each.rows())
@@ -171,9 +178,16 @@ void CostModel::add_traffic(const Traffic& traffic, TileCost& cost) {
     const double caches = static_cast<double>(bytes) / static_cast<double>(target_.l2_bytes);
     const double hugeness =
         std::clamp((caches - kLargeRatio) / (kHugeRatio - kLargeRatio), 0.0, 1.0);
+    // A model has many weights, so even a small one has left the caches by the next run.
+    const bool is_weight = value.is_constant && bytes > target_.l1_bytes;
+    cost.first_reads +=
+        is_weight && bytes <= target_.l2_bytes / 2 ? static_cast<double>(bytes) * kMemoryRate : 0;
+    // The first stretch goes on from the tile before, unless an index says where it lies.
+    const double starts =
+        largest.stretches - (traffic.accesses[0].second->kind == Dependency::Kind::Indexed ? 1 : 0);
     cost.cycles += bytes <= target_.l2_bytes / 2
                        ? largest.bytes * kCacheRate
-                       : (largest.bytes + (largest.stretches - 1) * kStretchBytes) * kMemoryRate;
+                       : (largest.bytes + starts * kStretchBytes) * kMemoryRate;
     cost.cycles += writes_temporary ? largest.bytes * hugeness * kHugeRate : 0;
     cost.bytes += largest.bytes;
     cost.reused_bytes += std::max(total - largest.bytes, 0.0);
@@ -223,10 +237,12 @@ Estimate CostModel::estimate() {
     whole_tiles *= static_cast<double>(axis.extent) / static_cast<double>(axis.size);
   }
   const auto tasks = static_cast<double>(cluster_.tasks());
-  const double serial = tile.cycles * (tiles + whole_tiles) / 2;
+  const double serial = tile.cycles * (tiles + whole_tiles) / 2 + tile.first_reads;
   const double workers = std::min<double>(tasks, threads_);
-  const double parallel =
-      (std::ceil(tasks / workers) + kImbalance) * serial / tasks + kGoingParallel;
+  const double kernels =
+      std::max(static_cast<double>(flow_.pipeline.order().size()) / kStagesInAKernel, 1.0);
+  const double parallel = (std::ceil(tasks / workers) + kImbalance) * serial / tasks + kBarrier +
+                          kGoingParallel / kernels;
   const double combining =
       tile.partial_bytes == 0 ? 0 : kLaunch + tile.partial_bytes * tasks * kSpillRate;
 

@@ -26,11 +26,14 @@ class CostModel {
     /// Read or written again while it is in cache.
     double reused_bytes = 0;
     double partial_bytes = 0;
+    /// Cycles that all the tiles together spend on bringing small weights into the cache.
+    double first_reads = 0;
 
     void add(const TileCost& other, double share) {
       cycles += other.cycles * share;
       bytes += other.bytes * share;
       flops += other.flops * share;
+      first_reads += other.first_reads;
       reused_bytes += other.reused_bytes * share;
     }
   };

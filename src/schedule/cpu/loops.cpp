@@ -33,8 +33,10 @@ constexpr double kSmallTranspose = 4096;
 /// nothing.
 bool is_repacked(const LoopNest& nest, const Loops& loops, const Expr& load, const Index& address) {
   constexpr double kLeastReuse = 16;
+  // A product meets a narrow weight several times along K, as it takes its bits apart.
+  const double reuse = nest.points(~load.axes & ~(nest.is_product() ? nest.reduced() : 0));
   return loops.vector_axis != kAbsent && load.kind == Expr::Kind::Load && load.guard.empty() &&
-         nest.points() > kSmallTranspose && nest.points(~load.axes) >= kLeastReuse &&
+         nest.points() > kSmallTranspose && reuse >= kLeastReuse &&
          std::abs(nest.body.stride_hint(address, loops.vector_axis).value_or(2)) > 1;
 }
 
@@ -42,7 +44,7 @@ class Chooser {
  public:
   Chooser(const LoopNest& nest, const AddressOf& address_of, const Index& destination,
           const Target& target)
-      : nest_(nest), destination_(destination) {
+      : nest_(nest), destination_(destination), registers_(target.vector_registers) {
     int64_t widest = 1;
     if (!nest.is<Reduce>()) {
       addresses_.push_back(destination);
@@ -68,7 +70,10 @@ class Chooser {
     std::erase_if(order, [&](int axis) { return nest_.extents[axis] == 1; });
     Loops best{.order = order, .cost_per_point = scalar_cost(order)};
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      if (!nest_.is<Sort>() && has(nest_.independent_axes() | nest_.reduced(), *axis)) {
+      // Lanes that each write to a place of their own, by an index, only lose the caches.
+      const bool strays = nest_.is<Scatter>() && (destination_.axes() & kAnyLoaded) != 0 &&
+                          stride(destination_, *axis) != 1;
+      if (!nest_.is<Sort>() && !strays && has(nest_.independent_axes() | nest_.reduced(), *axis)) {
         const Loops loops = vectorized(order, *axis);
         best = loops.cost_per_point < best.cost_per_point ? loops : best;
       }
@@ -98,9 +103,12 @@ class Chooser {
     if (step == 0 || step == 1) {
       return static_cast<double>(step);
     }
+    // Such rows of a scan all fall in a few sets of the cache.
+    const bool evicts = nest_.is<Scan>() && step % 256 == 0;
+    const double by_lane = kLaneCost + kScatteredCost * (evicts ? 3 : 1);
     return (loads ? step == 2 || step == -1 : loops.interleaved_axis != kAbsent)
                ? kShuffledCost
-               : (kLaneCost + kScatteredCost) * loops.lanes;
+               : by_lane * loops.lanes;
   }
 
   Loops vectorized(std::vector<int> order, int axis) const {
@@ -126,7 +134,11 @@ class Chooser {
     loops.lanes = static_cast<int>(
         std::bit_ceil<uint64_t>(static_cast<int>(std::clamp<double>(run, 1, lanes_))));
     find_transposed_axis(loops);
-    loops.jammed_axis = nest_.is<Reduce>() ? find_jammed_axis(loops) : kAbsent;
+    if (nest_.is<Reduce>()) {
+      loops.unrolled =
+          nest_.is_product() && reduces ? axes_to_unroll(nest_, nest_.reduced() & ~bit(axis)) : 0;
+      find_jams(loops);
+    }
     if (loops.transposed_axis != kAbsent && nest_.is<Map>()) {
       loops.lanes = std::min(loops.lanes, kMostTransposedLanes);
     }
@@ -147,23 +159,44 @@ class Chooser {
     return loops;
   }
 
-  /// The innermost kept axis, if the body is mostly loads and one of them is the same all along it.
-  int find_jammed_axis(const Loops& loops) const {
+  /// Jams the innermost kept axis if the body is mostly loads, or a product, and one of the loads
+  /// is the same all along it. A product's sums then fill the registers with the help of another
+  /// axis.
+  void find_jams(Loops& loops) const {
     constexpr int kMostArithmetic = 4;
+    constexpr int kMostDecoding = 32;
     constexpr int kLeastVectors = 8;
     std::vector<int> kept = loops.order;
     std::erase_if(kept,
                   [&](int axis) { return has(nest_.reduced() | bit(loops.vector_axis), axis); });
-    const int terms_in_a_vector = has(nest_.reduced(), loops.vector_axis) ? loops.lanes : 1;
-    if (kept.empty() || nest_.body.arithmetic_cost() > kMostArithmetic ||
-        nest_.points(nest_.reduced()) < kLeastVectors * terms_in_a_vector) {
-      return kAbsent;
+    const bool along_lanes = has(nest_.reduced(), loops.vector_axis);
+    const bool multiplies = along_lanes && nest_.is_product();
+    const int arithmetic = nest_.body.arithmetic_cost();
+    if (kept.empty() || arithmetic > (multiplies ? kMostDecoding : kMostArithmetic) ||
+        nest_.points(nest_.reduced()) < kLeastVectors * (along_lanes ? loops.lanes : 1)) {
+      return;
     }
-    const int axis = kept.back();
-    const auto is_shared = [&](const auto& load) {
-      return has(load.first->axes, loops.vector_axis) && !has(load.first->axes, axis);
+    const auto is_shared = [&](int along, int differs_along) {
+      return std::ranges::any_of(loads_, [&](const auto& load) {
+        const AxisSet axes = load.first->axes;
+        return has(axes, loops.vector_axis) && has(axes, differs_along) && !has(axes, along);
+      });
     };
-    return std::ranges::any_of(loads_, is_shared) ? axis : kAbsent;
+    const int inner = kept.back();
+    if (!is_shared(inner, loops.vector_axis)) {
+      return;
+    }
+    loops.jam = {inner, kJammedRows};
+    const auto outer = std::ranges::find_if(kept.rbegin(), kept.rend(), [&](int axis) {
+      return is_shared(inner, axis) && is_shared(axis, inner);
+    });
+    if (multiplies && outer != kept.rend()) {
+      const auto rows = static_cast<int64_t>(std::max(nest_.points(bit(inner)), 1.0));
+      loops.jam.count = static_cast<int>(ceil_divide(rows, ceil_divide(rows, registers_ / 4)));
+      const int spare = 1 + nest_.micro_kernel.temporaries + (arithmetic > 2 ? 3 : 0);
+      loops.outer_jam = {*outer,
+                         std::min((registers_ - spare) / (loops.jam.count + 1), kJammedRows)};
+    }
   }
 
   void find_transposed_axis(Loops& loops) const {
@@ -190,6 +223,7 @@ class Chooser {
 
   const LoopNest& nest_;
   const Index& destination_;
+  const int registers_;
   std::vector<std::pair<const Expr*, Index>> loads_;
   /// Of the accesses that each point makes.
   std::vector<Index> addresses_;
@@ -216,16 +250,35 @@ bool is_recomputed(const LoopNest& nest, int step) {
          !inlining_pays(nest.part(step, axes).body.arithmetic_cost(), repeats * elements, elements);
 }
 
+/// Whether a stage that must go point by point has arithmetic that a Map would do in vectors.
+bool is_slow_in_order(const LoopNest& nest, int step) {
+  constexpr int kLeastCost = 4;
+  const Expr& expr = nest.body[step];
+  // What is only widened is stored narrow.
+  return expr.kind == Expr::Kind::Apply &&
+         !(expr.op == graph::Op::Cast && expr.dtype == DType::Int64) &&
+         nest.points(expr.axes) > kSmallTranspose &&
+         nest.part(step, expr.axes).body.arithmetic_cost() >= kLeastCost;
+}
+
 /// The last step that is better off in a stage of its own, or kAbsent.
 int step_to_separate(const Pipeline& pipeline, int id) {
   const Stage& stage = pipeline.stage(id);
-  if (stage.loops.vector_axis == kAbsent || pipeline.value(stage.value).is_packed()) {
+  const bool is_in_order = stage.loops.vector_axis == kAbsent;
+  if (pipeline.value(stage.value).is_packed() ||
+      (is_in_order && !stage.is<Scatter>() && stage.ordered_axis() == kAbsent)) {
     return kAbsent;
   }
   for (int step = stage.body.size() - 1; step >= 0; --step) {
     const Expr& expr = stage.body[step];
-    if (expr.kind != Expr::Kind::Load) {
-      if (stage.points() > kSmallTranspose && is_recomputed(stage, step)) {
+    if (is_in_order) {
+      if (is_slow_in_order(stage, step)) {
+        return step;
+      }
+    } else if (expr.kind != Expr::Kind::Load) {
+      // A constant stays one only if all that it loads is.
+      if (stage.points() > kSmallTranspose && is_recomputed(stage, step) &&
+          !(pipeline.value(stage.value).is_constant && stage.alone(step).loaded_values().empty())) {
         return step;
       }
     } else if (const Index address = pipeline.address(expr);

@@ -7,7 +7,7 @@ namespace frit::schedule::cpu {
 
 /// A transposing load fetches this many neighbours for each lane.
 inline constexpr int kTransposedRun = 4;
-/// So many positions of a jammed axis are worked on at once.
+/// So many positions of a jammed axis are worked on at once, where only one is jammed.
 inline constexpr int kJammedRows = 4;
 
 /// Lets the last of some `axes` of a Map stand for those before it too, as far as they join.

@@ -1,15 +1,13 @@
 #include "schedule/cpu/packing.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
-#include "graph/ir/shape.h"
 #include "schedule/cpu/blocking.h"
 #include "schedule/cpu/contraction.h"
 #include "schedule/cpu/loops.h"
+#include "schedule/cpu/packed_operand.h"
 #include "schedule/fusion/clusters.h"
-#include "schedule/layout/contraction.h"
 #include "schedule/layout/loop_order.h"
 
 namespace frit::schedule::cpu {
@@ -24,66 +22,6 @@ constexpr double kLargeCopy = 4 << 20;
 constexpr double kLeastShareIfLarge = 0.25;
 /// A vector that costs no more than this is only copied, and is hardly faster to read packed.
 constexpr double kCostOfACopy = 4;
-
-/// Gives the right operand a stage that packs it, before `next`.
-void extract_packing(Pipeline& pipeline, int id, int next, const Target& target) {
-  Stage& stage = pipeline.edit_stage(id);
-  const int lanes = stage.contract().tile.lanes;
-  const Expr* plain = plain_load(stage, 1);
-  // A 16-bit float stays narrow, and is widened in registers.
-  const int packed =
-      plain != nullptr ? static_cast<int>(plain - stage.body.exprs.data()) : stage.results[1];
-  const int blocked = std::bit_width(stage.columns()) - 1;
-  std::vector<int> axes = contract_order(stage);
-  std::erase_if(axes, [&](int axis) { return has(stage.rows() | stage.reduced(), axis); });
-  std::ranges::copy(order_of_k(pipeline, stage), std::back_inserter(axes));
-
-  LoopNest packing;
-  Expr load{.kind = Expr::Kind::Load, .dtype = stage.body[packed].dtype};
-  std::vector<Index> renamed(stage.rank());
-  const auto add_axis = [&](const Dim& extent, Index read_at) {
-    if (extent == 1) {
-      return Index();
-    }
-    packing.extents.push_back(extent);
-    load.index.push_back(std::move(read_at));
-    return packing.position(packing.rank() - 1);
-  };
-  for (const int axis : axes) {
-    const int64_t block = axis == blocked ? lanes : 1;
-    renamed[axis] =
-        add_axis(ceil_divide(stage.extents[axis], block), stage.position(axis) / block) * block;
-  }
-  renamed[blocked] = renamed[blocked] + add_axis(lanes, stage.position(blocked) % lanes);
-  BodyCopier copier(stage.body.exprs, packing.body, [&](Expr& copy) {
-    substitute_axes(copy, [&](const Atom& atom) { return renamed[atom.variable]; });
-    if (copy.kind == Expr::Kind::Load && has(copy.axes, blocked) &&
-        !has_whole_vectors(stage, lanes)) {
-      copy.guard.push_back(Index(stage.extents[blocked] - 1) - renamed[blocked]);
-    }
-    return kAbsent;
-  });
-  packing.results = {copier.copy(packed)};
-  const int value = load.value = pipeline.add_value(
-      {.role = ValueInfo::Packed(),
-       .dtype = load.dtype,
-       .shape = packing.extents,
-       .layout = Layout::dense(packing.extents, graph::first_axes(packing.rank())),
-       .instruction = pipeline.value(stage.value).instruction});
-
-  // The left operand may share steps with the right, so those stay as they are.
-  const Expr result = stage.body[stage.results[1]];
-  stage.results[1] = stage.body.add(std::move(load));
-  if (result.dtype != stage.body[stage.results[1]].dtype) {
-    stage.results[1] = stage.body.add({.kind = result.kind,
-                                       .dtype = result.dtype,
-                                       .op = result.op,
-                                       .operands = {stage.results[1]}});
-  }
-  stage.tidy_body();
-  schedule::choose_loops(pipeline, pipeline.insert_before(next, std::move(packing), value), target);
-  schedule::choose_loops(pipeline, id, target);
-}
 
 ContractionLoops::Packing packing_of(const Schedule& schedule, const Cluster& cluster,
                                      const Member& member, int side) {
@@ -116,7 +54,7 @@ void pack_constants(Schedule& schedule) {
     const Stage& stage = pipeline.stage(id);
     if (stage.is<Contract>() && stage.contract().can_pack_ahead &&
         has_constant_right(pipeline, stage)) {
-      extract_packing(pipeline, id, id, schedule.target);
+      pack_operand(pipeline, id, id, schedule.target);
     }
   }
 }
@@ -148,7 +86,7 @@ void pack_ahead(Schedule& schedule) {
       if (may_pack_ahead(pipeline, cluster, member) &&
           pays_to_pack_ahead(stage,
                              points_along(cluster.tile_shape(member, stage), stage.rows()))) {
-        extract_packing(pipeline, member.stage, cluster.members[0].stage, schedule.target);
+        pack_operand(pipeline, member.stage, cluster.members[0].stage, schedule.target);
       }
     }
   }

@@ -1,15 +1,12 @@
-/// The right operand of a contraction is packed by each tile, unless a stage does so ahead of it.
-/// The vectors of some columns then lie one after another along K.
-///
-///   y[i, j] = sum over k of x[i, k] * w[j, k]
-///     ->   p[b, k, l] = w[b*16 + l, k];   y[i, j] = sum over k of x[i, k] * p[j / 16, k, j % 16]
+/// The right operand of a contraction is packed by each tile, unless [stages](packed_operand.h) do
+/// so ahead of it.
 #pragma once
 
 #include "schedule/schedule.h"
 
 namespace frit::schedule::cpu {
 
-/// Gives each constant right operand such a stage, which then runs only once.
+/// Gives each constant right operand such stages, which then run only once.
 void pack_constants(Schedule& schedule);
 
 /// Whether the member's operand would be packed ahead if a tile had few enough rows. It must not

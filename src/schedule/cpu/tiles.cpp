@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "schedule/cpu/blocking.h"
+#include "schedule/cpu/contraction.h"
 #include "schedule/cpu/cost.h"
-#include "schedule/cpu/loops.h"
 #include "schedule/cpu/symbolic_tiles.h"
 #include "schedule/ir/plan.h"
 #include "schedule/memory/scratch.h"
@@ -40,13 +40,20 @@ void find_granules(const Pipeline& pipeline, Cluster& cluster) {
     if (stage.is<Contract>()) {
       const RegisterTile& tile = stage.contract().tile;
       keep_whole(std::bit_width(stage.rows()) - 1, tile.rows);
-      keep_whole(std::bit_width(stage.columns()) - 1, tile.columns());
+      const int inner = std::bit_width(stage.columns()) - 1;
+      keep_whole(inner, tile.columns());
+      keep_whole(std::bit_width(stage.columns() & ~bit(inner)) - 1,
+                 has_whole_vectors(stage, tile.lanes)
+                     ? tile.columns() / std::gcd<int64_t>(tile.columns(), graph::known_divisor(
+                                                                              stage.extents[inner]))
+                     : 1);
     } else if (stage.points() * kMinorShare > most_points) {
       // Threads then write no cache line in common either.
       const int64_t line = kAlignment / size_of(pipeline.value(stage.value).dtype);
       keep_whole(stage.loops.vector_axis, std::max<int64_t>(stage.loops.lanes, line));
       keep_whole(stage.loops.transposed_axis, line);
-      keep_whole(stage.loops.jammed_axis, kJammedRows);
+      keep_whole(stage.loops.jam.axis, stage.loops.jam.count);
+      keep_whole(stage.loops.outer_jam.axis, stage.loops.outer_jam.count);
     }
   }
 }
@@ -92,7 +99,7 @@ ScratchNeeds scratch_of(const Member& member, const Stage& stage, const ValueInf
   }
   ScratchNeeds needs =
       member.home == Home::Tile ? dense_tile(stage, value, lengths, odd_pitch) : ScratchNeeds();
-  needs.work_bytes = stage.is<Sort>() ? lengths[stage.ordered_axis()] * 2 * size : Dim(0);
+  needs.work_bytes = stage.is<Sort>() ? lengths[stage.ordered_axis()] * 3 * size : Dim(0);
   return needs;
 }
 
@@ -103,9 +110,10 @@ void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target) 
   search(flow, cluster, target, true);
 }
 
-bool has_long_rows(const Shape& scores, DType dtype, const Target& target) {
+bool has_long_rows(const Pipeline& pipeline, const Stage& maximum, const Target& target) {
   constexpr int64_t kRowsInCache = 192;
-  return scores.back() * size_of(dtype) * kRowsInCache > target.l2_bytes;
+  return maximum.extents.back() * size_of(pipeline.value(maximum.value).dtype) * kRowsInCache >
+         target.l2_bytes;
 }
 
 void fit_to_threads(Schedule& schedule) {

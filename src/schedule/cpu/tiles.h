@@ -9,7 +9,7 @@ namespace frit::schedule::cpu {
 void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target);
 
 /// Whether the second cache holds too few rows for a contraction to be fast.
-bool has_long_rows(const Shape& scores, DType dtype, const Target& target);
+bool has_long_rows(const Pipeline& pipeline, const Stage& maximum, const Target& target);
 
 /// Searches again for the real number of threads, leaving the order of every sum as it is.
 void fit_to_threads(Schedule& schedule);

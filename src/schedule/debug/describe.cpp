@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "graph/ir/fail.h"
+#include "schedule/gpu/tensor_cores.h"
 
 namespace frit::schedule {
 namespace {
@@ -41,7 +42,10 @@ std::string describe_expr(const Expr& expr) {
     case Expr::Kind::Position:
       return to_string(expr.index[0]);
     case Expr::Kind::Load:
-      return fmt::format("v{}[{}]{}", expr.value, join_indices(expr.index, ", "), guard);
+      return fmt::format("{}v{}[{}]{}", expr.terms == 1 ? "" : "the word at ", expr.value,
+                         join_indices(expr.index, ", "), guard);
+    case Expr::Kind::Sum:
+      return "the sum of the block at " + join_indices(expr.index, ", ");
     case Expr::Kind::Holds:
       return "true" + guard;
     case Expr::Kind::Check:
@@ -84,6 +88,10 @@ std::string describe_member(const Schedule& schedule, const Cluster& cluster, co
                                  fmt::join(ops, " "), stage.extents, fmt::join(lengths, ", "));
   constexpr std::array kPhases{"", ", carried to the next", ", after the last"};
   text += kPhases[static_cast<int>(member.phase)];
+  if (stage.is<Contract>() &&
+      gpu::choose_core_panels(stage, cluster.tile_shape(member, stage), cluster.block)) {
+    text += fmt::format(", by mma.{}", stage.tensor_core()->instruction);
+  }
   if (stage.cancelled_if != kAbsent) {
     text += fmt::format(", unless v{}", stage.cancelled_if);
   }
@@ -102,7 +110,12 @@ std::string describe_steps(const LoopNest& nest) {
   for (int expr = 0; expr < nest.body.size(); ++expr) {
     text += fmt::format("      e{} = {}\n", expr, describe_expr(nest.body[expr]));
   }
-  text += fmt::format("      gives e{}", fmt::join(nest.results, " * e"));
+  const auto factors = std::span(nest.results).first(nest.results.size() - nest.has_block_scales());
+  text += fmt::format("      gives e{}", fmt::join(factors, " * e"));
+  if (nest.micro_kernel.terms != 1) {
+    text += fmt::format(", {} terms at a time", nest.micro_kernel.terms);
+  }
+  text += nest.has_block_scales() ? fmt::format(", and e{} for each block", nest.results[2]) : "";
   if (nest.loops.vector_axis != kAbsent) {
     text += fmt::format(", in {} lanes along i{}", nest.loops.lanes, nest.loops.vector_axis);
   }

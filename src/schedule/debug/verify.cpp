@@ -144,7 +144,10 @@ class Verifier {
     const Stage& stage = pipeline_.stage(id);
     for (const Expr& expr : stage.body.exprs) {
       if (expr.kind == Expr::Kind::Load) {
-        require(expr.dtype == pipeline_.value(expr.value).dtype, "it loads another dtype");
+        const DType stored = pipeline_.value(expr.value).dtype;
+        require(expr.terms == 1 ? expr.dtype == stored
+                                : size_of(expr.dtype) == expr.terms * size_of(stored),
+                "it loads another dtype");
         check_access(expr.value, expr.index, expr.guard.empty());
       }
     }

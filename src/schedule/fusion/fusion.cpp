@@ -230,7 +230,13 @@ class Merger {
       if (stage.library_call() != nullptr) {
         return "a library computes the product";
       }
-      if (flow_.pipeline.value(stage.value).is_constant) {
+      // A kernel that runs once leaves one value.
+      const bool is_constant = flow_.pipeline.value(stage.value).is_constant;
+      const std::vector<int>& readers = flow_.readers[stage.value];
+      const auto is_inside = [&](int reader) { return std::ranges::count(stages, reader) != 0; };
+      if (is_constant != flow_.pipeline.result_of(stages.back()).is_constant ||
+          (is_constant && id != stages.back() &&
+           (readers.empty() || !std::ranges::all_of(readers, is_inside)))) {
         return "a constant is computed once";
       }
       if (stage.partials() != nullptr) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/ir/plan.h"
 #include "schedule/target.h"
 #include "schedule/tiling/blocks.h"
@@ -39,6 +40,27 @@ int64_t threads_wanted(const Stage& stage, std::span<const int64_t> lengths, int
   return std::max(ceil_divide(vectors, at_once), std::min(vectors, kUsualLeastThreads));
 }
 
+/// For the first product whose tile the tensor cores can take.
+std::optional<Block> block_of_fragments(const Pipeline& pipeline, const Cluster& cluster) {
+  std::vector<int64_t> lengths;
+  for (const Member& member : cluster.members) {
+    if (const Stage& stage = pipeline.stage(member.stage); stage.tensor_core() != nullptr) {
+      cluster.tile_lengths(member, stage, lengths);
+      const int64_t rows = points_of(lengths, stage.rows());
+      const int64_t warps = power_of_two_above(ceil_divide(rows, Fragment::kRows));
+      Block block{.threads = static_cast<int>(std::min(warps * Gpu::kWarp, kUsualLeastThreads)),
+                  .lanes = Fragment::kLanes,
+                  .rows = rows,
+                  .row_threads = Fragment::kRowThreads,
+                  .has_fragments = true};
+      if (choose_core_panels(stage, Shape(lengths), block)) {
+        return block;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 double points_if_large(const LoopNest& stage, AxisSet axes) {
@@ -63,8 +85,11 @@ bool reduces_lanes(const Stage& stage) {
   return stage.is<Reduce>() && has(stage.reduced(), stage.loops.vector_axis);
 }
 
-int threads_for_row(int threads, int64_t rows, int64_t vectors) {
-  const int64_t share = std::max(threads / power_of_two_above(rows), kLeastRowThreads);
+int threads_for_row(const Block& block, int64_t rows, int64_t vectors) {
+  if (block.has_fragments && rows == block.rows) {
+    return Fragment::kRowThreads;
+  }
+  const int64_t share = std::max(block.threads / power_of_two_above(rows), kLeastRowThreads);
   return static_cast<int>(std::min(share, power_of_two_above(vectors)));
 }
 
@@ -77,6 +102,9 @@ int lanes_of(const Pipeline& pipeline, const Cluster& cluster) {
 }
 
 Block choose_block(const Pipeline& pipeline, const Cluster& cluster) {
+  if (std::optional<Block> block = block_of_fragments(pipeline, cluster)) {
+    return std::move(*block);
+  }
   Block block{.lanes = lanes_of(pipeline, cluster)};
   int64_t threads = Gpu::kWarp;
   int64_t most_threads = kMostThreads;
@@ -96,7 +124,7 @@ Block choose_block(const Pipeline& pipeline, const Cluster& cluster) {
     }
   }
   block.threads = static_cast<int>(std::min(power_of_two_above(threads), most_threads));
-  block.row_threads = threads_for_row(block.threads, block.rows, row_vectors);
+  block.row_threads = threads_for_row(block, block.rows, row_vectors);
   return block;
 }
 
@@ -144,6 +172,9 @@ Panels choose_panels(const Stage& stage, DType dtype, const Shape& shape, int th
 }
 
 Dim work_bytes(const Stage& stage, DType dtype, const Shape& lengths, const Block& block) {
+  if (choose_core_panels(stage, lengths, block)) {
+    return 0;
+  }
   if (stage.is<Contract>()) {
     const Panels panels = choose_panels(stage, dtype, lengths, block.threads);
     return panels.batch * (panels.left.elements + panels.right.elements) * size_of(dtype);

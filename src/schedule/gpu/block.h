@@ -15,6 +15,8 @@ inline constexpr int kMostThreads = 512;
 
 /// A thread holds up to this many elements of a value in registers, from one member to the next.
 inline constexpr int kMostHeld = 32;
+/// Or this many where they are the sums of fragments, whose blocks are small.
+inline constexpr int kMostSums = 128;
 
 /// Stands for a symbolic length in the choices that are right for any.
 inline constexpr int64_t kUnbounded = 1 << 20;
@@ -32,8 +34,8 @@ int64_t points_of(std::span<const int64_t> lengths, AxisSet axes);
 /// Whether a Reduce combines the lanes of a vector, as in a sum of rows.
 bool reduces_lanes(const Stage& stage);
 
-/// How many of `threads` share each of `rows` that is `vectors` long. It is a power of two.
-int threads_for_row(int threads, int64_t rows, int64_t vectors);
+/// How many of a block's threads share each of `rows` that is `vectors` long. It is a power of two.
+int threads_for_row(const Block& block, int64_t rows, int64_t vectors);
 
 int lanes_of(const Pipeline& pipeline, const Cluster& cluster);
 

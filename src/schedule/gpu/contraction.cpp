@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "schedule/gpu/epilogue.h"
 #include "schedule/gpu/loops.h"
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/layout/contraction.h"
 
 namespace frit::schedule::gpu {
@@ -31,9 +33,19 @@ void plan_packing(Schedule& schedule) {
     for (Section& section : cluster.loops.sections) {
       auto* loops = std::get_if<ContractionLoops>(&section.loops);
       for (int side = 0; loops != nullptr && side < 2; ++side) {
-        LoopNest nest = schedule.pipeline.stage(cluster.members[section.first].stage).operand(side);
+        const Member& member = cluster.members[section.first];
+        const Stage& stage = schedule.pipeline.stage(member.stage);
+        LoopNest nest = stage.operand(side);
+        if (choose_core_panels(stage, cluster.tile_shape(member, stage), cluster.block)) {
+          nest.results = {
+              narrowed(nest.body, nest.results[0], stage.tensor_core()->operands[side])};
+          nest.tidy_body();
+        }
         nest.loops =
             choose_loops(nest, addresses_in(schedule.pipeline, cluster), {}, schedule.target);
+        if (nest.body.size() == 1 && nest.loops.lanes > 1) {  // a plain copy, even of bytes
+          nest.loops.lanes = static_cast<int>(Gpu::kVectorBytes / size_of(nest.body[0].dtype));
+        }
         loops->packings[side] = {std::move(nest)};
       }
     }

@@ -16,6 +16,8 @@ namespace {
 constexpr double kLaunch = 4000;
 /// While the memory is busy.
 constexpr double kMemoryLatency = 1400;
+/// A product's operands are mostly in the shared cache, since many blocks read each.
+constexpr double kCacheLatency = 400;
 /// Blocks start one at a time.
 constexpr double kBlockStart = 3;
 constexpr double kSharedLatency = 40;
@@ -39,6 +41,12 @@ constexpr double kDrain = 0.3;
 constexpr double kRegisters = 65536;
 constexpr double kBaseRegisters = 24;
 constexpr double kMostResidentBlocks = 16;
+/// An `mma.sync` or an `ldmatrix` keeps a multiprocessor busy for as long as so many others.
+constexpr double kFragmentInstructions = 8;
+/// Of the packing cost: a plain copy moves 16 bytes at once, and widens nothing.
+constexpr double kCopyDiscount = 2.25;
+/// With more sums a thread would spill, as it has at most 255 registers.
+constexpr double kMostLiveSums = 160;
 /// The estimate leaves out the padding between pieces of scratch.
 constexpr double kUsableShared = 0.9;
 
@@ -74,7 +82,7 @@ void CostModel::add_stage(int member, TileCost& cost) {
     const int64_t terms = points_of(lengths, each.reduced());
     const bool along = reduces_lanes(each);
     const int64_t together =
-        along ? threads_for_row(threads, kept, terms / lanes)
+        along ? threads_for_row(block_, kept, terms / lanes)
               : std::max<int64_t>(threads / std::bit_ceil<uint64_t>(kept / lanes), 1);
     const int64_t results = round_up(ceil_divide(kept * together, threads), along ? 1 : lanes);
     share = real(results * round_up(ceil_divide(terms, together), along ? lanes : 1));
@@ -94,7 +102,8 @@ void CostModel::add_stage(int member, TileCost& cost) {
   const double instructions =
       kSetupInstructions + share * each.loops.cost_per_point + exchanges * kExchangeInstructions;
   cost.instructions += instructions * threads;
-  rounds_[member] = std::ceil(share / block_.lanes / kLoadsInFlight);
+  rounds_[member] =
+      std::ceil(share / (block_.has_fragments ? kMostSums : block_.lanes * kLoadsInFlight));
   cost.latency +=
       instructions * kInstructionLatency + (exchanges + rounds_[member]) * kSharedLatency;
   cost.flops += points * real(each.flops_per_point());
@@ -110,6 +119,7 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   const double width = panels.column_vectors * Panels::kLanes;
   const double parts = real(ceil_divide(panels.parts(), block_.threads));
   registers_ = std::max(registers_, 2 * kBaseRegisters + height * width);
+  sums_ += block_.has_fragments ? 2 * height * width : 0;  // with their operands and addresses
   const double packing =
       real(points_of(lengths, ~each.columns())) * each.contract().packing_costs[0] +
       real(points_of(lengths, ~each.rows())) * each.contract().packing_costs[1];
@@ -122,6 +132,32 @@ void CostModel::add_contraction(int member, TileCost& cost) {
   if (cluster_.members[member].home != Home::Tile) {
     live_scratch_[member] += real(panels.batch * panels.result.elements * size_of(dtype(member)));
   }
+}
+
+void CostModel::add_fragments(int member, const CorePanels& panels, TileCost& cost) {
+  const Stage& each = stage(member);
+  const std::vector<int64_t>& lengths = lengths_[member];
+  const double blocks = std::ceil(real(points_of(lengths, each.reduced())) /
+                                  real(points_of(panels.lengths, each.reduced())));
+  const double in_a_step =
+      panels.row_fragments * (panels.column_fragments + 1.0) + panels.column_fragments / 2.0;
+  double packing = 0;
+  for (const int side : {0, 1}) {
+    packing += real(points_of(lengths, ~(side == 0 ? each.columns() : each.rows()))) *
+               std::max(each.contract().packing_costs[side] - kCopyDiscount, 0.25);
+  }
+  const double instructions =
+      blocks * (panels.k_steps * in_a_step * kFragmentInstructions + kSetupInstructions) +
+      packing / block_.threads + panels.sums();
+  const Contract& plan = each.contract();
+  cost.instructions += instructions * block_.threads *
+                       (plan.wants_most_sums ? real(plan.most_sums) / panels.sums() : 1);
+  cost.latency += instructions + blocks / panels.stages * kCacheLatency;
+  cost.flops += 2 * real(points_of(lengths, ~AxisSet{0}));
+  const bool is_carried =
+      cluster_.is_online() && cluster_.members[member].spans.back().tile_axis != kAbsent;
+  sums_ += panels.sums() * (is_carried ? 2 : 1);
+  block_.panel_bytes = std::max(block_.panel_bytes, panels.bytes());
 }
 
 void CostModel::add_scratch(const Traffic& traffic, double bytes) {
@@ -161,7 +197,10 @@ CostModel::Touched CostModel::add_slot(const Traffic& traffic) {
 
 double CostModel::resident_blocks() const {
   const double threads = std::min<double>(gpu_.threads_per_multiprocessor, kRegisters / registers_);
-  const double by_memory = real(gpu_.shared_bytes) / (std::ranges::max(live_scratch_) + 1024);
+  // The tiles of fragments stay in registers.
+  const double bytes =
+      block_.has_fragments ? real(block_.panel_bytes) : std::ranges::max(live_scratch_);
+  const double by_memory = real(gpu_.shared_bytes) / (bytes + 1024);
   return std::clamp(std::floor(std::min(threads / block_.threads, by_memory)), 1.0,
                     kMostResidentBlocks);
 }
@@ -219,6 +258,7 @@ Estimate CostModel::estimate() {
   live_scratch_.assign(cluster_.members.size(), 0);
   rounds_.assign(cluster_.members.size(), 0);
   registers_ = kBaseRegisters;
+  sums_ = 0;
   TileCost tile;
   const int accumulated = cluster_.accumulated_axis();
   for (int member = 0; member < std::ssize(cluster_.members); ++member) {
@@ -226,7 +266,9 @@ Estimate CostModel::estimate() {
     const std::vector<Span>& spans = cluster_.members[member].spans;
     cluster_.tile_lengths(cluster_.members[member], each, lengths_[member]);
     TileCost own;
-    if (each.is<Contract>()) {
+    if (const auto panels = choose_core_panels(each, Shape(lengths_[member]), block_)) {
+      add_fragments(member, *panels, own);
+    } else if (each.is<Contract>()) {
       add_contraction(member, own);
     } else {
       add_stage(member, own);
@@ -248,6 +290,7 @@ Estimate CostModel::estimate() {
           real(points_of(lengths_[member], ~each.reduced()) * size_of(dtype(member)));
     }
   }
+  registers_ = std::max(registers_, block_.has_fragments ? 3 * kBaseRegisters + sums_ : 0);
   double tiles = 1;
   double whole_tiles = 1;
   for (const TileAxis& axis : cluster_.axes) {
@@ -257,10 +300,11 @@ Estimate CostModel::estimate() {
   Estimate estimate{.flops = tile.flops * whole_tiles,
                     .workers = static_cast<int>(std::min<int64_t>(cluster_.tasks(), INT32_MAX))};
   estimate.bytes = add_traffic(whole_tiles, tile);
-  estimate.scratch_bytes = std::ranges::max(live_scratch_);
+  estimate.scratch_bytes = std::ranges::max(live_scratch_) + real(block_.panel_bytes);
   const double shared = real(gpu_.shared_bytes) * kUsableShared;
   estimate.fits = estimate.scratch_bytes <= shared;
-  estimate.cycles = cycles(tile, tiles, estimate.bytes);
+  estimate.cycles =
+      cycles(tile, tiles, estimate.bytes) * (sums_ > kMostLiveSums ? 2 * sums_ / kMostLiveSums : 1);
   // The excess makes it slower, so that a search is led toward tiles that fit.
   estimate.cycles *= estimate.fits ? 1 : 1 + estimate.scratch_bytes / shared;
   return estimate;

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/ir/cluster.h"
 #include "schedule/ir/dependencies.h"
 #include "schedule/target.h"
@@ -34,6 +35,7 @@ class CostModel {
 
   void add_stage(int member, TileCost& cost);
   void add_contraction(int member, TileCost& cost);
+  void add_fragments(int member, const CorePanels& panels, TileCost& cost);
   void add_scratch(const Traffic& traffic, double bytes);
   /// What a tile touches of a slot, and how much of that later members fetch again.
   struct Touched {
@@ -57,6 +59,8 @@ class CostModel {
   std::vector<Traffic> traffic_;
   Block block_;
   double registers_ = 0;
+  /// In a thread's fragments.
+  double sums_ = 0;
   // For each member.
   /// How often a thread asks for as many vectors as it keeps under way.
   std::vector<double> rounds_;

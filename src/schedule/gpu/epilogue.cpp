@@ -107,6 +107,12 @@ int before_widening(const Body& body, int step) {
   return widens ? expr.operands[0] : step;
 }
 
+int narrowed(Body& body, int step, DType dtype) {
+  const bool was_narrow =
+      body[step].applies(Op::Cast) && body[body[step].operands[0]].dtype == dtype;
+  return was_narrow ? body[step].operands[0] : body.cast(step, dtype);
+}
+
 void fold_bias_and_rounding(Pipeline& pipeline, int call, std::span<const int> readers,
                             std::span<const int> positions) {
   Stage& stage = pipeline.edit_stage(call);

@@ -10,6 +10,9 @@ namespace frit::schedule::gpu {
 /// The operand of a step that widens a 16-bit float, and otherwise the step itself.
 int before_widening(const Body& body, int step);
 
+/// The step in a dtype that holds it exactly.
+int narrowed(Body& body, int step, DType dtype);
+
 /// Where all the readers of a library's product first add one bias to it, or round it to the 16
 /// bits of its operands, or both, the library does that instead. `positions` are the pipeline's.
 ///

@@ -11,6 +11,7 @@
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/epilogue.h"
 #include "schedule/gpu/loops.h"
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/layout/contraction.h"
 
 namespace frit::schedule::gpu {
@@ -78,26 +79,15 @@ DType narrow_dtype(const Body& body, int step) {
   return body[before_widening(body, step)].dtype;
 }
 
-/// The step in a dtype that holds it exactly.
-int narrowed(Body& body, int step, DType dtype) {
-  if (body[step].dtype == dtype) {
-    return step;
-  }
-  const int narrow = before_widening(body, step);
-  return narrow != step ? narrow
-                        : body.add({.kind = Expr::Kind::Apply,
-                                    .dtype = dtype,
-                                    .op = graph::Op::Cast,
-                                    .operands = {step}});
-}
-
 class Calls {
  public:
   explicit Calls(Schedule& schedule) : pipeline_(schedule.pipeline), target_(schedule.target) {}
 
   void run(const std::vector<std::vector<int>>& groups) {
     for (const int id : std::vector(pipeline_.order())) {
-      if (is_worth_a_call(stage(id)) && std::ranges::count(std::views::join(groups), id) == 0) {
+      if (is_worth_a_call(stage(id)) &&
+          !prefers_tensor_cores(pipeline_, stage(id), target_.gpu.value()) &&
+          std::ranges::count(std::views::join(groups), id) == 0) {
         make_call(id);
       }
     }
@@ -205,15 +195,17 @@ class Calls {
       copy_result(id);
     }
     Stage& call = stage(id);
-    call.as<Contract>().library_call = {.operand_dtype = dtype,
-                                        .result_dtype = pipeline_.value(call.value).dtype,
-                                        .batch = call.length_of(call.batch()),
-                                        .rows = call.length_of(call.rows()),
-                                        .columns = call.length_of(call.columns()),
-                                        .k = call.length_of(call.reduced()),
-                                        .left = as_operand(call, 0).value(),
-                                        .right = as_operand(call, 1).value(),
-                                        .result = as_result(pipeline_, call, call.value).value()};
+    call.as<Contract>().library_call = {
+        .operand_dtype = dtype,
+        .result_dtype = pipeline_.value(call.value).dtype,
+        .uses_tf32 = dtype == DType::Float32 && target_.gpu.value().allows_tf32,
+        .batch = call.length_of(call.batch()),
+        .rows = call.length_of(call.rows()),
+        .columns = call.length_of(call.columns()),
+        .k = call.length_of(call.reduced()),
+        .left = as_operand(call, 0).value(),
+        .right = as_operand(call, 1).value(),
+        .result = as_result(pipeline_, call, call.value).value()};
   }
 
   Pipeline& pipeline_;

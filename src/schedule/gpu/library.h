@@ -1,12 +1,13 @@
-/// Matrix products that cuBLASLt computes, as it alone uses the tensor cores.
+/// Matrix products that cuBLASLt computes.
 #pragma once
 
 #include "schedule/schedule.h"
 
 namespace frit::schedule::gpu {
 
-/// Gives it the large products of floats, but for those around an online softmax, which are left to
-/// fuse. An operand that is no strided matrix gets a stage of its own.
+/// Gives it the large products of floats, but for those around an online softmax and those that
+/// prefer the tensor cores, which are left to fuse. An operand that is no strided matrix gets a
+/// stage of its own.
 void choose_library_calls(Schedule& schedule);
 
 /// Lets each call take over the bias, the rounding and the activation that follow it.

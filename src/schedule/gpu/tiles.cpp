@@ -9,6 +9,7 @@
 #include "schedule/gpu/block.h"
 #include "schedule/gpu/cost.h"
 #include "schedule/gpu/staging.h"
+#include "schedule/gpu/tensor_cores.h"
 #include "schedule/memory/scratch.h"
 #include "schedule/tiling/tile_search.h"
 
@@ -43,8 +44,9 @@ void find_granules(const Pipeline& pipeline, Cluster& cluster) {
       }
     };
     if (stage.is<Contract>()) {
-      keep_whole(std::bit_width(stage.rows()) - 1, Panels::kLanes);
-      keep_whole(std::bit_width(stage.columns()) - 1, Panels::kLanes);
+      const int granule = stage.tensor_core() != nullptr ? Fragment::kColumns : Panels::kLanes;
+      keep_whole(std::bit_width(stage.rows()) - 1, granule);
+      keep_whole(std::bit_width(stage.columns()) - 1, granule);
     } else if (stage.points() * kMinorShare > most_points && !stage.loops.order.empty()) {
       keep_whole(stage.loops.vector_axis, lanes);
       const auto inner = static_cast<int64_t>(stage.points(bit(stage.loops.vector_axis)));
@@ -173,7 +175,7 @@ ScratchNeeds scratch_of(const Block& block, const Member& member, const Stage& s
     return {};
   }
   ScratchNeeds needs;
-  if (stage.is<Contract>()) {
+  if (stage.is<Contract>() && !choose_core_panels(stage, lengths, block)) {
     const Panels panels = choose_panels(stage, value.dtype, lengths, block.threads);
     needs = {Layout::strided(value.shape, panels.result.strides),
              panels.batch * panels.result.elements * size_of(value.dtype)};
@@ -182,6 +184,37 @@ ScratchNeeds scratch_of(const Block& block, const Member& member, const Stage& s
   }
   needs.work_bytes = work_bytes(stage, value.dtype, lengths, block);
   return needs;
+}
+
+/// Whether a stage reads such a product, through a few Maps.
+bool follows_tensor_cores(const Pipeline& pipeline, const Stage& stage, const Gpu& gpu,
+                          int reach = 3) {
+  return std::ranges::any_of(stage.loaded_values(), [&](int value) {
+    const int id = pipeline.producer(value);
+    if (id != kAbsent && pipeline.stage(id).tensor_core() != nullptr) {
+      return gpu.candidate_for(pipeline.value(value).instruction) != Candidate::Library;
+    }
+    return id != kAbsent && reach > 0 && pipeline.stage(id).is<Map>() &&
+           follows_tensor_cores(pipeline, pipeline.stage(id), gpu, reach - 1);
+  });
+}
+
+/// The panels of the tensor cores come first, so a kernel that needs nothing else can ask for less.
+void assign_shared_memory(const Pipeline& pipeline, Cluster& cluster) {
+  int64_t& panel_bytes = cluster.block.panel_bytes = 0;
+  for (Member& member : cluster.members) {
+    const Stage& stage = pipeline.stage(member.stage);
+    const auto panels = choose_core_panels(stage, cluster.tile_shape(member, stage), cluster.block);
+    panel_bytes = std::max(panel_bytes, panels ? panels->bytes() : 0);
+    member.tile_offset = member.work_offset = kAbsent;
+  }
+  assign_scratch(pipeline, cluster, std::bind_front(scratch_of, cluster.block));
+  for (Member& member : cluster.members) {
+    for (Dim* offset : {&member.tile_offset, &member.work_offset}) {
+      *offset += *offset == kAbsent ? 0 : panel_bytes;
+    }
+  }
+  cluster.scratch_bytes += panel_bytes;
 }
 
 }  // namespace
@@ -204,15 +237,22 @@ void choose_tiles(const Dataflow& flow, Cluster& cluster, const Target& target) 
   }
 }
 
-bool has_long_rows(const Shape& scores, DType dtype, const Target& target) {
+bool has_long_rows(const Pipeline& pipeline, const Stage& maximum, const Target& target) {
   constexpr int64_t kLeastCaches = 8;
-  return scores.numel() >= kLeastCaches * target.gpu.value().l2_bytes / size_of(dtype);
+  const Gpu& gpu = target.gpu.value();
+  const int64_t size = size_of(pipeline.value(maximum.value).dtype);
+  return maximum.extents.numel() >= kLeastCaches * gpu.l2_bytes / size ||
+         follows_tensor_cores(pipeline, maximum, gpu);
 }
 
 void place_scratch(Schedule& schedule) {
   const Gpu& gpu = schedule.target.gpu.value();
   for (Cluster& cluster : schedule.clusters) {
-    assign_scratch(schedule.pipeline, cluster, std::bind_front(scratch_of, cluster.block));
+    assign_shared_memory(schedule.pipeline, cluster);
+    if (cluster.block.has_fragments && !provably_at_most(cluster.scratch_bytes, gpu.shared_bytes)) {
+      cluster.block.has_fragments = false;  // `ldmatrix` reads only shared memory
+      assign_shared_memory(schedule.pipeline, cluster);
+    }
     cluster.has_scratch_in_arena = !provably_at_most(cluster.scratch_bytes, gpu.shared_bytes);
     if (cluster.has_scratch_in_arena) {
       cluster.needs_arena = min(max(cluster.scratch_bytes - gpu.shared_bytes, 0), 1);

@@ -37,6 +37,12 @@ int Body::apply(graph::Op op, std::vector<int> operands) {
       {.kind = Expr::Kind::Apply, .dtype = dtype, .op = op, .operands = std::move(operands)});
 }
 
+int Body::cast(int operand, DType dtype) {
+  return exprs[operand].dtype == dtype
+             ? operand
+             : add({Expr::Kind::Apply, dtype, graph::Op::Cast, {operand}});
+}
+
 AxisSet Body::axes_of(const Index& index) const {
   AxisSet axes = index.axes();
   if ((axes & kAnyLoaded) != 0) {

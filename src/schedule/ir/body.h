@@ -20,6 +20,7 @@ struct Expr {
     Constant,  ///< `bits`
     Position,  ///< `index[0]` as an int64.
     Load,      ///< `value` at `index`, or zero where the guard fails.
+    Sum,       ///< Of a contraction's products along the K axes that `index` leaves out.
     Apply,     ///< The elementwise `op`.
     Holds,     ///< Whether the guard holds.
     Check,     ///< Its operand clamped to `valid`. One outside is reported, if the guard holds.
@@ -38,6 +39,8 @@ struct Expr {
   std::vector<Index> guard = {};
   Range valid = {};
   bool wrap_negative = false;
+  /// A Load may take so many neighbours in memory as one word, whose dtype is int32.
+  int terms = 1;
   /// The axes that it varies with, through loaded values too.
   AxisSet axes = 0;
 
@@ -59,6 +62,7 @@ struct Body {
   int add(Expr expr);
   int constant(const Scalar& value, DType dtype);
   int apply(graph::Op op, std::vector<int> operands);
+  int cast(int operand, DType dtype);
   /// The axes that an index varies with, through loaded values too.
   AxisSet axes_of(const Index& index) const;
   /// As Index::stride, but a loaded value that varies with the axis has no stride either.

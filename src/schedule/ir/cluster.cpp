@@ -105,7 +105,7 @@ AddressOf addresses_in(const Pipeline& pipeline, const Cluster& cluster) {
     const auto member =
         std::ranges::find(cluster.members, pipeline.producer(load.value), &Member::stage);
     return member != cluster.members.end() && member->home == Home::Tile
-               ? member->tile_layout.address(load.index)
+               ? member->tile_layout.address(load.index) / load.terms
                : pipeline.address(load);
   };
 }

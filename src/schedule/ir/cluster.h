@@ -104,7 +104,8 @@ struct Member {
   std::optional<double> restart = std::nullopt;
   /// It adds nothing where one of these is negative. A tile that changes no result is skipped.
   std::vector<Index> adds_if = {};
-  /// The value in scratch, from the tile's first position. A contraction always has one.
+  /// The value in scratch, from the tile's first position. Every contraction but one on the
+  /// tensor cores has one.
   Layout tile_layout = {};
   Dim tile_offset = kAbsent;
   /// Of what the stage needs only while it runs: packed operands, or the pairs that it sorts.
@@ -143,6 +144,10 @@ struct Block {
   int row_threads = 1;
   /// The values in slots whose tiles are copied to shared memory, as several members read them.
   std::vector<int> staged;
+  /// Those rows are a product's on the tensor cores, and may be of any length. All such products
+  /// pack their operands into the first bytes of the scratch.
+  bool has_fragments = false;
+  int64_t panel_bytes = 0;
 };
 
 /// The stages that use the maximum of a long row, as attention/online_softmax.h finds them.

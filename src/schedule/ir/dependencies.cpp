@@ -22,10 +22,10 @@ bool same_access(const Dependency& a, const Dependency& b) {
 }
 
 /// A packed operand takes the memory of one that is contiguous along K, a vector at a time.
-Index as_unblocked(const Stage& contraction) {
+Index as_unblocked(const Stage& contraction, const Expr& load) {
   Index address;
   for (const int axis : contraction.loops.order) {
-    if (!has(contraction.rows(), axis)) {
+    if (has(load.axes, axis)) {
       address = address * contraction.extents[axis] + contraction.position(axis);
     }
   }
@@ -39,12 +39,13 @@ int64_t extent_at(const Dim& extent, graph::Scale scale) {
 }
 
 /// The more symbols a stage's points multiply, the smaller each is. The largest stage then has from
-/// tens of points to millions, times its static extents.
+/// tens of points to millions, times its static extents. A batch of images is sampled from one on.
 std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
   using enum graph::Scale;
   // This leaves the cost models room to count bytes in an int64.
   constexpr double kMostPoints = 0x1p52;
   int degree = 0;
+  bool starts_at_one = false;
   graph::Scale ceiling = Vast;
   for (const int id : pipeline.order()) {
     const Shape& extents = pipeline.stage(id).extents;
@@ -59,11 +60,15 @@ std::vector<graph::Scale> scales_for(const Pipeline& pipeline) {
     }
     degree = std::max(degree, std::transform_reduce(extents.begin(), extents.end(), 0, std::plus(),
                                                     graph::degree_of));
+    starts_at_one |= std::ranges::any_of(extents, [](const Dim& extent) {
+      return graph::name_of_symbol(extent) != nullptr && size_hint(extent) == 1;
+    });
   }
   if (degree == 0) {
     return {};
   }
-  std::vector<graph::Scale> scales = degree == 1   ? std::vector{Small, Huge, Vast}
+  std::vector<graph::Scale> scales = starts_at_one ? std::vector{Least, Small, Large}
+                                     : degree == 1 ? std::vector{Small, Huge, Vast}
                                      : degree == 2 ? std::vector{Tiny, Hint, Huge}
                                                    : std::vector{Tiny, Small, Large};
   for (graph::Scale& scale : scales) {
@@ -151,8 +156,9 @@ std::vector<Dependency> dependencies_of(const Pipeline& pipeline, const Stage& s
   std::vector<Dependency> all;
   for (const Expr& expr : stage.body.exprs) {
     if (expr.kind == Expr::Kind::Load) {
-      const Index address =
-          pipeline.value(expr.value).is_packed() ? as_unblocked(stage) : pipeline.address(expr);
+      const Index address = pipeline.value(expr.value).is_packed() && stage.is<Contract>()
+                                ? as_unblocked(stage, expr)
+                                : pipeline.address(expr.value, expr.index);
       Dependency read = access_at(pipeline, stage, expr.value, address);
       if (std::ranges::none_of(all, std::bind_front(same_access, std::cref(read)))) {
         all.push_back(std::move(read));

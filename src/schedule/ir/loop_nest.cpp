@@ -29,10 +29,12 @@ const MatrixProduct* LoopNest::library_call() const {
   return own != nullptr && own->library_call ? &*own->library_call : nullptr;
 }
 
-std::vector<Index> LoopNest::positions() const {
-  std::vector<Index> coordinates(rank());
+std::vector<Index> LoopNest::positions(AxisSet axes) const {
+  std::vector<Index> coordinates;
   for (int axis = 0; axis < rank(); ++axis) {
-    coordinates[axis] = position(axis);
+    if (has(axes, axis)) {
+      coordinates.push_back(position(axis));
+    }
   }
   return coordinates;
 }
@@ -73,11 +75,21 @@ AxisSet LoopNest::independent_axes() const {
   }
   AxisSet independent = 0;
   for (const Index& coordinate : as<Scatter>().write) {
+    // Each axis must step past all that those with shorter strides reach, as digits do.
     const AxisSet axes = body.axes_of(coordinate);
-    if (std::has_single_bit(axes) &&
-        body.stride_of(coordinate, std::countr_zero(axes)).value_or(0) != 0) {
-      independent |= axes;
+    std::vector<std::pair<int64_t, int>> digits;
+    for (int axis = 0; axis < rank(); ++axis) {
+      if (has(axes, axis)) {
+        digits.emplace_back(std::abs(body.stride_of(coordinate, axis).value_or(0)), axis);
+      }
     }
+    std::ranges::sort(digits);
+    Dim reach = 0;
+    const bool are_digits = std::ranges::all_of(digits, [&](const auto& digit) {
+      return provably_at_most(
+          std::exchange(reach, reach + (extents[digit.second] - 1) * digit.first) + 1, digit.first);
+    });
+    independent |= are_digits ? axes : 0;
   }
   return independent;
 }

@@ -9,6 +9,7 @@
 
 #include "schedule/ir/body.h"
 #include "schedule/ir/matrix_product.h"
+#include "schedule/micro_kernels.h"
 
 namespace frit::schedule {
 
@@ -43,7 +44,8 @@ struct RegisterTile {
 };
 
 /// Adds up results[0] * results[1] along `k`. Only the first varies with `rows`, and only the
-/// second with `columns`.
+/// second with `columns`. With block scales there is a third result, which is a function of the Sum
+/// within one block. It is what is added up along the other K axes.
 struct Contract {
   AxisSet rows = 0;
   AxisSet columns = 0;
@@ -55,11 +57,22 @@ struct Contract {
   /// Whether each operand is read where it lies, or else the cost of packing one element of it.
   std::array<bool, 2> reads_in_place = {};
   std::array<double, 2> packing_costs = {};
+  /// The right operand is narrow, and is decoded from where it lies into a panel that rows share.
+  bool decodes_into_panel = false;
+  /// Its operands may not swap sides.
+  bool has_fixed_sides = false;
   /// A stage of its own could pack the right operand.
   bool can_pack_ahead = false;
   /// The panel of the left operand is contiguous along the rows, and not along K.
   bool packs_rows_inner = false;
   RegisterTile tile = {};
+
+  /// On a GPU: the instruction for its tiles that leave each thread at most so many sums, and
+  /// whether each operand's panel is then contiguous along K.
+  const TensorCore* tensor_core = nullptr;
+  int most_sums = 0;
+  bool wants_most_sums = false;
+  std::array<bool, 2> packs_along_k = {};
 };
 
 /// The running combination of results[0] along `axis`.
@@ -71,6 +84,8 @@ struct Scan {
 /// The positions of the least results along `axis`, of which the value may hold fewer.
 struct Sort {
   int axis = 0;
+  /// Nothing reads the ranks before this one.
+  Dim first = 0;
 };
 
 /// Combines results[0] into the value at `write`, in order.
@@ -92,8 +107,16 @@ struct Loops {
   int transposed_axis = kAbsent;
   /// A tiny axis along which the destination is contiguous. Its vectors are stored interleaved.
   int interleaved_axis = kAbsent;
-  /// Unroll and jam: several positions of this axis run at once, since they share an operand.
-  int jammed_axis = kAbsent;
+  /// Unroll and jam: several positions of an axis run at once, since they share an operand. A
+  /// product may jam an outer axis too, whose positions share the other operand.
+  struct Jam {
+    int axis = kAbsent;
+    int count = 1;
+  };
+  Jam jam = {};
+  Jam outer_jam = {};
+  /// Short reduced axes that are written out, so that steps which depend on the position fold.
+  AxisSet unrolled = 0;
   /// Rough time for one point, where adding two vectors takes 1.
   double cost_per_point = 0;
 };
@@ -108,6 +131,9 @@ struct LoopNest {
   /// Check steps that must run although nothing uses their value.
   std::vector<int> checks = {};
   Loops loops = {};
+  /// What multiplies two results, and which of them is its first operand.
+  MicroKernel micro_kernel = {};
+  int first_operand = 0;
 
   template <typename Kind>
   bool is() const {
@@ -132,6 +158,15 @@ struct LoopNest {
   graph::Op combiner() const;
   const Partials* partials() const;
   const MatrixProduct* library_call() const;
+  const TensorCore* tensor_core() const {
+    return is<Contract>() ? contract().tensor_core : nullptr;
+  }
+  bool is_product() const { return reduced() != 0 && results.size() > 1; }
+  bool has_block_scales() const { return results.size() == 3 && library_call() == nullptr; }
+  /// The K axes within a block that has one scale, or none.
+  AxisSet block_axes() const { return has_block_scales() ? reduced() & ~body[results[2]].axes : 0; }
+  /// Whether it combines its results, or their products, one at a time.
+  bool has_plain_terms() const { return micro_kernel.terms == 1 && !has_block_scales(); }
 
   // Only for a Contract.
   const Contract& contract() const { return as<Contract>(); }
@@ -146,7 +181,7 @@ struct LoopNest {
   int rank() const { return extents.rank(); }
   AxisSet all_axes() const { return bit(rank()) - 1; }
   Index position(int axis) const { return Index::axis(axis, extents[axis]); }
-  std::vector<Index> positions() const;
+  std::vector<Index> positions(AxisSet axes = ~AxisSet{0}) const;
   /// The coordinates in the value that each point writes.
   std::vector<Index> destination() const;
   /// How many points there are along some of the axes, by their size hints.

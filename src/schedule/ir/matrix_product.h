@@ -23,6 +23,7 @@ struct MatrixProduct {
   DType operand_dtype = DType::Float32;
   /// The operands' dtype, or float32 where that has 16 bits.
   DType result_dtype = DType::Float32;
+  bool uses_tf32 = false;
 
   Dim batch = 1;
   Dim rows = 0;

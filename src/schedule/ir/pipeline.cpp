@@ -112,11 +112,7 @@ int Pipeline::extract(int id, int step) {
   Stage& from = edit_stage(id);
   LoopNest part = from.alone(step);
   Expr load{.kind = Expr::Kind::Load, .dtype = from.body[step].dtype};
-  for (int axis = 0; axis < from.rank(); ++axis) {
-    if (has(from.body[step].axes, axis)) {
-      load.index.push_back(from.position(axis));
-    }
-  }
+  load.index = from.positions(from.body[step].axes);
   const int result = load.value = add_value(
       {.dtype = load.dtype, .shape = part.extents, .instruction = result_of(id).instruction});
   // The checks on which the step depends go with it.
@@ -143,6 +139,25 @@ int Pipeline::extract_copy(int id, int step, std::span<const int> axes) {
   values_.back().layout = Layout::dense(values_.back().shape, nesting);
   stages_[copy].instructions.clear();
   return copy;
+}
+
+void Pipeline::inline_value(int id, int of_value) {
+  Stage& stage = edit_stage(id);
+  const Stage& map = stages_[producer(of_value)];
+  for (int step = stage.body.size() - 1; step >= 0; --step) {
+    if (const Expr load = stage.body[step]; load.loads(of_value) && load.guard.empty()) {
+      BodyCopier copier(map.body.exprs, stage.body, [&](Expr& copy) {
+        substitute_axes(copy, [&](const Atom& atom) { return load.index[atom.variable]; });
+        return kAbsent;
+      });
+      const int result = copier.copy(map.results[0]);
+      stage.body.exprs[step] = stage.body[result];
+    }
+  }
+  stage.tidy_body();
+  if (is_temporary(of_value) && readers()[of_value].empty()) {
+    remove(producer(of_value));
+  }
 }
 
 Stage& Pipeline::edit_stage(int id) {

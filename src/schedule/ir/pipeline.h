@@ -16,7 +16,8 @@ namespace frit::schedule {
 struct Stage : LoopNest {
   int value = kAbsent;
   /// Values of one bool, which an earlier kernel computes. If the first is true, the stage's kernel
-  /// does not run. If the second is, the kernel takes no shortcuts (attention/shortcuts.h).
+  /// does not run. If the second is, the kernel takes no shortcuts (attention/shortcuts.h and
+  /// cpu/words.h).
   int cancelled_if = kAbsent;
   int careful_if = kAbsent;
   /// The graph's instructions that it computes.
@@ -108,7 +109,8 @@ class Pipeline {
   /// Whether nothing asks for the value's memory, or shares it.
   bool is_temporary(int id) const;
   Index address(int of_value, std::span<const Index> coordinates) const;
-  Index address(const Expr& load) const { return address(load.value, load.index); }
+  /// In the load's own elements, which may be words.
+  Index address(const Expr& load) const { return address(load.value, load.index) / load.terms; }
   AddressOf addresses() const;
   Index destination(const Stage& of) const { return address(of.value, of.destination()); }
   /// It needs every layout, and holds until the next edit.
@@ -129,6 +131,9 @@ class Pipeline {
   int extract(int id, int step);
   /// The same for a copy that is laid out with the stage's axes nested as in `axes`.
   int extract_copy(int id, int step, std::span<const int> axes);
+  /// The opposite: each load of a Map's value that has no guard becomes that Map's steps. The Map
+  /// goes once nothing reads it.
+  void inline_value(int id, int of_value);
   /// For any other change, but that of a stage's `value`.
   Stage& edit_stage(int id);
   ValueInfo& edit_value(int id);

@@ -19,6 +19,7 @@ std::vector<int> contract_order(const LoopNest& nest) {
 void swap_sides(LoopNest& nest) {
   std::swap(nest.as<Contract>().rows, nest.as<Contract>().columns);
   std::swap(nest.results[0], nest.results[1]);
+  nest.first_operand ^= 1;
 }
 
 double packing_cost(const Pipeline& pipeline, const LoopNest& operand, AxisSet outer, AxisSet inner,

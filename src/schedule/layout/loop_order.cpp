@@ -7,6 +7,22 @@
 
 namespace frit::schedule {
 
+AxisSet axes_to_unroll(const LoopNest& nest, AxisSet axes) {
+  constexpr int kMostCopies = 8;
+  AxisSet deciding = 0;
+  for (const Expr& expr : nest.body.exprs) {
+    deciding |= expr.kind == Expr::Kind::Position || expr.kind == Expr::Kind::Holds ? expr.axes : 0;
+  }
+  AxisSet unrolled = 0;
+  for (int axis = nest.rank() - 1; axis >= 0; --axis) {
+    if (has(deciding & axes, axis) && nest.extents[axis].is_constant() &&
+        nest.points(unrolled | bit(axis)) <= kMostCopies) {
+      unrolled |= bit(axis);
+    }
+  }
+  return unrolled;
+}
+
 std::vector<int> axes_by_stride(const LoopNest& nest, AxisSet axes, const Index& address) {
   std::vector<int> order = graph::first_axes(nest.rank());
   std::erase_if(order, [&](int axis) { return !has(axes, axis); });

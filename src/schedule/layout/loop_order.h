@@ -8,6 +8,10 @@
 
 namespace frit::schedule {
 
+/// The short ones among some axes on whose position a step depends, such as the one that chooses
+/// between the halves of a byte. A loop over them is best written out.
+AxisSet axes_to_unroll(const LoopNest& nest, AxisSet axes);
+
 /// `axes` by falling stride in an address.
 std::vector<int> axes_by_stride(const LoopNest& nest, AxisSet axes, const Index& address);
 

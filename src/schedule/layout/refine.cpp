@@ -68,9 +68,20 @@ class Refiner {
     }
   }
 
+  void run_within(int id) {
+    only_stage_ = id;
+    while (const std::optional<Split> split = find_split(id)) {
+      apply(*split);
+    }
+  }
+
  private:
   bool is_possible(const Split& split) const {
     const Stage& stage = pipeline_.stage(split.stage);
+    if (only_stage_ != kAbsent &&
+        (split.stage != only_stage_ || !has(stage.reduced(), split.axis))) {
+      return false;
+    }
     const Dim& extent = stage.extents[split.axis];
     return split.inner != 1 && split.inner != extent && provably_at_most(1, split.inner) &&
            graph::exact_quotient(extent, split.inner) && split.axis != stage.ordered_axis() &&
@@ -115,7 +126,15 @@ class Refiner {
   }
 
   std::optional<Split> find_split(int id) const {
-    for (const Expr& expr : pipeline_.stage(id).body.exprs) {
+    const Stage& stage = pipeline_.stage(id);
+    // Narrow weights cut K into short runs, which would leave the other operand's producers with
+    // short vectors.
+    const bool decodes =
+        stage.is_product() && std::ranges::any_of(stage.body.exprs, [](const Expr& expr) {
+          return expr.kind == Expr::Kind::Load && is_integer(expr.dtype) &&
+                 size_of(expr.dtype) == 1;
+        });
+    for (const Expr& expr : stage.body.exprs) {
       // No tile lines up with a pinned value, so only its address matters.
       if (expr.kind == Expr::Kind::Load && pipeline_.value(expr.value).pinned &&
           pipeline_.address(expr).is_affine()) {
@@ -129,6 +148,9 @@ class Refiner {
         }
       }
       for (int axis = 0; expr.kind == Expr::Kind::Load && axis < std::ssize(expr.index); ++axis) {
+        if (decodes && (expr.index[axis].axes() & ~stage.reduced()) == 0) {
+          continue;
+        }
         if (const std::optional<Split> split = split_for_digits(expr, axis)) {
           return split;
         }
@@ -186,10 +208,13 @@ class Refiner {
   /// The values of scatters, whose axes are not those of their stages.
   std::vector<bool> fixed_;
   std::deque<int> pending_;
+  int only_stage_ = kAbsent;
 };
 
 }  // namespace
 
 void refine_axes(Schedule& schedule) { Refiner(schedule.pipeline).run(); }
+
+void refine_reduced_axes(Pipeline& pipeline, int id) { Refiner(pipeline).run_within(id); }
 
 }  // namespace frit::schedule

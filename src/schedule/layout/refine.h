@@ -10,5 +10,7 @@ namespace frit::schedule {
 ///   v1[h, d] = f(v0[h*64 + d])         ->    v1[h, d] = f(v0[h, d])
 ///   v2[j] = g(v1[j / 64, j % 64])            v2[h, d] = g(v1[h, d])
 void refine_axes(Schedule& schedule);
+/// The same for the reduced axes of one stage, which concern no other.
+void refine_reduced_axes(Pipeline& pipeline, int id);
 
 }  // namespace frit::schedule

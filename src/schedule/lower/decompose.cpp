@@ -4,7 +4,9 @@
 
 #include "graph/rewrite/rewrite.h"
 #include "graph/symbolic/symbolic.h"
+#include "schedule/lower/decoding.h"
 #include "schedule/lower/narrow_scatter.h"
+#include "schedule/lower/view_writes.h"
 
 namespace frit::schedule {
 namespace {
@@ -66,6 +68,16 @@ int sort_by_key(GraphWriter& writer, Instruction instruction) {
   return writer.add(std::move(instruction));
 }
 
+/// Whether a loop for each part repays its launch.
+bool has_long_runs(const Instruction& concat) {
+  constexpr int64_t kLongRun = 256;
+  constexpr int64_t kLargePart = 64 << 10;
+  const Shape row(concat.shape.begin() + concat.attributes.axes[0], concat.shape.end());
+  const auto parts = std::ssize(concat.operands);
+  return graph::size_hint(row.numel()) >= kLongRun * parts &&
+         graph::size_hint(concat.shape.numel()) >= kLargePart * parts;
+}
+
 int concat_by_updates(GraphWriter& writer, const Instruction& instruction) {
   const int axis = instruction.attributes.axes[0];
   int joined = writer.add(Op::Empty, instruction.dtype, instruction.shape, {});
@@ -82,14 +94,29 @@ int concat_by_updates(GraphWriter& writer, const Instruction& instruction) {
 }  // namespace
 
 graph::Graph decompose(const graph::Graph& graph) {
-  return graph::rewrite(graph, [](GraphWriter& writer, Instruction instruction) {
+  const std::vector<bool> is_decoding = find_decoding(graph);
+  std::vector<bool> is_output(graph.size());
+  for (const graph::Output& output : graph.outputs) {
+    is_output[output.instruction] = true;
+  }
+  int next = 0;
+  return graph::rewrite(graph, [&](GraphWriter& writer, Instruction instruction) {
+    const int id = next++;
+    if (const auto chosen =
+            is_decoding[id] ? concat_by_selection(writer, instruction) : std::nullopt) {
+      return *chosen;
+    }
+    if (const std::optional<int> written = write_through_view(writer, instruction)) {
+      return *written;
+    }
     if (instruction.op == Op::ArgReduce) {
       return position_of_extreme(writer, instruction);
     }
     if (instruction.op == Op::Sort) {
       return sort_by_key(writer, std::move(instruction));
     }
-    if (instruction.op == Op::Concat && instruction.operands.size() > kMostPartsOfAView) {
+    if (instruction.op == Op::Concat && (instruction.operands.size() > kMostPartsOfAView ||
+                                         (is_output[id] && has_long_runs(instruction)))) {
       return concat_by_updates(writer, instruction);
     }
     const std::optional<int> narrow = scatter_without_widening(writer, instruction);

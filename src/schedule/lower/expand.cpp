@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "graph/symbolic/symbolic.h"
 #include "schedule/lower/lowering.h"
 
@@ -12,6 +13,9 @@ using graph::Op;
 using Kind = Expr::Kind;
 
 namespace {
+
+/// Bounds the search through an index, whose operands may be shared.
+constexpr int kMostAffineSteps = 64;
 
 /// Whether an integer is sure to be at most the bound, or else at least it, whatever the tensors
 /// hold. That is so for what is clamped, and for the positions from a sort or an argmax, or their
@@ -72,6 +76,27 @@ bool is_bounded(const graph::Graph& graph, int id, const Dim& bound, bool is_upp
     default:
       return false;
   }
+}
+
+bool lies_in(const Index& index, const Range& range) {
+  return provably_at_most(range.low, index.range().low) &&
+         provably_at_most(index.range().high, range.high);
+}
+
+/// What an op gives for two int64 indices, if that is linear and nothing overflows.
+std::optional<Index> combined(Op op, const Index& a, const Index& b) {
+  const auto is_small = [](const Dim& end) { return std::abs(size_hint(end) / 2) < (1 << 29); };
+  if (!std::ranges::all_of(std::array{a.range().low, a.range().high, b.range().low, b.range().high},
+                           is_small)) {
+    return std::nullopt;
+  }
+  if (op == Op::Add || op == Op::Sub) {
+    return op == Op::Add ? a + b : a - b;
+  }
+  if (op == Op::Mul && (a.is_constant() || b.is_constant())) {
+    return a.is_constant() ? b * a.constant() : a * b.constant();
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -188,43 +213,79 @@ Expr Lowering::unroll(int id, const Use& where) {
   return same_as(total);
 }
 
-std::optional<Index> Lowering::affine_value(int id, Coordinates coordinates) const {
-  while (true) {
-    const Instruction& instruction = graph_[id];
-    if (instruction.op == Op::Iota) {
-      return coordinates[0];
-    }
-    if (const std::optional<Dim> known = graph::known_value(instruction)) {
-      return Index(*known);
-    }
-    if (instruction.op != Op::Reshape && instruction.op != Op::Expand &&
-        instruction.op != Op::Permute) {
-      return std::nullopt;
-    }
-    id = instruction.operands[0];
-    coordinates = view_source(instruction, graph_[id].shape, coordinates, {}).coordinates;
+std::optional<Index> Lowering::affine_value(int id, const Coordinates& coordinates,
+                                            int& budget) const {
+  const Instruction& each = graph_[id];
+  if (each.op == Op::Iota) {
+    return coordinates[0];
   }
+  if (const std::optional<Dim> known = graph::known_value(each)) {
+    return Index(*known);
+  }
+  if (each.dtype != DType::Int64 || --budget < 0) {
+    return std::nullopt;
+  }
+  const std::vector<int>& x = each.operands;
+  if (each.op == Op::Reshape || each.op == Op::Expand || each.op == Op::Permute) {
+    return affine_value(x[0], view_source(each, graph_[x[0]].shape, coordinates, {}).coordinates,
+                        budget);
+  }
+  const auto operand = [&](int place) {
+    return affine_value(x[place], broadcast_coordinates(coordinates, graph_[x[place]].shape),
+                        budget);
+  };
+  const std::optional<Index> right =
+      x.size() == 2 && (graph::is_elementwise(each.op) || each.op == Op::Gather) ? operand(1)
+                                                                                 : std::nullopt;
+  if (right && each.op == Op::Gather) {
+    const bool is_same =
+        graph_[x[0]].op == Op::Iota && lies_in(*right, {0, graph_[x[0]].shape[0] - 1});
+    return is_same ? right : std::nullopt;
+  }
+  const std::optional<Index> left = right ? operand(0) : std::nullopt;
+  return left ? combined(each.op, *left, *right) : std::nullopt;
 }
 
 Index Lowering::checked_index(int id, size_t operand, const Dim& extent, const Dim& span,
                               const Use& where) {
   const int tensor = graph_[id].operands[operand];
   const Range valid{max(-span, 0), extent - 1 - max(span, 0)};
-  const std::optional<Index> known =
-      affine_value(tensor, broadcast_coordinates(where.coordinates, graph_[tensor].shape));
-  if (known && provably_at_most(valid.low, known->range().low) &&
-      provably_at_most(known->range().high, valid.high)) {
+  const auto affine = [&](int index) {
+    int budget = kMostAffineSteps;
+    return affine_value(index, broadcast_coordinates(where.coordinates, graph_[index].shape),
+                        budget);
+  };
+  const auto check_within = [&](int index, const Range& range) {
+    return Expr{.kind = Kind::Check,
+                .operands = {use_broadcast(index, where)},
+                .guard = where.guard,
+                .valid = range,
+                .wrap_negative = graph_[id].attributes.wrap_negative};
+  };
+  const auto bounded = [&](int index, const Range& range) -> std::optional<Index> {
+    if (is_bounded(graph_, index, range.low, false) &&
+        is_bounded(graph_, index, range.high, true)) {
+      return Index::variable(kFirstLoaded + step(check_within(index, range)), range);
+    }
+    return std::nullopt;
+  };
+  if (const std::optional<Index> known = affine(tensor); known && lies_in(*known, valid)) {
     return *known;
   }
-  Expr check{.kind = Kind::Check,
-             .operands = {use_broadcast(tensor, where)},
-             .guard = where.guard,
-             .valid = valid,
-             .wrap_negative = graph_[id].attributes.wrap_negative};
-  if (is_bounded(graph_, tensor, valid.low, false) &&
-      is_bounded(graph_, tensor, valid.high, true)) {
-    return Index::variable(kFirstLoaded + step(std::move(check)), valid);
+  // A run from a start that is data stays contiguous.
+  for (int side = 0; side < 2 && graph_[tensor].op == Op::Add; ++side) {
+    const std::optional<Index> run = affine(graph_[tensor].operands[side]);
+    if (run && run->range().low == 0) {
+      const Range starts{valid.low, valid.high - run->range().high};
+      if (const std::optional<Index> start = bounded(graph_[tensor].operands[1 - side], starts)) {
+        return *start + *run;
+      }
+    }
   }
+  if (const std::optional<Index> index = bounded(tensor, valid)) {
+    return *index;
+  }
+  Expr check = check_within(tensor, valid);
   const auto [place, is_new] = check_of_[id].emplace(operand, pipeline_.checks().size());
   if (is_new) {
     pipeline_.add_check({id, extent, span});

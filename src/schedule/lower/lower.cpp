@@ -65,6 +65,36 @@ graph::Output behind_views(const graph::Graph& graph, graph::Output output) {
   }
 }
 
+/// The same for a row-major output that is a reshape of a write, which makes a buffer anyway.
+std::optional<graph::Output> behind_reshape(const graph::Graph& graph,
+                                            const graph::Output& output) {
+  const Instruction& view = graph[output.instruction];
+  if (view.op != Op::Reshape || output.strides != graph::symbolic_row_major_strides(view.shape)) {
+    return std::nullopt;
+  }
+  const Instruction& write = graph[view.operands[0]];
+  if (write.op != Op::Scatter && write.op != Op::Update) {
+    return std::nullopt;
+  }
+  return graph::Output{view.operands[0], graph::symbolic_row_major_strides(write.shape)};
+}
+
+/// How often a contraction reads each element of a symbolic shape once that is large. At the hinted
+/// sizes a deep network's windows are too few to overlap.
+double reads_when_large(const Stage& stage, AxisSet axes, const Shape& shape) {
+  const auto large = [](const Dim& size) {
+    return static_cast<double>(std::max<int64_t>(graph::value_at(size, graph::Scale::Huge), 1));
+  };
+  double reads = 1;
+  for (int axis = 0; axis < stage.rank(); ++axis) {
+    reads *= has(axes, axis) ? large(stage.extents[axis]) : 1;
+  }
+  for (const Dim& size : shape) {
+    reads /= large(size);
+  }
+  return reads;
+}
+
 template <typename List>
 List select(const List& list, const std::vector<int>& positions) {
   List selected;
@@ -170,6 +200,7 @@ bool Lowering::should_inline(int id) const {
     return false;
   }
   const bool renames = kind == graph::OpKind::View && instruction.op != Op::Concat;
+  const auto elements = static_cast<double>(size_hint(instruction.shape.numel()));
   double total = 0;
   bool is_only_multiplied = true;
   for (const auto& [where, reserved] : uses_[id]) {
@@ -193,8 +224,10 @@ bool Lowering::should_inline(int id) const {
     total +=
         evaluations(stage, (axes & kAnyLoaded) != 0 && !stage.is<Contract>() ? stage.all_axes()
                                                                              : axes & ~kAnyLoaded);
+    if (stage.is<Contract>() && !graph::is_constant(instruction.shape)) {
+      total = std::max(total, elements * reads_when_large(stage, axes, instruction.shape));
+    }
   }
-  const auto elements = static_cast<double>(size_hint(instruction.shape.numel()));
   // A 16-bit float is widened where it is used, since the narrow form is the one to keep in memory.
   const bool widens = instruction.op == Op::Cast && instruction.dtype == DType::Float32 &&
                       graph::is_half(graph_[instruction.operands[0]].dtype);
@@ -202,7 +235,7 @@ bool Lowering::should_inline(int id) const {
   const bool saves_a_copy = is_only_multiplied && !reads_temporary_[id] &&
                             costs_[id] <= kCheapPrologue &&
                             !provably_at_most(instruction.shape.numel(), kSmallCopy);
-  return renames || (fuse_ && (widens || is_tiny_table || saves_a_copy ||
+  return renames || (fuse_ && (widens || is_decoding_[id] || is_tiny_table || saves_a_copy ||
                                inlining_pays(costs_[id], total, elements)));
 }
 
@@ -260,11 +293,13 @@ void Lowering::copy_into(int value, int id) {
 }
 
 void Lowering::request_output(int output) {
-  const graph::Output behind = behind_views(graph_, graph_.outputs[output]);
-  const bool is_computed_there = backend_.permutes_products &&
-                                 value_of_[behind.instruction] == kAbsent &&
-                                 graph_[behind.instruction].op == Op::Contract &&
-                                 !can_inline(graph_, graph_[behind.instruction]);
+  const std::optional<graph::Output> write = behind_reshape(graph_, graph_.outputs[output]);
+  const graph::Output behind = write ? *write : behind_views(graph_, graph_.outputs[output]);
+  const Instruction& source = graph_[behind.instruction];
+  const bool is_computed_there =
+      value_of_[behind.instruction] == kAbsent &&
+      (write ||
+       (backend_.permutes_products && source.op == Op::Contract && !can_inline(graph_, source)));
   const auto& [id, strides] = is_computed_there ? behind : graph_.outputs[output];
   const Instruction& instruction = graph_[id];
   const bool is_empty = instruction.shape.numel() == 0;
@@ -332,8 +367,11 @@ void Lowering::lower_reduction(int id, int stage_id) {
     for (int axis = instruction.attributes.axes[0]; axis < instruction.shape.rank(); ++axis) {
       (axis < first_column ? contract.rows : contract.columns) |= where.coordinates[axis].axes();
     }
-    if (std::min(stage.points(contract.rows), stage.points(contract.columns)) > kFewRows &&
-        instruction.dtype != DType::Bool) {
+    const auto has_many = [&](AxisSet axes) {
+      return stage.points(axes) > kFewRows ||
+             graph::value_at(stage.length_of(axes), graph::Scale::Small) > kFewRows;
+    };
+    if (has_many(contract.rows) && has_many(contract.columns) && instruction.dtype != DType::Bool) {
       stage.kind = std::move(contract);
     }
   }
@@ -349,7 +387,12 @@ void Lowering::lower_ordered(int id, int stage_id) {
   if (instruction.op == Op::Scan) {
     stage.kind = Scan{along, instruction.attributes.combiner};
   } else {
-    stage.kind = Sort{along};
+    const int axis = instruction.attributes.axes[0];
+    Dim first = pipeline_.value(stage.value).output() == kAbsent ? instruction.shape[axis] : Dim(0);
+    for (const auto& [where, reserved] : uses_[id]) {
+      first = min(first, max(where.coordinates[axis].range().low, 0));
+    }
+    stage.kind = Sort{along, first};
   }
   stage.extents = select(shape, kept);
   Coordinates coordinates(shape.size());

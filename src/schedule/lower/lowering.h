@@ -9,6 +9,7 @@
 #include "graph/ir/graph.h"
 #include "schedule/backend.h"
 #include "schedule/ir/pipeline.h"
+#include "schedule/lower/decoding.h"
 #include "schedule/lower/inlining.h"
 #include "schedule/lower/views.h"
 
@@ -31,6 +32,7 @@ class Lowering {
         fuse_(fuse),
         is_copied_(always_stored(graph, fuse && backend.copies_padding)),
         costs_(recomputation_costs(graph, is_copied_)),
+        is_decoding_(find_decoding(graph)),
         uses_(graph.size()),
         value_of_(graph.size(), kAbsent),
         check_of_(graph.size()) {}
@@ -61,8 +63,8 @@ class Lowering {
   Expr unroll(int id, const Use& where);
 
   // Indices that come from tensors.
-  /// The value of an index tensor as an expression of the axes, if it is a view of an iota.
-  std::optional<Index> affine_value(int id, Coordinates coordinates) const;
+  /// The value of an index tensor as an expression of the axes, if it is made of iotas and sizes.
+  std::optional<Index> affine_value(int id, const Coordinates& coordinates, int& budget) const;
   /// Operand `operand` of `id` as the first of positions that run over `span` of an axis.
   Index checked_index(int id, size_t operand, const Dim& extent, const Dim& span, const Use& where);
   /// The start of the `n`th run of a Slice or an Update, whose region has the shape `region`.
@@ -93,6 +95,7 @@ class Lowering {
   const bool fuse_;
   const std::vector<bool> is_copied_;
   const std::vector<double> costs_;
+  const std::vector<bool> is_decoding_;
   std::vector<bool> reads_memory_;
   std::vector<bool> reads_temporary_;
   Pipeline pipeline_;

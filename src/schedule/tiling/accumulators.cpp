@@ -26,7 +26,7 @@ int split_stage(Pipeline& pipeline, int id, const Partials& partials, int previo
                                             .is_constant = whole.is_constant}));
 
   LoopNest combine = copy_of(stage.value, whole.dtype, shape);
-  combine.kind = Reduce{
+  combine.kind.emplace<Reduce>() = {
       .axes = bit(whole.shape.rank()), .combiner = stage.combiner(), .combines_partials = true};
   const int added = pipeline.insert_after(previous, std::move(combine), value);
   pipeline.edit_stage(added).instructions = {whole.instruction};

@@ -1,6 +1,7 @@
 #include "schedule/tiling/descent.h"
 
 #include <cmath>
+#include <map>
 #include <utility>
 
 namespace frit::schedule {
@@ -33,7 +34,8 @@ class Descent {
         return INFINITY;
       }
     }
-    const double cost = cost_(choice);
+    const auto [known, is_new] = costs_.try_emplace(choice);
+    const double cost = known->second = is_new ? cost_(choice) : known->second;
     if (cost < least_) {
       least_ = cost;
       best_ = choice;
@@ -81,6 +83,7 @@ class Descent {
   const std::function<double(const Choice&)>& cost_;
   Choice best_;
   double least_;
+  std::map<Choice, double> costs_;
 };
 
 }  // namespace

@@ -19,9 +19,12 @@ LoopNest fill_of(const Schedule& schedule, const Member& member, double number) 
   const ValueInfo& value = schedule.pipeline.result_of(member.stage);
   LoopNest fill{.extents = value.shape};
   fill.results = {fill.body.constant(number, value.dtype)};
-  const Index destination = backend_of(schedule.target).has_cached_scratch
-                                ? member.tile_layout.address(fill.positions())
-                                : Index();
+  if (!backend_of(schedule.target).has_cached_scratch) {
+    // Each thread then fills the elements that it goes on to carry.
+    fill.loops = schedule.pipeline.stage(member.stage).loops;
+    return fill;
+  }
+  const Index destination = member.tile_layout.address(fill.positions());
   return with_loops(std::move(fill), nullptr, destination, schedule.target);
 }
 
@@ -51,7 +54,7 @@ Section section_of(const Schedule& schedule, const Cluster& cluster, int place) 
   }
   if (stage.is<Contract>()) {
     auto& loops = section.loops.emplace<ContractionLoops>();
-    if (member.home != Home::Tile) {
+    if (member.home != Home::Tile && member.tile_offset != kAbsent) {
       loops.copy_out = copy_out_of(schedule, member);
     }
   }

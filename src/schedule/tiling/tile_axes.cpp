@@ -157,8 +157,10 @@ class AxisClasses {
         const bool scatters = stage(producer).is<Scatter>();
         for (int axis = 0; axis < std::ssize(load.index) && !scatters; ++axis) {
           const int produced = first_axis_[producer] + axis;
-          if (const std::optional<Span> read = as_axis_with_halo(stage(consumer), load.index[axis],
-                                                                 is_flexible_ ? kMostScale : 1)) {
+          if (load.terms != 1 && axis == flow_.pipeline.value(load.value).layout->order().back()) {
+            forbid(produced, "a consumer reads it in words");
+          } else if (const std::optional<Span> read = as_axis_with_halo(
+                         stage(consumer), load.index[axis], is_flexible_ ? kMostScale : 1)) {
             ties_.push_back({first_axis_[consumer] + read->tile_axis, produced, *read});
             unite(ties_.back().consumer, produced);
           } else {
@@ -290,7 +292,9 @@ class AxisClasses {
       if (root(id).is_online) {
         continue;
       }
-      if (has(judged.reduced(), axis) && can_accumulate) {
+      if (has(judged.loops.unrolled | judged.block_axes(), axis)) {
+        forbid(id, "it lies within a block of a product");
+      } else if (has(judged.reduced(), axis) && can_accumulate) {
         root(id).reduces = true;
       } else if (!has(judged.independent_axes(), axis)) {
         forbid(id, has(judged.reduced(), axis) ? "a consumer needs the whole of a reduction over it"
