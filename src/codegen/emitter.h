@@ -33,7 +33,8 @@ struct Emitter {
   /// Gives `body` each task that falls to one worker.
   void (*for_each_task)(Builder& builder, const schedule::Cluster& cluster,
                         const std::function<void(Value task)>& body);
-  /// In the order of `LoopNest::kind`. A contraction leaves its result in the member's tile.
+  /// In the order of `LoopNest::kind`. A contraction leaves its result in the member's tile, if it
+  /// has one.
   std::array<void (*)(const Work&), std::variant_size_v<decltype(LoopNest::kind)>> emit_kind;
   /// Whatever the threads must do before one may read what another has written.
   void (*end_section)(Builder& builder);
@@ -45,8 +46,9 @@ struct Emitter {
   void (*for_each_point)(Frame& frame, const LoopNest& nest, const Region& region,
                          const std::function<void(const Point&)>& visit);
   /// If registers carry a member's values on to later members: drops the uses of scratch that this
-  /// makes needless, and returns whether any are left. Otherwise null.
-  bool (*trim_scratch)(Kernel& kernel);
+  /// makes needless, and returns the greatest offset of a buffer that is left, or -1. Otherwise
+  /// null.
+  int64_t (*trim_scratch)(Kernel& kernel);
 
   /// Unless it is 1, pointers keep this alignment, and a vector starts at a multiple of its length.
   int64_t vector_alignment;

@@ -102,7 +102,8 @@ Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes
     launch.bytes = cluster.estimate.bytes;
     launch.flops = cluster.estimate.flops;
   }
-  if (const schedule::ValueInfo& value = schedule.pipeline.value(first.value); value.is_constant) {
+  if (const schedule::ValueInfo& value = schedule.pipeline.result_of(cluster.members.back().stage);
+      value.is_constant) {
     launch.folded_bytes = value.bytes().value();
   }
   Frame frame(schedule, sizes);
@@ -121,9 +122,11 @@ Launch launch_of(const Schedule& schedule, size_t place, std::vector<Dim>& sizes
   launch.kernel = std::move(frame.builder()).finish(launch.kernel.name);
   launch.arguments = frame.arguments();
   const Emitter& emitter = frame.emitter();
-  if (emitter.keeps_tiles_in_registers() && !emitter.trim_scratch(launch.kernel) &&
-      !cluster.has_scratch_in_arena) {
-    launch.scratch = {};
+  if (emitter.keeps_tiles_in_registers()) {
+    const int64_t last = emitter.trim_scratch(launch.kernel);
+    if (last < cluster.block.panel_bytes && !cluster.has_scratch_in_arena) {
+      launch.scratch = {.bytes = cluster.block.panel_bytes};
+    }
   }
   return launch;
 }

@@ -41,13 +41,14 @@ class Contraction {
 
   void emit() {
     const int row_axis = std::countr_zero(stage_.rows());
-    const AxisSet cut_rows =
-        blocks_.lengths[row_axis] == tile_[row_axis].most ? 0 : schedule::bit(row_axis);
+    const AxisSet cut_rows = stage_.rows() == 0 || blocks_.lengths[row_axis] == tile_[row_axis].most
+                                 ? 0
+                                 : schedule::bit(row_axis);
     const Dim right_offset = work_offset_ + blocks_.left.elements * size_of(dtype_);
     walk(stage_.batch(), std::vector<Dim>(tile_.size(), 1), [&](Value /*is_first*/) {
       walk(stage_.reduced(), blocks_.lengths, [&](Value is_first) {
         walk(cut_rows, blocks_.lengths, [&](Value /*is_first*/) {
-          const Operand left = operand_of(0, blocks_.left, work_offset_);
+          const TileOperand left = operand_of(0, blocks_.left, work_offset_);
           walk(stage_.columns(), blocks_.lengths, [&](Value /*is_first*/) {
             multiply(left, operand_of(1, blocks_.right, right_offset), is_first);
           });
@@ -78,16 +79,22 @@ class Contraction {
     }
   }
 
-  Operand operand_of(int side, const Panel& panel, const Dim& byte_offset) {
-    if (stage_.contract().reads_in_place[side]) {
-      const Expr& load = *schedule::cpu::plain_load(stage_, side);
-      return {frame_.locate(load.value, load.index), load.dtype};
+  TileOperand operand_of(int side, const Panel& panel, const Dim& byte_offset) {
+    const bool is_in_place = stage_.contract().reads_in_place[side];
+    if (is_in_place && (side == 0 || !stage_.contract().decodes_into_panel)) {
+      return {frame_, stage_, side};
+    }
+    TileOperand packed(stage_, side, locate_panel(stage_, block_, panel, byte_offset));
+    if (is_in_place) {
+      const RegisterTiles decoder(frame_, stage_, block_, packed, {frame_, stage_, side});
+      walk_columns([&](Value column, int vectors) { decoder.decode(column, vectors); });
+      return packed;
     }
     if (side == 1) {
       clear_last_vectors(frame_.scratch_buffer(byte_offset));
     }
     pack(side, panel, byte_offset);
-    return {locate_panel(stage_, block_, panel, byte_offset), dtype_};
+    return packed;
   }
 
   Location locate_panel(const LoopNest& nest, const Region& region, const Panel& panel,
@@ -147,10 +154,7 @@ class Contraction {
     return at;
   }
 
-  void multiply(const Operand& left, const Operand& right, Value is_first) {
-    const MicroKernel micro_kernel(frame_, stage_, block_, left, right);
-    const Value rows = flat_length(block_, stage_.rows());
-    const Value columns = flat_length(block_, stage_.columns());
+  void multiply(const TileOperand& left, TileOperand right, Value is_first) {
     Value origin = builder_.index(0);
     int64_t tiles = 1;
     for (int axis = 0; axis < std::countr_zero(stage_.reduced()); ++axis) {
@@ -160,32 +164,44 @@ class Contraction {
       tiles *= size_hint(block_[axis].most);
     }
     tiles = std::max<int64_t>(tiles / (registers_.rows * registers_.columns()), 1);
+    // One tile of rows asks for the next block as it reads this one. Several share that work.
+    const bool streams = stage_.points(stage_.rows()) <= registers_.rows &&
+                         std::ranges::any_of(right.locations, &Location::is_packed);
+    right.next_block = streams ? next_block() : std::vector<Value>();
+    const RegisterTiles micro_kernel(frame_, stage_, block_, left, std::move(right));
     const PanelPrefetch next_panel(frame_, stage_, block_, next_block(),
                                    tiles * micro_kernel.prefetches());
-    MicroKernel::Prefetcher prefetch;
-    if (next_panel) {
+    RegisterTiles::Prefetcher prefetch;
+    if (next_panel && !streams) {
       prefetch = [&] { next_panel.fetch(); };
     }
+    walk_columns([&](Value column, int vectors) {
+      builder_.loop(builder_.index(0), flat_length(block_, stage_.rows()), registers_.rows,
+                    [&](Value row) {
+                      add_to_result(micro_kernel.sums(row, column, vectors, prefetch), vectors,
+                                    origin + row * blocks_.result.pitch + column, is_first);
+                    });
+    });
+  }
 
-    const auto multiply_columns = [&](Value column, int vectors) {
-      builder_.loop(builder_.index(0), rows, registers_.rows, [&](Value row) {
-        add_to_result(micro_kernel.sums(row, column, vectors, prefetch), vectors,
-                      origin + row * blocks_.result.pitch + column, is_first);
-      });
-    };
+  /// Gives `body` the first column and the vectors of each register tile, in a scope that the loads
+  /// of a panel cannot leave.
+  void walk_columns(const std::function<void(Value column, int vectors)>& body) {
+    const Value columns = flat_length(block_, stage_.columns());
     const int64_t width = registers_.columns();
     const int lanes = registers_.lanes;
     const std::optional<int64_t> rest = known_rest(columns);
     const bool is_narrow = rest && schedule::round_up(*rest, lanes) < width;
     const Value wide = (columns + (lanes - 1)) / width * width;
+    const auto walk = [&](Value begin, Value end, int vectors) {
+      builder_.loop(begin, end, vectors * lanes,
+                    [&](Value column) { builder_.scope([&] { body(column, vectors); }); });
+    };
     if (!is_narrow || !provably_at_most(most_columns(), *rest)) {
-      builder_.loop(builder_.index(0), wide, width,
-                    [&](Value column) { multiply_columns(column, registers_.vectors); });
+      walk(builder_.index(0), wide, registers_.vectors);
     }
     if (!rest || (is_narrow && *rest != 0)) {
-      const auto vectors = static_cast<int>(rest ? schedule::ceil_divide(*rest, lanes) : 1);
-      builder_.loop(wide, columns, vectors * lanes,
-                    [&](Value column) { multiply_columns(column, vectors); });
+      walk(wide, columns, static_cast<int>(rest ? schedule::ceil_divide(*rest, lanes) : 1));
     }
   }
 

@@ -20,7 +20,8 @@ constexpr int64_t kMostLinesAtOnce = 16;
 
 }  // namespace
 
-Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target) {
+Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target,
+                      bool is_busy) {
   const Dim pitch = rows.axis == kAbsent ? Dim(0) : location.address.stride(rows.axis).value_or(0);
   const int64_t length = std::max<int64_t>(size_hint(rows.length), 1);
   const int64_t at_once = size_hint(rows.at_once);
@@ -37,7 +38,7 @@ Dim prefetch_distance(const Location& location, const Rows& rows, const schedule
                rows.at_once) *
            pitch * location.element_bytes;
   }
-  return is_distant ? kBytesAhead : 0;
+  return is_distant && (is_busy || target.has_distant_shared_cache) ? kBytesAhead : 0;
 }
 
 bool should_bypass_caches(Frame& frame, const LoopNest& nest, const Location& destination) {
@@ -58,8 +59,10 @@ bool should_bypass_caches(Frame& frame, const LoopNest& nest, const Location& de
 }
 
 void prefetch_run(const Location& location, Value offset, int64_t elements, const Dim& ahead) {
+  const bool is_gathered = (location.address.axes() & schedule::kAnyLoaded) != 0;
   for (int64_t done = 0; done < elements * location.element_bytes; done += schedule::kAlignment) {
-    offset.builder->prefetch(location.buffer, offset * location.element_bytes + (ahead + done));
+    offset.builder->prefetch(location.buffer, offset * location.element_bytes + (ahead + done),
+                             is_gathered);
   }
 }
 
@@ -102,7 +105,7 @@ std::vector<Prefetch> prefetches_of(const Work& work) {
       continue;
     }
     for (const Expr& expr : stage.body.exprs) {
-      if (expr.kind == Expr::Kind::Load && frame.has_slot(expr.value)) {
+      if (expr.kind == Expr::Kind::Load && expr.terms == 1 && frame.has_slot(expr.value)) {
         add(frame.locate_in_slot(expr.value, expr.index), &other <= &group.back());
       }
     }
@@ -127,11 +130,11 @@ void issue_prefetches(std::span<const Prefetch> prefetches, std::span<const Poin
 PanelPrefetch::PanelPrefetch(Frame& frame, const Stage& contraction, const Region& block,
                              const std::vector<Value>& next, int64_t shares) {
   const LoopNest operand = contraction.operand(1);
-  for (const Expr& load : operand.body.exprs) {
-    if (load.kind != Expr::Kind::Load || runs_ != 0 || (load.axes & contraction.reduced()) == 0) {
-      continue;
-    }
-    location_ = frame.locate(load.value, load.index);
+  const Expr& load = *std::ranges::max_element(operand.body.exprs, {}, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load ? operand.points(expr.axes) : 0;
+  });
+  if (load.kind == Expr::Kind::Load && (load.axes & contraction.reduced()) != 0) {
+    location_ = frame.locate(load);
     // A model has many operands, so even a small one comes from beyond the core's caches.
     if (size_hint(location_.slot_bytes) > 2 * frame.target().l1_bytes &&
         (location_.address.axes() & schedule::kAnyLoaded) == 0) {
@@ -157,7 +160,7 @@ void PanelPrefetch::measure(Frame& frame, const Stage& contraction, const Expr& 
     pitch_ = run = lanes;
     runs_ = 1;
     for (int axis = 0; axis < contraction.rank(); ++axis) {
-      const bool is_term = schedule::has(contraction.reduced(), axis);
+      const bool is_term = schedule::has(contraction.reduced() & load.axes, axis);
       pitch_ *= is_term ? contraction.extents[axis] : Dim(1);
       run *= is_term ? length_of(axis) : 1;
       runs_ *= schedule::has(contraction.columns(), axis) ? length_of(axis) : 1;

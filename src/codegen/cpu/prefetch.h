@@ -13,8 +13,10 @@ struct Rows {
   Dim at_once = 1;
 };
 
-/// How many bytes ahead of a contiguous access to prefetch, or 0 for not at all.
-Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target);
+/// How many bytes ahead of a contiguous access to prefetch, or 0 for not at all. A loop that is
+/// not busy with arithmetic runs far enough ahead by itself, unless the shared cache is slow.
+Dim prefetch_distance(const Location& location, const Rows& rows, const schedule::Target& target,
+                      bool is_busy = true);
 
 /// Whether a Map should write around the caches, which spares it reading what it overwrites.
 bool should_bypass_caches(Frame& frame, const LoopNest& nest, const Location& destination);

@@ -8,7 +8,6 @@
 #include "codegen/cpu/sliding.h"
 #include "codegen/cpu/stages.h"
 #include "codegen/cpu/vector_walker.h"
-#include "schedule/cpu/loops.h"
 #include "schedule/tiling/blocks.h"
 
 namespace frit::codegen::cpu {
@@ -58,7 +57,7 @@ class Reduction {
         reduced_.push_back(loop);
       } else {
         const bool is_inner = !along_lanes_ && (!reduced_.empty() || loop.axis == lanes_axis ||
-                                                loop.axis == stage.loops.jammed_axis);
+                                                loop.axis == stage.loops.jam.axis);
         (is_inner ? inner_ : outer_).push_back(loop);
       }
     }
@@ -67,11 +66,11 @@ class Reduction {
   void emit(Value is_first) {
     if (!along_lanes_) {
       walker_.walk(outer_, [&] { reduce_each_lane(is_first); });
-    } else if (stage_.loops.jammed_axis == kAbsent) {
+    } else if (stage_.loops.jam.axis == kAbsent) {
       walker_.walk(outer_,
                    [&] { reduce_along_lanes({walker_.here()}, walker_.unroll(), is_first); });
     } else {
-      walker_.walk(LoopList(outer_).first(outer_.size() - 1), [&] { reduce_jammed(is_first); });
+      reduce_jammed(is_first);
     }
   }
 
@@ -130,9 +129,10 @@ class Reduction {
   }
 
   /// Gives `body` a few positions of the loop at a time. Past its end, the last is given again.
-  void walk_jammed(const Loop& loop, const std::function<void(std::span<const Value>)>& body) {
+  void walk_jammed(const Loop& loop, int most,
+                   const std::function<void(std::span<const Value>)>& body) {
     const Interval& interval = loop.interval;
-    const int64_t count = at_most(interval, schedule::cpu::kJammedRows);
+    const int64_t count = at_most(interval, most);
     builder_.loop(builder_.index(0), interval.length, count, [&](Value offset) {
       std::vector<Value> positions;
       for (int n = 0; n < count; ++n) {
@@ -144,28 +144,48 @@ class Reduction {
     });
   }
 
-  /// Each of the points at each position of the jammed axis.
-  std::vector<Point> jam(std::span<const Point> points, std::span<const Value> positions) const {
+  /// Each of the points at each position of an axis.
+  static std::vector<Point> jam(std::span<const Point> points, int axis,
+                                std::span<const Value> positions) {
     std::vector<Point> all;
     for (const Value position : positions) {
       for (const Point& point : points) {
-        all.emplace_back(point).move(stage_.loops.jammed_axis, position);
+        all.emplace_back(point).move(axis, position);
       }
     }
     return all;
   }
 
   void reduce_jammed(Value is_first) {
-    const bool is_few =
-        graph::upper_bound(stage_.extents[stage_.loops.jammed_axis]) < schedule::cpu::kJammedRows;
-    walk_jammed(outer_.back(), [&](std::span<const Value> positions) {
-      reduce_along_lanes(jam(std::array{walker_.here()}, positions),
-                         is_few ? 2 : vectors_in_a_line(), is_first);
+    const schedule::Loops& loops = stage_.loops;
+    const auto outer = std::ranges::find(outer_, loops.outer_jam.axis, &Loop::axis);
+    const bool is_few = graph::upper_bound(stage_.extents[loops.jam.axis]) < loops.jam.count;
+    const int unroll = outer != outer_.end() ? 1 : is_few ? 2 : vectors_in_a_line();
+    const auto walk_inner = [&](LoopList around, std::span<const Value> across) {
+      walker_.walk(around, [&] {
+        walk_jammed(outer_.back(), loops.jam.count, [&](std::span<const Value> positions) {
+          std::vector<Point> first{walker_.here()};
+          first = across.empty() ? first : jam(first, outer->axis, across);
+          reduce_along_lanes(jam(first, loops.jam.axis, positions), unroll, is_first,
+                             across.size());
+        });
+      });
+    };
+    if (outer == outer_.end()) {
+      walk_inner({outer_.begin(), outer - 1}, {});
+      return;
+    }
+    walker_.walk({outer_.begin(), outer}, [&] {
+      walk_jammed(*outer, loops.outer_jam.count, [&](std::span<const Value> across) {
+        walk_inner({outer + 1, outer_.end() - 1}, across);
+      });
     });
   }
 
-  /// The lanes hold parts of one result, for each of `rows`.
-  void reduce_along_lanes(const std::vector<Point>& rows, int unroll, Value is_first) {
+  /// The lanes hold parts of one result, for each of `rows`. The first `across` of them differ
+  /// along the outer jammed axis.
+  void reduce_along_lanes(const std::vector<Point>& rows, int unroll, Value is_first,
+                          size_t across = 0) {
     const int lanes = stage_.loops.lanes;
     const int64_t run = at_most(reduced_.back().interval, int64_t{lanes} * unroll);
     unroll = static_cast<int>(schedule::ceil_divide(run, lanes));
@@ -178,19 +198,22 @@ class Reduction {
                            : dtype_;
     std::vector<Value> totals(rows.size());
     std::ranges::generate(totals, [&] { return builder_.variable(convert(identity_, wide)); });
-    const int jammed = stage_.loops.jammed_axis;
+    const Rows ahead{across == 0 ? stage_.loops.jam.axis : stage_.loops.outer_jam.axis,
+                     stage_.is_product() ? lengths.numel() : lengths.back(),
+                     static_cast<int64_t>(across == 0 ? rows.size() : across)};
     walk_blocks(reduced_, blocks, builder_, [&](LoopList block, Value /*is_first*/) {
       std::vector<std::vector<Value>> variables(rows.size());
       std::ranges::generate(variables, [&] { return accumulators(unroll); });
       walker_.walk_vectors(block, unroll, [&](std::span<Point> vectors) {
         for (size_t row = 0; row < rows.size(); ++row) {
           std::vector<Point> points(vectors.begin(), vectors.end());
-          for (size_t n = 0; n < points.size() && jammed != kAbsent; ++n) {
-            points[n].move(jammed, rows[row].position(jammed));
+          for (Point& point : points) {
+            for (const Loop& loop : outer_) {
+              point.move(loop.axis, rows[row].position(loop.axis));
+            }
           }
-          if (prefetches_.empty()) {  // or else they have fetched this tile
-            walker_.prefetch(points, {jammed, reduced_.back().interval.most, std::ssize(rows)},
-                             row);
+          if (prefetches_.empty() && row < ahead.at_once) {  // or else they have fetched this tile
+            walker_.prefetch(points, ahead, row);
           }
           issue_prefetches(prefetches_, points);
           accumulate(points, variables[row]);
@@ -234,17 +257,18 @@ class Reduction {
   /// `body` also gets how many of the points are neighbours.
   void walk_results(int unroll, const std::function<void(std::span<Point>, size_t)>& body) {
     const LoopList loops = inner_;
-    if (loops.size() < 2 || loops[loops.size() - 2].axis != stage_.loops.jammed_axis) {
+    if (loops.size() < 2 || loops[loops.size() - 2].axis != stage_.loops.jam.axis) {
       walker_.walk_vectors(loops, unroll, [&](std::span<Point> row) { body(row, row.size()); });
       return;
     }
     walker_.walk(loops.first(loops.size() - 2), [&] {
-      walk_jammed(loops[loops.size() - 2], [&](std::span<const Value> positions) {
-        walker_.walk_vectors(loops.last(1), std::min(unroll, 2), [&](std::span<Point> row) {
-          std::vector<Point> results = jam(row, positions);
-          body(results, row.size());
-        });
-      });
+      walk_jammed(
+          loops[loops.size() - 2], stage_.loops.jam.count, [&](std::span<const Value> positions) {
+            walker_.walk_vectors(loops.last(1), std::min(unroll, 2), [&](std::span<Point> row) {
+              std::vector<Point> results = jam(row, stage_.loops.jam.axis, positions);
+              body(results, row.size());
+            });
+          });
     });
   }
 

@@ -38,14 +38,14 @@ void emit_scan(const Work& work) {
   });
 }
 
-// Each key is paired with its position, which breaks ties and so makes the sort stable.
 void emit_sort(const Work& work) {
   const Stage& stage = work.stage;
   Builder& builder = work.frame.builder();
-  const int pairs = work.frame.scratch_buffer(work.member.work_offset);
+  const int keys = work.frame.scratch_buffer(work.member.work_offset);
   VectorWalker walker(work.frame, stage, work.region, work.destination);
   const Value count = work.region[stage.ordered_axis()].length;
-  const Value wanted =
+  const Value first = builder.index(stage.as<schedule::Sort>().first);
+  const Value end =
       builder.index(work.frame.pipeline().value(stage.value).shape[stage.ordered_axis()]);
   const auto point_at = [&](Value position) {
     Point point = walker.here();
@@ -56,12 +56,11 @@ void emit_sort(const Work& work) {
     builder.loop(builder.index(0), count, 1, [&](Value position) {
       std::array points = point_at(position);
       walker.evaluate_body(points);
-      builder.store(pairs, position * 2, points[0][stage.results[0]]);
-      builder.store(pairs, position * 2 + 1, position);
+      builder.store(keys, position, points[0][stage.results[0]]);
     });
-    builder.sort_pairs(pairs, count, wanted);
-    builder.loop(builder.index(0), wanted, 1, [&](Value position) {
-      point_at(position)[0].store(work.destination, builder.load(pairs, {}, position * 2 + 1));
+    builder.sort_keys(keys, count, first, end);
+    builder.loop(first, end, 1, [&](Value position) {
+      point_at(position)[0].store(work.destination, builder.load(keys, {}, position));
     });
   });
 }

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace frit::codegen::cpu {
 namespace {
+
+/// The end of a loop prefetches nothing new, so the loop must be so many times the distance.
+constexpr int64_t kLeastRounds = 4;
 
 /// The functions of polynomials.h, which take one step after another.
 bool is_long_chain(const Expr& expr) {
@@ -21,6 +25,26 @@ VectorWalker::VectorWalker(Frame& frame, const LoopNest& nest, const Region& reg
       frame_(frame),
       nest_(nest),
       contiguous_(locations()) {
+  // Indices are read beyond the tile, so they must lie in slots, and no loops may be joined.
+  bool can_look_ahead = nest.loops.lanes > 1 && loops().size() == nest.loops.order.size();
+  for (int step = 0; step < nest.body.size() && can_look_ahead; ++step) {
+    const Location& location = locations()[step];
+    if (nest.body[step].kind == Expr::Kind::Load) {
+      can_look_ahead = location.slot_bytes != 0 && !location.is_packed;
+      if (can_look_ahead && (location.address.axes() & schedule::kAnyLoaded) != 0 &&
+          nest.body.stride_of(location.address, nest.loops.vector_axis) == 1 &&
+          size_hint(location.slot_bytes) > frame.target().l2_bytes) {
+        gathered_.push_back(step);
+      }
+    }
+  }
+  // Where its guard fails a load points anywhere, and asking for that costs a walk of the page
+  // tables.
+  for (int step = 0; step < nest.body.size(); ++step) {
+    if (nest.reduced() == 0 && !nest.body[step].guard.empty()) {
+      contiguous_[step] = {};
+    }
+  }
   if (nest.reduced() == 0 && !destination.is_non_temporal) {
     contiguous_.push_back(destination);
   }
@@ -100,12 +124,50 @@ bool VectorWalker::reads_far() const {
 }
 
 void VectorWalker::prefetch(std::span<const Point> points, const Rows& rows, size_t row) const {
+  for (const int step : gathered_) {
+    prefetch_gathered(points, step);
+  }
+  const bool is_busy = nest_.reduced() != 0 || has_long_chains();
   for (const Location& location : contiguous_) {
-    const Dim ahead = prefetch_distance(location, rows, frame_.target());
+    const Dim ahead = prefetch_distance(location, rows, frame_.target(), is_busy);
     if (ahead != 0 && (row == 0 || schedule::has(location.address.axes(), rows.axis))) {
       prefetch_run(location, points[0].first_offset(location),
                    std::ssize(points) * nest_.loops.lanes, ahead);
     }
+  }
+}
+
+void VectorWalker::prefetch_gathered(std::span<const Point> points, int step) const {
+  constexpr int64_t kBytesAhead = 6 << 10;
+  const Location& table = locations()[step];
+  const int lanes_axis = nest_.loops.vector_axis;
+  int64_t bytes = size_hint(nest_.extents[lanes_axis]) * table.element_bytes;
+  if (bytes > kBytesAhead) {
+    return;
+  }
+  for (const int axis : std::views::reverse(nest_.loops.order)) {
+    if (axis == lanes_axis || !schedule::has(nest_.body[step].axes, axis)) {
+      continue;
+    }
+    const int64_t ahead = schedule::ceil_divide(kBytesAhead, std::max<int64_t>(bytes, 1));
+    const int64_t extent = size_hint(nest_.extents[axis]);
+    if (extent < kLeastRounds * ahead) {
+      bytes *= extent;
+      continue;
+    }
+    std::vector<Value> positions(nest_.rank());
+    for (int each = 0; each < nest_.rank(); ++each) {
+      positions[each] = points[0].position(each);
+    }
+    positions[axis] = min(positions[axis] + ahead, nest_.extents[axis] - 1);
+    std::array later{Point(frame_.builder(), nest_, positions, {})};
+    for (int earlier = 0; earlier < step; ++earlier) {
+      if (!schedule::has(nest_.body[earlier].axes, lanes_axis)) {
+        evaluate(later, earlier);
+      }
+    }
+    prefetch_run(table, later[0].first_offset(table), std::ssize(points) * nest_.loops.lanes);
+    return;
   }
 }
 

@@ -35,10 +35,15 @@ class VectorWalker : public Walker {
   bool reads_far() const;
 
  private:
+  /// Asks for the row that a later index names.
+  void prefetch_gathered(std::span<const Point> points, int step) const;
+
   Frame& frame_;
   const LoopNest& nest_;
   /// The accesses of slots that are contiguous across the lanes.
   std::vector<Location> contiguous_;
+  /// The loads of rows of a large table.
+  std::vector<int> gathered_;
 };
 
 }  // namespace frit::codegen::cpu

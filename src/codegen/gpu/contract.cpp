@@ -92,7 +92,7 @@ class Contraction {
         const Value factor = builder_.shuffle(left[m / kLanes], left[m / kLanes], {m % kLanes});
         for (int n = 0; n < width; ++n) {
           const Value sum = sums[m * width + n];
-          builder_.assign(sum, multiply_add(factor, right[n], builder_.read(sum)));
+          builder_.assign(sum, multiply_add(stage_, factor, right[n], builder_.read(sum)));
         }
       }
     });
@@ -123,6 +123,13 @@ class Contraction {
 
 }  // namespace
 
-void emit_contract(const Work& work) { Contraction(work).emit(); }
+void emit_contract(const Work& work) {
+  const Shape tile = work.cluster.tile_shape(work.member, work.stage);
+  if (const auto panels = schedule::gpu::choose_core_panels(work.stage, tile, work.cluster.block)) {
+    emit_on_tensor_cores(work, *panels);
+  } else {
+    Contraction(work).emit();
+  }
+}
 
 }  // namespace frit::codegen::gpu

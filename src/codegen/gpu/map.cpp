@@ -7,6 +7,7 @@
 #include "codegen/gpu/stages.h"
 #include "codegen/gpu/thread_mapping.h"
 #include "codegen/math/elementwise.h"
+#include "schedule/gpu/block.h"
 
 namespace frit::codegen::gpu {
 namespace {
@@ -32,9 +33,10 @@ std::optional<AxisSet> axes_along_rows(const Work& work) {
     }
     along |= schedule::bit(axis);
   }
-  const bool matches = points(~along) == work.cluster.block.rows &&
-                       (along == 0 || points(along) == work.cluster.block.row_points ||
-                        !points(along).is_constant());
+  const bool matches =
+      points(~along) == work.cluster.block.rows &&
+      (along == 0 || work.cluster.block.has_fragments ||
+       points(along) == work.cluster.block.row_points || !points(along).is_constant());
   return matches ? std::optional(along) : std::nullopt;
 }
 
@@ -93,8 +95,9 @@ void combine_atomically(const Work& work, Value offset, Value value) {
 void for_each_task(Builder& builder, const schedule::Cluster& cluster,
                    const std::function<void(Value task)>& body) {
   const Dim blocks = cluster.workers();
-  const Value block = builder.begin_block(graph::upper_bound(blocks), cluster.block.threads,
-                                          cluster.has_scratch_in_arena);
+  const Value block = builder.begin_block(
+      graph::upper_bound(blocks), cluster.block.threads, cluster.has_scratch_in_arena,
+      cluster.block.has_fragments ? schedule::gpu::kMostSums : schedule::gpu::kMostHeld);
   if (blocks == cluster.tasks()) {
     body(block);
   } else {
@@ -121,7 +124,9 @@ void emit_map(const Work& work) {
           });
         });
     for (const Spot& spot : done) {
-      if (work.member.home == schedule::Home::Tile) {
+      // The reads of a carried tile that follow its first write also follow its later ones.
+      if (work.member.home == schedule::Home::Tile &&
+          work.member.phase != schedule::Phase::Carried) {
         spot.point.remember(work.destination, spot.point[result]);
       }
     }
@@ -174,13 +179,18 @@ void emit_scatter(const Work& work) {
                [&](std::span<Spot> own) { mapping.walk(ascending, {}, own[0], 0, write); });
 }
 
-void emit_copy(Frame& frame, const LoopNest& nest, const Region& region,
-               const Location& destination, Value is_first) {
+void start_copy(Frame& frame, const LoopNest& nest, const Region& region,
+                const Location& destination, Value is_first) {
   const ThreadMapping mapping(frame, nest, region, destination, nest.loops.lanes);
   mapping.walk(mapping.loops(), {frame.builder().threads()}, mapping.start(), mapping.unroll(),
                [&](std::span<Spot> spots) {
                  store_results(mapping, spots, nest.results[0], destination, is_first);
                });
+}
+
+void emit_copy(Frame& frame, const LoopNest& nest, const Region& region,
+               const Location& destination, Value is_first) {
+  start_copy(frame, nest, region, destination, is_first);
   frame.builder().barrier();
 }
 

@@ -24,9 +24,9 @@ class Reduction {
         along_lanes_(schedule::gpu::reduces_lanes(work.stage)) {
     const int threads = builder_.threads();
     if (along_lanes_) {
-      std::tie(on_terms_, on_results_) =
-          split_block(builder_, schedule::gpu::threads_for_row(threads, mapping.iterations(kept_),
-                                                               mapping.iterations(reduced_)));
+      std::tie(on_terms_, on_results_) = split_block(
+          builder_, schedule::gpu::threads_for_row(work.cluster.block, mapping.iterations(kept_),
+                                                   mapping.iterations(reduced_)));
     } else {
       const auto wanted = std::bit_ceil<uint64_t>(mapping.iterations(kept_));
       std::tie(on_results_, on_terms_) =
@@ -77,7 +77,7 @@ class Reduction {
       for (const auto& [point, is_active] : spots) {
         const Value term = point[stage.results[0]];
         const Value next = stage.results.size() == 2
-                               ? multiply_add(term, point[stage.results[1]], sum)
+                               ? multiply_add(stage, term, point[stage.results[1]], sum)
                                : join(sum, term);
         sum = select(is_active, next, sum);
       }

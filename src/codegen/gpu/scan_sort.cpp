@@ -108,7 +108,7 @@ void emit_scan(const Work& work) {
   const auto groups = split_block(
       builder, is_alone
                    ? 1
-                   : schedule::gpu::threads_for_row(builder.threads(), mapping.iterations(rows),
+                   : schedule::gpu::threads_for_row(work.cluster.block, mapping.iterations(rows),
                                                     mapping.iterations(along, {kRun})));
   const ThreadGroup group = groups.first;
   const DType dtype = work.dtype();

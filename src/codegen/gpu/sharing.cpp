@@ -1,6 +1,7 @@
 #include "codegen/gpu/sharing.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace frit::codegen::gpu {
@@ -26,17 +27,75 @@ struct Accesses {
         add(kernel, inner);
       }
     } else if (touches_memory(instruction.code)) {
-      (instruction.code == Code::Load ? read : written)
+      (is_load(instruction.code) ? read : written)
           .insert(kernel.buffers[instruction.immediate].argument);
     }
   }
 };
 
+/// Each region that writes the buffer must write the same places, and nothing may read another. The
+/// first and the later writes lie in different loops, so those places vary with neither.
+void carry_in_variables(Kernel& kernel, int buffer) {
+  using Place = std::tuple<int, int, int64_t>;
+  const auto place_of = [](const Instruction& access) {
+    return Place(access.operands[0], access.type.lanes, access.list[0]);
+  };
+  std::vector<int> accesses;
+  std::set<std::set<Place>> written;
+  int writers = 0;
+  for (const std::vector<int>& region : kernel.regions) {
+    std::set<Place> places;
+    for (const int id : region) {
+      if (const Instruction& each = kernel.instructions[id];
+          touches_memory(each.code) && each.immediate == buffer) {
+        accesses.push_back(id);
+        if (each.code == Code::Store) {
+          places.insert(place_of(each));
+        }
+      }
+    }
+    if (!places.empty()) {
+      written.insert(places);
+      ++writers;
+    }
+  }
+  if (writers < 2 || written.size() != 1 ||
+      std::ranges::any_of(
+          accesses,
+          [&](int id) {
+            const Instruction& access = kernel.instructions[id];
+            return !written.begin()->contains(place_of(access)) ||
+                   (access.code == Code::Load && access.operands.back() != kNone);
+          })) {
+    return;
+  }
+  std::vector<int> added;
+  const auto add = [&](Instruction instruction) {
+    kernel.instructions.push_back(std::move(instruction));
+    kernel.guarantees.emplace_back();
+    kernel.forms.emplace_back();
+    return added.emplace_back(std::ssize(kernel.instructions) - 1);
+  };
+  std::map<Place, int> variables;
+  for (const int id : accesses) {
+    const Instruction access = kernel.instructions[id];
+    const auto [variable, is_new] = variables.try_emplace(place_of(access));
+    if (is_new) {
+      variable->second = add({Code::Variable, access.type, {add({Code::Constant, access.type})}});
+    }
+    kernel.instructions[id] =
+        access.code == Code::Load
+            ? Instruction{Code::Read, access.type, {variable->second}}
+            : Instruction{Code::Assign, {}, {variable->second, access.operands[1]}};
+  }
+  kernel.regions[0].insert(kernel.regions[0].begin(), added.begin(), added.end());
+}
+
 void drop_unread_stores(Kernel& kernel) {
   std::vector<bool> is_loaded(kernel.buffers.size());
   for (const std::vector<int>& region : kernel.regions) {
     for (const int id : region) {
-      if (kernel.instructions[id].code == Code::Load) {
+      if (is_load(kernel.instructions[id].code)) {
         is_loaded[kernel.instructions[id].immediate] = true;
       }
     }
@@ -77,14 +136,26 @@ void drop_idle_barriers(Kernel& kernel, std::vector<int>& region, bool is_body) 
 
 }  // namespace
 
-bool trim_sharing(Kernel& kernel) {
+int64_t trim_sharing(Kernel& kernel) {
+  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
+    if (kernel.buffers[buffer].is_carried) {
+      carry_in_variables(kernel, buffer);
+    }
+  }
   drop_unread_stores(kernel);
-  Accesses all;
+  int64_t last = -1;
   for (std::vector<int>& region : kernel.regions) {
     drop_idle_barriers(kernel, region, &region == kernel.regions.data());
-    std::ranges::for_each(region, [&](int id) { all.add(kernel, id); });
+    for (const int id : region) {
+      if (const Instruction& each = kernel.instructions[id]; touches_memory(each.code)) {
+        const BufferDeclaration& buffer = kernel.buffers[each.immediate];
+        if (buffer.argument == BufferDeclaration::kScratch) {
+          last = buffer.offset_buffer == kNone ? std::max(last, buffer.byte_offset) : INT64_MAX;
+        }
+      }
+    }
   }
-  return all.written.contains(BufferDeclaration::kScratch);
+  return last;
 }
 
 }  // namespace frit::codegen::gpu

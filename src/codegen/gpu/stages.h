@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "codegen/emitter.h"
+#include "schedule/gpu/tensor_cores.h"
 
 namespace frit::codegen::gpu {
 
@@ -21,6 +22,11 @@ void emit_contract(const Work& work);
 void emit_scan(const Work& work);
 void emit_sort(const Work& work);
 void emit_scatter(const Work& work);
+
+void emit_on_tensor_cores(const Work& work, const schedule::gpu::CorePanels& panels);
+/// A copy without its barrier.
+void start_copy(Frame& frame, const LoopNest& nest, const Region& region,
+                const Location& destination, Value is_first = {});
 
 /// A buffer from `bytes` into the member's own part of the scratch.
 inline int work_buffer(const Work& work, const Dim& bytes = 0) {

@@ -11,9 +11,9 @@ namespace {
 using schedule::ceil_divide;
 using schedule::Gpu;
 
-/// Of the work that is written out in a row, in the units of the op table. It bounds the time to
-/// compile and the registers.
-constexpr double kLongestStretch = 2048;
+/// Of the work that is written out in a row, in the units of the op table: for each element that a
+/// thread may hold, and in a loop. They bound the time to compile and the registers.
+constexpr double kStretchForEach = 64;
 constexpr double kLongestLoop = 768;
 /// Elements that a thread has under way in a loop.
 constexpr int kInFlight = 16;
@@ -105,14 +105,24 @@ Spot ThreadMapping::at(LoopList loops, Value step, const Spot& from) const {
   return spot;
 }
 
+Spot ThreadMapping::at_or_last(LoopList loops, Value step, int64_t end, const Spot& from) const {
+  const Dim total = steps(loops);
+  if (total.is_constant() && end <= total) {
+    return at(loops, step, from);
+  }
+  Spot spot = at(loops, min(step, total - 1), from);
+  spot.is_active = spot.is_active & (step < total);
+  return spot;
+}
+
 int64_t ThreadMapping::most_written_out() const {
   // What reads a halo is mapped differently, and would find nothing in registers.
   if (has_halo_) {
     return unroll();
   }
   const double cost = nest_.loops.cost_per_point * lanes();
-  return std::clamp<int64_t>(static_cast<int64_t>(kLongestStretch / cost), 1,
-                             schedule::gpu::kMostHeld / lanes());
+  return std::clamp<int64_t>(static_cast<int64_t>(kStretchForEach * builder_.most_held() / cost), 1,
+                             builder_.most_held() / lanes());
 }
 
 int ThreadMapping::unroll() const {
@@ -134,10 +144,7 @@ void ThreadMapping::walk(LoopList loops, ThreadGroup group, const Spot& from, in
         for (int64_t iteration = 0; iteration < at_once; ++iteration) {
           const Value step = first + iteration * group.threads + place;
           const int64_t last = (ceil_divide(iterations, at_once) - 1) * at_once + iteration;
-          const bool may_overrun = !total.is_constant() || (last + 1) * group.threads > total;
-          spots.push_back(at(loops, may_overrun ? min(step, total - 1) : step, from));
-          spots.back().is_active =
-              may_overrun ? spots.back().is_active & (step < total) : spots.back().is_active;
+          spots.push_back(at_or_last(loops, step, (last + 1) * group.threads, from));
         }
         body(spots);
       });

@@ -61,6 +61,8 @@ class ThreadMapping {
                  const std::function<void(const Spot&)>& body) const;
   /// The spot at one step of the loops, which is active only if they have that step.
   Spot at(LoopList loops, Value step, const Spot& from) const;
+  /// The same for a step below `end`, which may lie past the last.
+  Spot at_or_last(LoopList loops, Value step, int64_t end, const Spot& from) const;
 
   /// How many spots to work on side by side, which is fewer the more work each one is.
   int unroll() const;

@@ -213,7 +213,8 @@ Value Builder::lane_numbers(DType dtype, int lanes) { return share({Code::Lanes,
 Value Builder::first_task() { return share({Code::FirstTask, {}}); }
 Value Builder::end_task() { return share({Code::EndTask, {}}); }
 
-Value Builder::begin_block(int64_t blocks, int threads, bool has_global_scratch) {
+Value Builder::begin_block(int64_t blocks, int threads, bool has_global_scratch, int most_held) {
+  most_held_ = most_held;
   kernel_.threads = threads;
   kernel_.has_global_scratch = has_global_scratch;
   return blocks == 1 ? index(0) : with_range(first_task(), {{0, blocks - 1}});
@@ -225,6 +226,23 @@ void Builder::barrier() { append({Code::Barrier, {}}); }
 
 Value Builder::exchange(Value value, Value lane) {
   return append({Code::Exchange, value.type(), {value.id, lane.id}});
+}
+
+Value Builder::load_matrices(int buffer, DType dtype, Value offset, bool transposes) {
+  return append({Code::LoadMatrices,
+                 {DType::Int32, 4},
+                 {(offset * size_of(dtype)).id},
+                 buffer,
+                 {transposes ? 1 : 0}});
+}
+
+Value Builder::multiply_fragments(const schedule::TensorCore& core, Value sums,
+                                  std::span<const Value> left, std::span<const Value> right) {
+  std::vector<int> operands{sums.id};
+  for (const std::span<const Value> words : {left, right}) {
+    std::ranges::transform(words, std::back_inserter(operands), &Value::id);
+  }
+  return append({Code::Mma, sums.type(), operands, &core - schedule::kTensorCores.data()});
 }
 
 void Builder::atomic_add(int buffer, Value offset, Value value) {
@@ -294,6 +312,13 @@ Value Builder::any_lane(Value mask) {
   return mask.lanes() == 1 ? mask : share({Code::AnyLane, {DType::Bool}, {mask.id}});
 }
 
+Value Builder::dot(schedule::DotInstruction instruction, Value sum, Value first, Value second) {
+  return share({Code::Dot,
+                sum.type(),
+                {sum.id, broadcast(first, sum.lanes()).id, broadcast(second, sum.lanes()).id},
+                static_cast<int64_t>(instruction)});
+}
+
 Value Builder::library(graph::Op op, std::vector<Value> operands) {
   const int lanes = std::max(operands.front().lanes(), operands.back().lanes());
   for (Value& operand : operands) {
@@ -343,12 +368,12 @@ void Builder::store(int buffer, Value offset, Value value, ActiveLanes active) {
   append(memory_access(Code::Store, buffer, value.type(), {offset.id, value.id}, active));
 }
 
-void Builder::prefetch(int buffer, Value byte_offset) {
-  append({Code::Prefetch, {}, {byte_offset.id}, buffer});
+void Builder::prefetch(int buffer, Value byte_offset, bool is_needed_soon) {
+  append({Code::Prefetch, {}, {byte_offset.id, constant(is_needed_soon, DType::Bool).id}, buffer});
 }
 
-void Builder::sort_pairs(int buffer, Value pairs, Value wanted) {
-  append({Code::SortPairs, {}, {pairs.id, wanted.id}, buffer});
+void Builder::sort_keys(int buffer, Value count, Value first, Value end) {
+  append({Code::SortKeys, {}, {count.id, first.id, end.id}, buffer});
 }
 
 Value Builder::variable(Value initial) {

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -64,11 +65,16 @@ class Builder {
   Value end_task();
 
   /// Makes it a GPU's kernel, of at most `blocks` blocks, and returns the number of the block.
-  Value begin_block(int64_t blocks, int threads, bool has_global_scratch);
+  /// A thread may hold `most_held` elements of a value in its registers.
+  Value begin_block(int64_t blocks, int threads, bool has_global_scratch, int most_held = 1);
+  int most_held() const { return most_held_; }
   int threads() const { return kernel_.threads; }
   Value thread();
   void barrier();
   Value exchange(Value value, Value lane);
+  Value load_matrices(int buffer, DType dtype, Value offset, bool transposes);
+  Value multiply_fragments(const schedule::TensorCore& core, Value sums,
+                           std::span<const Value> left, std::span<const Value> right);
   void atomic_add(int buffer, Value offset, Value value);
   Value compare_exchange(int buffer, Value offset, Value expected, Value desired);
   /// Promises that `load_invariant` would find `value` there, until the buffer is next written.
@@ -81,6 +87,7 @@ class Builder {
   Value broadcast(Value value, int lanes);
   Value shuffle(Value a, Value b, const std::vector<int>& lanes);
   Value any_lane(Value mask);
+  Value dot(schedule::DotInstruction instruction, Value sum, Value first, Value second);
   Value library(graph::Op op, std::vector<Value> operands);
 
   int declare_buffer(BufferDeclaration declaration);
@@ -91,8 +98,8 @@ class Builder {
   /// target with barriers it is shared but never moves.
   Value load_invariant(int buffer, Type type, Value offset, ActiveLanes active = {});
   void store(int buffer, Value offset, Value value, ActiveLanes active = {});
-  void prefetch(int buffer, Value byte_offset);
-  void sort_pairs(int buffer, Value pairs, Value wanted);
+  void prefetch(int buffer, Value byte_offset, bool is_needed_soon = false);
+  void sort_keys(int buffer, Value count, Value first, Value end);
 
   Value variable(Value initial);
   Value read(Value variable);
@@ -141,6 +148,7 @@ class Builder {
   const schedule::Target& target_;
   SizeBuffers size_buffers_;
   Kernel kernel_;
+  int most_held_ = 1;
   std::vector<Place> places_;
   std::vector<IntegerRange> ranges_;
   std::vector<OpenRegion> open_;

@@ -16,9 +16,9 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "abs", "sqrt", "floor", "ceil", "trunc", "round", "min", "max",
     "and", "or", "xor", "shl", "shr", "lshr", "eq", "ne", "lt", "le", "select",
     "convert", "zext", "bitcast", "half_to_float", "float_to_half", "float_to_bfloat",
-    "broadcast", "shuffle", "any_lane", "library",
-    "load", "store", "prefetch", "sort_pairs",
-    "atomic_add", "compare_exchange", "barrier", "exchange",
+    "dot", "broadcast", "shuffle", "any_lane", "library",
+    "load", "load_matrices", "store", "prefetch", "sort_keys",
+    "atomic_add", "compare_exchange", "barrier", "exchange", "mma",
     "variable", "read", "assign", "loop", "while", "if"});
 // clang-format on
 static_assert(kNames.size() == static_cast<size_t>(Code::If) + 1);
@@ -75,7 +75,8 @@ void print_region(const Kernel& kernel, int64_t region, int indent, std::string&
     for (const int operand : operands) {
       text += ' ' + operand_text(kernel, operand);
     }
-    if (code == Code::Shuffle || (!list.empty() && list[0] != 1)) {
+    if (code == Code::Shuffle ||
+        (!list.empty() && list[0] != (code == Code::LoadMatrices ? 0 : 1))) {
       text += fmt::format(" [{}]", fmt::join(list, " "));
     }
     text += '\n';
@@ -114,8 +115,8 @@ void remove_dead_code(Kernel& kernel) {
 std::string structural_key(const Kernel& kernel) {
   std::vector<int64_t> words{std::ssize(kernel.buffers), kernel.threads, kernel.has_global_scratch};
   for (const BufferDeclaration& buffer : kernel.buffers) {
-    words.insert(words.end(),
-                 {buffer.argument, buffer.byte_offset, buffer.by_value, buffer.offset_buffer});
+    words.insert(words.end(), {buffer.argument, buffer.byte_offset, buffer.by_value,
+                               buffer.offset_buffer, buffer.panel_pitch});
   }
   for (const std::vector<int>& region : kernel.regions) {
     words.push_back(std::ssize(region));

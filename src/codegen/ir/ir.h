@@ -59,6 +59,7 @@ enum class Code : uint8_t {
   HalfToFloat,  ///< These two need a target with `has_half_conversion`.
   FloatToHalf,
   FloatToBFloat,  ///< This needs `has_bfloat_conversion`.
+  Dot,            ///< (sum, word, word), by the schedule::DotInstruction `immediate`.
   Broadcast,
   Shuffle,  ///< Picks lanes `list` from two vectors laid end to end. A list of one gives a scalar.
   AnyLane,  ///< Whether some lane of a mask is set.
@@ -68,18 +69,22 @@ enum class Code : uint8_t {
   // vector with one for each lane, or a scalar for lanes that lie `list[0]` elements apart. The
   // last two operands are a count of leading lanes (any integer) and a mask (a vector, or a scalar
   // for all lanes). Lanes that either rules out touch no memory and load zero.
-  Load,   ///< (offset, count, mask)
+  Load,          ///< (offset, count, mask)
+  LoadMatrices,  ///< (offset): `ldmatrix` of four, transposed if `list[0]`. The offset is in bytes.
   Store,  ///< (offset, value, count, mask), with lanes written in order. A second entry in `list`
           ///< lets it be non-temporal, and so bypass the caches.
-  Prefetch,   ///< (offset in bytes), into the first or the second cache, as the target prefers.
-  SortPairs,  ///< (pairs, wanted): orders the first `wanted` of the buffer's int64 pairs.
+  Prefetch,  ///< (offset in bytes, is needed soon), into the first or the second cache, as the
+             ///< target prefers.
+  SortKeys,  ///< (count, first, end): puts the positions of those ranks in place of int64 keys.
 
-  // For a GPU. All of a block's threads reach each Barrier, and all of a warp's each Exchange.
+  // For a GPU. All of a block's threads reach each Barrier, and all of a warp's each Exchange, Mma
+  // and LoadMatrices.
   AtomicAdd,        ///< (offset, value)
   CompareExchange,  ///< (offset, expected, desired), atomically. It gives the integer that it
                     ///< found.
   Barrier,
   Exchange,  ///< (value, lane): the value as the thread at that lane of the warp has it.
+  Mma,  ///< (sums, four left words, two right words), by row `immediate` of schedule::kTensorCores.
 
   Variable,  ///< (initial value)
   Read,      ///< (variable)
@@ -94,6 +99,7 @@ enum class Code : uint8_t {
 std::string_view name_of(Code code);
 inline bool is_pure(Code code) { return code < Code::Load; }
 inline bool touches_memory(Code code) { return code >= Code::Load && code < Code::Barrier; }
+inline bool is_load(Code code) { return code == Code::Load || code == Code::LoadMatrices; }
 inline bool is_control(Code code) { return code >= Code::Loop; }
 
 /// Stands for an absent count or mask.
@@ -139,6 +145,11 @@ struct BufferDeclaration {
   /// In scratch: an earlier buffer, whose one int64 is a further offset in bytes. That is a
   /// multiple of 64.
   int offset_buffer = kNone;
+  /// Unless 0, it is a panel for LoadMatrices, with rows of so many bytes. Its addresses are
+  /// swizzled, and a store to it may complete as late as the next Barrier.
+  int64_t panel_pitch = 0;
+  /// Maps write all of it, and each thread computes every element that it stands at.
+  bool is_carried = false;
 };
 
 /// Runs the tasks [FirstTask, EndTask). Different tasks may run at the same time.

@@ -1,5 +1,6 @@
 #include "codegen/kernel/frame.h"
 
+#include <algorithm>
 #include "codegen/emitter.h"
 #include "graph/ir/fail.h"
 
@@ -21,15 +22,25 @@ Location Frame::locate(int value, std::span<const Index> coordinates) {
   return locate_in_scratch(member->tile_offset, member->tile_layout, region, coordinates);
 }
 
+Location Frame::locate(const Expr& load) {
+  Location location = locate(load.value, load.index);
+  location.address = location.address / load.terms;
+  location.offset = location.offset / load.terms;
+  location.element_bytes *= load.terms;
+  return location;
+}
+
 // The first access's constant moves into the pointer, so kernels that differ in it alone are equal.
 Location Frame::locate_in_slot(int value, std::span<const Index> coordinates) {
+  constexpr int64_t kWordBytes = 4;
   const int id = schedule_.plan.slot_of[value];
   expect(id != kAbsent, "a value with no tile has a slot");
   const schedule::ValueInfo& info = pipeline().value(value);
   const Index address = pipeline().address(value, coordinates);
   const auto [argument, is_new] = slots_.try_emplace(id);
   if (is_new) {
-    const int64_t multiple = schedule::ceil_divide(emitter().vector_alignment, size_of(info.dtype));
+    const int64_t multiple = schedule::ceil_divide(std::max(emitter().vector_alignment, kWordBytes),
+                                                   size_of(info.dtype));
     const Dim bias = address.constant() / multiple * multiple;
     argument->second = {add_argument(binding_of(value, bias)), bias};
   }
@@ -68,6 +79,9 @@ void Frame::add_tile(int value, const schedule::Member& member, const Region& re
   if (emitter().keeps_tiles_in_registers()) {
     // A buffer of its own shows whether anything reads the tile from memory.
     scratch_.erase(member.tile_offset);
+    if (member.phase == schedule::Phase::Carried) {
+      scratch_[member.tile_offset] = new_scratch_buffer(member.tile_offset, true);
+    }
   }
 }
 
@@ -79,10 +93,11 @@ int Frame::scratch_buffer(const Dim& byte_offset) {
   return known->second;
 }
 
-int Frame::new_scratch_buffer(const Dim& byte_offset) {
+int Frame::new_scratch_buffer(const Dim& byte_offset, bool is_carried) {
   return builder_.declare_buffer(
-      byte_offset.is_constant() ? BufferDeclaration{.byte_offset = byte_offset.value()}
-                                : BufferDeclaration{.offset_buffer = size_buffer(byte_offset)});
+      byte_offset.is_constant()
+          ? BufferDeclaration{.byte_offset = byte_offset.value(), .is_carried = is_carried}
+          : BufferDeclaration{.offset_buffer = size_buffer(byte_offset)});
 }
 
 int Frame::check_buffer(int check) {

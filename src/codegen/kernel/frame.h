@@ -43,6 +43,8 @@ struct Location {
   Dim slot_bytes = 0;
   /// Stores go around the caches.
   bool is_non_temporal = false;
+  /// A vector's lanes lie side by side from the first one's address, and all of them exist.
+  bool is_packed = false;
 
   /// Whether it is typically too large to stay in the core's own caches.
   bool is_far(const schedule::Target& target) const {
@@ -67,6 +69,8 @@ class Frame {
 
   /// In the value's tile if it has one, and otherwise in its slot.
   Location locate(int value, std::span<const Index> coordinates);
+  /// In the load's own elements, which may be words.
+  Location locate(const Expr& load);
   Location locate_in_slot(int value, std::span<const Index> coordinates);
   /// A pointer to one element of the value's slot.
   Binding binding_of(int value, const Dim& element) const;
@@ -75,11 +79,12 @@ class Frame {
                              const Region& region, std::span<const Index> coordinates);
   void add_tile(int value, const schedule::Member& member, const Region& region);
   bool has_slot(int value) const { return schedule_.plan.slot_of[value] != kAbsent; }
+  bool has_tile(int value) const { return tiles_.contains(value); }
   void remove_tile(int value) { tiles_.erase(value); }
 
   int scratch_buffer(const Dim& byte_offset);
   /// One that is not shared with other uses of those bytes.
-  int new_scratch_buffer(const Dim& byte_offset);
+  int new_scratch_buffer(const Dim& byte_offset, bool is_carried = false);
   /// The CheckReport, as two int64 values.
   int check_buffer(int check);
 

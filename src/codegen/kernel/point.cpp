@@ -6,6 +6,7 @@
 
 #include "codegen/emitter.h"
 #include "codegen/math/elementwise.h"
+#include "graph/ir/fail.h"
 
 namespace frit::codegen {
 namespace {
@@ -37,6 +38,43 @@ bool is_uniform_in_vectors(const Index& condition, int64_t stride, const LoopNes
   }
   const Index rest = condition - nest.position(nest.loops.vector_axis) * stride;
   return (stride == 1 ? rest : rest + 1) % nest.loops.lanes == Index();
+}
+
+/// A sum or a difference of positions and small numbers.
+std::optional<Index> index_of(const schedule::Body& body, int step, int depth = 2) {
+  const Expr& expr = body[step];
+  if (expr.kind == Expr::Kind::Position) {
+    // One with no axis is a symbol's value, which may be near enough to overflow.
+    return expr.index[0].is_constant() ? std::nullopt : std::optional(expr.index[0]);
+  }
+  if (expr.dtype != DType::Int64) {
+    return std::nullopt;
+  }
+  if (const auto number = static_cast<int64_t>(expr.bits); expr.kind == Expr::Kind::Constant) {
+    return std::abs(number / 2) < kNarrow ? std::optional(Index(number)) : std::nullopt;
+  }
+  if (depth == 0 || expr.kind != Expr::Kind::Apply ||
+      (expr.op != graph::Op::Add && expr.op != graph::Op::Sub)) {
+    return std::nullopt;
+  }
+  const std::optional<Index> a = index_of(body, expr.operands[0], depth - 1);
+  const std::optional<Index> b = index_of(body, expr.operands[1], depth - 1);
+  return a && b ? std::optional(expr.op == graph::Op::Add ? *a + *b : *a - *b) : std::nullopt;
+}
+
+/// A comparison of positions, as a guard, which compares 32-bit lanes.
+std::optional<std::vector<Index>> as_guard(const schedule::Body& body, const Expr& expr) {
+  using enum graph::Op;
+  if (expr.op != Less && expr.op != LessEqual && expr.op != Equal) {
+    return std::nullopt;
+  }
+  const std::optional<Index> a = index_of(body, expr.operands[0]);
+  const std::optional<Index> b = index_of(body, expr.operands[1]);
+  if (!a || !b) {
+    return std::nullopt;
+  }
+  return expr.op == Equal ? std::vector{*b - *a, *a - *b}
+                          : std::vector{*b - *a - (expr.op == Less ? 1 : 0)};
 }
 
 }  // namespace
@@ -117,6 +155,9 @@ Value Point::first_offset(const Location& location) const {
 }
 
 Point::Access Point::access(const Location& location, Value mask) const {
+  if (location.is_packed) {
+    return {first_offset(location), {.mask = mask}, lanes()};
+  }
   const std::optional<int64_t> stride = stride_of(location.address);
   if (stride == 0) {
     const bool per_lane = mask && mask.lanes() > 1;
@@ -150,7 +191,7 @@ void Point::store(const Location& location, Value value, Value mask) const {
 
 Value Point::added_to(Value total, DType dtype) const {
   const Value term = steps_[nest_->results[0]];
-  return nest_->results.size() == 2 ? multiply_add(term, steps_[nest_->results[1]], total)
+  return nest_->results.size() == 2 ? multiply_add(*nest_, term, steps_[nest_->results[1]], total)
                                     : combine(nest_->combiner(), dtype, total, term);
 }
 
@@ -185,6 +226,8 @@ void Point::evaluate(int step, const Location& location) {
     case Expr::Kind::Position:
       steps_[step] = value_of(expr.index[0], true);
       break;
+    case Expr::Kind::Sum:
+      internal_error("only a micro-kernel has the sum of a block");
     case Expr::Kind::Holds:
       steps_[step] = holds(expr.guard);
       break;
@@ -200,6 +243,10 @@ void Point::evaluate(int step, const Location& location) {
       break;
     }
     case Expr::Kind::Apply: {
+      if (const auto guard = lanes() > 1 ? as_guard(nest_->body, expr) : std::nullopt) {
+        steps_[step] = holds(*guard);
+        break;
+      }
       std::vector<Value> operands;
       operands.reserve(expr.operands.size());
       for (const int operand : expr.operands) {
@@ -223,7 +270,11 @@ Value combine(graph::Op combiner, DType dtype, Value a, Value b) {
   return emit_elementwise(combiner, dtype, dtype, std::array{a, b});
 }
 
-Value multiply_add(Value a, Value b, Value sum) {
+Value multiply_add(const LoopNest& product, Value a, Value b, Value sum) {
+  if (product.micro_kernel.terms != 1) {
+    return sum.builder->dot(product.micro_kernel.instruction, sum,
+                            product.first_operand == 0 ? a : b, product.first_operand == 0 ? b : a);
+  }
   const DType dtype = sum.dtype();
   return is_floating(dtype)
              ? fma(a, b, sum)

@@ -31,6 +31,7 @@ class Point {
 
   /// A step that has been evaluated. It is a scalar if it is the same in every lane.
   Value operator[](int step) const { return steps_[step]; }
+  Value result() const { return steps_[nest_->results[0]]; }
   void set(int step, Value value) { steps_[step] = value; }
   /// Those that the step needs must have been evaluated. `location` is that of a load.
   void evaluate(int step, const Location& location);
@@ -79,7 +80,7 @@ inline Index opposite_of(const Index& condition) { return condition * -1 - 1; }
 /// Exactly these bits, in the storage type.
 Value constant_of(Builder& builder, graph::Bits bits, DType dtype);
 Value combine(graph::Op combiner, DType dtype, Value a, Value b);
-/// One term of a contraction, which is fused for floats.
-Value multiply_add(Value a, Value b, Value sum);
+/// One term of a product, which is fused for floats, or one word of terms.
+Value multiply_add(const LoopNest& product, Value a, Value b, Value sum);
 
 }  // namespace frit::codegen

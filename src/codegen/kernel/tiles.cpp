@@ -191,9 +191,16 @@ class Tiles {
   }
 
   void start_carried(const Member& member, const LoopNest& fill) {
-    const int value = frame_.pipeline().stage(member.stage).value;
+    const Stage stage{fill, frame_.pipeline().stage(member.stage).value};
     const Region region = region_of(member);
-    emitter_.emit_copy(frame_, fill, region, frame_.locate(value, fill.positions()), {});
+    const Location tile = frame_.locate(stage.value, fill.positions());
+    if (emitter_.keeps_tiles_in_registers()) {
+      emitter_.emit_kind[stage.kind.index()](
+          {frame_, cluster_, {}, member, stage, region, tile, {}});
+      emitter_.end_section(builder_);
+    } else {
+      emitter_.emit_copy(frame_, fill, region, tile, {});
+    }
   }
 
   /// Some positions always remain, so that a row that is all masked gives what it would have.

@@ -23,6 +23,17 @@ Interval joined_with(const Interval& outer, const Dim& run) {
           outer.granule * graph::known_divisor(run), outer.is_whole};
 }
 
+void walk_interval(Value length, bool is_unrolled, const std::function<void(Value)>& body) {
+  Builder& builder = *length.builder;
+  if (const std::optional<Scalar> known = length.constant(); known && is_unrolled) {
+    for (int64_t offset = 0; offset < known->to<int64_t>(); ++offset) {
+      body(builder.index(offset));
+    }
+  } else {
+    builder.loop(builder.index(0), length, 1, body);
+  }
+}
+
 void walk_blocks(LoopList loops, std::span<const Dim> blocks, Builder& builder,
                  const std::function<void(LoopList, Value is_first)>& body) {
   std::vector<Loop> cut(loops.begin(), loops.end());
@@ -46,11 +57,11 @@ Walker::Walker(Frame& frame, const LoopNest& nest, const Region& region,
     : frame_(frame), nest_(nest), locations_(nest.body.size()) {
   for (int step = 0; step < nest.body.size(); ++step) {
     if (nest.body[step].kind == Expr::Kind::Load) {
-      locations_[step] = frame.locate(nest.body[step].value, nest.body[step].index);
+      locations_[step] = frame.locate(nest.body[step]);
     }
   }
   std::ranges::transform(region, std::back_inserter(at_), &Interval::begin);
-  join_loops(region, destination, apart);
+  join_loops(region, destination, apart | nest.loops.unrolled);
 }
 
 void Walker::join_loops(const Region& region, const Location& destination,
@@ -93,7 +104,7 @@ void Walker::walk(LoopList loops, const std::function<void()>& body) {
   }
   const auto& [axis, interval] = loops.front();
   const Value outside = at_[axis];
-  frame_.builder().loop(frame_.builder().index(0), interval.length, 1, [&](Value offset) {
+  walk_interval(interval.length, schedule::has(nest_.loops.unrolled, axis), [&](Value offset) {
     at_[loops.front().axis] = loops.front().interval.begin + offset;
     walk(loops.subspan(1), body);
   });

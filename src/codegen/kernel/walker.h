@@ -21,6 +21,9 @@ Interval block_of(const Interval& whole, Value offset, const Dim& block);
 /// One interval for an axis and a whole inner one of `run` positions, laid end to end.
 Interval joined_with(const Interval& outer, const Dim& run);
 
+/// Gives `body` each offset below `length`, in a loop or written out.
+void walk_interval(Value length, bool is_unrolled, const std::function<void(Value)>& body);
+
 /// Runs `body` on each block of the loops, with the loops cut down to that block and whether it is
 /// the first. `blocks` gives a length for each loop.
 void walk_blocks(LoopList loops, std::span<const Dim> blocks, Builder& builder,

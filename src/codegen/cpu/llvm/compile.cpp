@@ -18,6 +18,7 @@
 #include <mutex>
 
 #include "codegen/cpu/llvm/emit.h"
+#include "codegen/cpu/llvm/host_features.h"
 #include "graph/ir/fail.h"
 
 namespace frit::codegen::cpu {
@@ -149,12 +150,27 @@ class IdleBackends {
   std::multimap<std::string, std::unique_ptr<Backend>> backends_;
 };
 
+void list_micro_kernels(schedule::Target& target) {
+  const auto cpu = subtarget(target.triple, target.cpu, target.features);
+  const auto has = [&](std::string_view name) {
+    return name.empty() ||
+           std::ranges::any_of(cpu->getAllProcessorFeatures(), [&](const auto& feature) {
+             return name == feature.Key && cpu->hasFeature(feature.Value);
+           });
+  };
+  for (const auto& [features, vector_bytes, kernel] : schedule::kMicroKernels) {
+    if (vector_bytes >= target.vector_bytes && std::ranges::all_of(features, has)) {
+      target.micro_kernels.push_back(kernel);
+    }
+  }
+}
+
 void name_host(schedule::Target& target) {
   const llvm::Triple host(llvm::sys::getProcessTriple());
   target.triple = host.isAArch64() ? kArm : host.isX86() ? kX86 : host.str();
   target.cpu = llvm::sys::getHostCPUName().str();
   llvm::SubtargetFeatures features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+  for (const auto& feature : host_features()) {
     features.AddFeature(feature.first(), feature.second);
   }
   target.features = features.getString();
@@ -177,6 +193,7 @@ schedule::Target describe_target(const std::string& name) {
     target.sleef_variant = "advsimd";
     target.vector_bytes = 16;
     target.vector_registers = 32;
+    list_micro_kernels(target);
     return target;
   }
   const auto cpu = subtarget(target.triple, target.cpu, target.features);
@@ -191,6 +208,7 @@ schedule::Target describe_target(const std::string& name) {
   target.has_fma = cpu->checkFeatures("+fma");
   target.has_half_conversion = cpu->checkFeatures("+f16c");
   target.has_distant_shared_cache = avx512 && !cpu->checkFeatures("+sse4a");  // only AMD has that
+  list_micro_kernels(target);
   return target;
 }
 
@@ -201,7 +219,7 @@ bool host_can_run(const schedule::Target& target) {
     return false;
   }
   const auto cpu = subtarget(target.triple, target.cpu, target.features);
-  const auto offered = llvm::sys::getHostCPUFeatures();
+  const auto offered = host_features();
   return std::ranges::none_of(cpu->getAllProcessorFeatures(), [&](const auto& feature) {
     const auto known = offered.find(feature.Key);
     return cpu->hasFeature(feature.Value) && known != offered.end() && !known->second;

@@ -8,8 +8,8 @@
 
 namespace frit::codegen::cpu {
 
-/// The helper behind Code::SortPairs: void(int64_t* pairs, int64_t count, int64_t wanted).
-inline constexpr const char* kSortPairsSymbol = "frit_sort_pairs";
+/// The helper behind Code::SortKeys: runtime/exec/sorting.h.
+inline constexpr const char* kSortSymbol = "frit_sort_keys";
 
 /// Describes a CPU by its LLVM name ("x86-64-v2", "znver3", "neoverse-n1"), or the host for "".
 schedule::Target describe_target(const std::string& name);

@@ -6,6 +6,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "codegen/cpu/llvm/compile.h"
+#include "codegen/cpu/llvm/dot.h"
 #include "codegen/cpu/llvm/loops.h"
 #include "codegen/cpu/llvm/memory.h"
 #include "graph/ir/fail.h"
@@ -149,11 +150,12 @@ class Emitter {
             ir_.getVoidTy(), llvm::Intrinsic::prefetch,
             {loops_.address(ir_.getInt8Ty(), buffers_[instruction.immediate],
                             instruction.operands[0]),
-             ir_.getInt32(0), ir_.getInt32(target_.has_distant_shared_cache ? 3 : 2),
+             ir_.getInt32(0),
+             ir_.getInt32(target_.has_distant_shared_cache || x[1] == ir_.getTrue() ? 3 : 2),
              ir_.getInt32(1)});
-      case Code::SortPairs:
-        return call(kSortPairsSymbol, ir_.getVoidTy(),
-                    {buffers_[instruction.immediate], x[0], x[1]});
+      case Code::SortKeys:
+        return call(kSortSymbol, ir_.getVoidTy(),
+                    {buffers_[instruction.immediate], x[0], x[1], x[2]});
       case Code::Variable:
         variables_.push_back(stack_slot(ir_, x[0]->getType()));
         ir_.CreateStore(x[0], variables_.back());
@@ -245,6 +247,9 @@ class Emitter {
         return ir_.CreateFPExt(ir_.CreateBitCast(x[0], with_lanes(ir_.getHalfTy(), lanes)), type);
       case Code::FloatToHalf:
         return ir_.CreateBitCast(ir_.CreateFPTrunc(x[0], with_lanes(ir_.getHalfTy(), lanes)), type);
+      case Code::Dot:
+        return emit_dot(ir_, static_cast<schedule::DotInstruction>(instruction.immediate), x[0],
+                        x[1], x[2]);
       case Code::Broadcast:
         return ir_.CreateVectorSplat(lanes, x[0]);
       case Code::Shuffle: {

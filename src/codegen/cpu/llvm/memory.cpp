@@ -62,7 +62,10 @@ class AccessEmitter {
       return load_leading();
     }
     if (is_dense() && has_masked_moves_) {
-      return masked_load(address(0), lane_mask());
+      // Even with no active lane, a masked load looks for its line and its page.
+      llvm::Value* mask = lane_mask();
+      llvm::Value* is_active = access_.mask != nullptr ? ir_.CreateOrReduce(mask) : nullptr;
+      return masked_load(or_zeros(is_active, address(0)), mask);
     }
     if (!is_dense() || is_vector(access_.mask)) {
       return load_scattered(lane_mask());

@@ -1,5 +1,7 @@
 #include "codegen/gpu/cuda/emit.h"
 
+#include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "codegen/gpu/cuda/accesses.h"
@@ -31,17 +33,45 @@ __device__ __forceinline__ short float_to_bfloat(float value) {
 
 )";
 
+constexpr std::string_view kTensorCoreInstructions =
+    R"(#define SWIZZLE(byte, row, words) ((byte) ^ (int)((unsigned)(byte) / row & words))
+#ifdef __CUDA_ARCH__
+#define SHARED(pointer) "r"((unsigned)__cvta_generic_to_shared(pointer))
+#define COPY_ASYNC(to, from, bytes) \
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::SHARED(to), "l"(from), "r"(bytes))
+#define AWAIT_COPIES() asm volatile("cp.async.wait_all;" ::: "memory")
+#define LOAD_MATRICES(order, a, b, c, d, row) \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" order ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : SHARED(row) : "memory")
+#define MMA(name, sum, s0, s1, s2, s3, a0, a1, a2, a3, b0, b1) \
+  asm volatile(name " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : sum(s0), sum(s1), sum(s2), sum(s3) \
+               : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
+__device__ __forceinline__ int to_tf32(int bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__int_as_float(bits)));
+  return bits;
+}
+#endif
+
+)";
+
 class Emitter {
  public:
   Emitter(const Kernel& kernel, Pointers pointers)
-      : kernel_(kernel), values_(kernel), pointers_(pointers) {}
+      : kernel_(kernel),
+        values_(kernel),
+        pointers_(pointers),
+        has_panels_(std::ranges::any_of(kernel.buffers, [](const BufferDeclaration& buffer) {
+          return buffer.panel_pitch != 0;
+        })) {}
 
   std::string emit() && {
     emit_region(0);
     const std::string head =
         fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n",
                     kernel_.threads, kEntryPoint, fmt::join(parameters(), ","));
-    return std::string(converts_halves_ ? kHalfConversions : "") + head + scratch_buffers() +
+    return std::string(converts_halves_ ? kHalfConversions : "") +
+           std::string(has_panels_ ? kTensorCoreInstructions : "") + head + scratch_buffers() +
            body_ + "}\n";
   }
 
@@ -103,7 +133,9 @@ class Emitter {
       } else if (touches_memory(code)) {
         emit_memory(id);
       } else if (code == Code::Barrier) {
-        line("__syncthreads();");
+        line("{}__syncthreads();", has_panels_ ? "AWAIT_COPIES(); " : "");
+      } else if (code == Code::Mma) {
+        emit_mma(id);
       } else if (!values_.is_alias(id)) {
         emit_lanes(id);
       }
@@ -132,12 +164,25 @@ class Emitter {
     if (access.code != Code::Load || is_scratch) {
       written_.insert(static_cast<int>(access.immediate));
     }
-    const bool is_aligned = is_scratch ? buffer.byte_offset % schedule::Gpu::kVectorBytes == 0
-                                       : pointers_ == Pointers::AlignedTo16 && !buffer.by_value;
-    for (const std::string& statement :
-         emit_access(kernel_, values_, id, is_aligned ? schedule::Gpu::kVectorBytes : 1)) {
+    for (const std::string& statement : emit_access(kernel_, values_, id, pointers_)) {
       line("{}", statement);
     }
+  }
+
+  void emit_mma(int id) {
+    const auto& [code, type, operands, immediate, list] = kernel_.instructions[id];
+    const schedule::TensorCore& core = schedule::kTensorCores[immediate];
+    for (int lane = 0; lane < type.lanes; ++lane) {
+      line("{} {} = {};", c_type(type.dtype), values_.name(id, lane),
+           values_.name(operands[0], lane));
+    }
+    std::string words;
+    for (const int word : operands | std::views::drop(1)) {
+      words += core.rounds() ? fmt::format(", to_tf32({})", values_.name(word))
+                             : ", " + values_.name(word);
+    }
+    line(R"(MMA("mma.sync.aligned.{}", "+{}", {}{});)", core.instruction,
+         is_floating(type.dtype) ? 'f' : 'r', values_.lanes_of(id), words);
   }
 
   void emit_lanes(int id) {
@@ -164,6 +209,7 @@ class Emitter {
   const Kernel& kernel_;
   const Values values_;
   const Pointers pointers_;
+  const bool has_panels_;
   std::string body_;
   size_t depth_ = 1;
   /// The buffers that are stored to, and all the scratch that is in use.

@@ -156,6 +156,14 @@ std::string Values::name(int id, int lane) const {
   }
 }
 
+std::string Values::lanes_of(int id) const {
+  std::string text = name(id);
+  for (int lane = 1; lane < kernel_.instructions[id].type.lanes; ++lane) {
+    text += ", " + name(id, lane);
+  }
+  return text;
+}
+
 std::string Values::as(DType dtype, int id, int lane) const {
   return declared(id) == dtype ? name(id, lane)
                                : fmt::format("({}){}", c_type(dtype), name(id, lane));

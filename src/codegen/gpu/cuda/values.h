@@ -25,7 +25,9 @@ class Values {
   bool is_alias(int id) const;
   /// A variable or a literal. A scalar serves for any lane.
   std::string name(int id, int lane = 0) const;
-  /// The same, converted to `dtype` if it is declared otherwise.
+  /// Those of all its lanes, with commas.
+  std::string lanes_of(int id) const;
+  /// A name, converted to `dtype` if it is declared otherwise.
   std::string as(DType dtype, int id, int lane = 0) const;
   /// What one lane of a pure instruction computes.
   std::string expression(int id, int lane) const;
