@@ -27,8 +27,7 @@ struct CachedProgram {
 template <typename AnyKey>
 void describe(const Capture& capture, const Options& options, AnyKey& key) {
   key.add(options.threads);
-  key.add(options.fuse);
-  key.add(options.is_deterministic);
+  key.add(options.switches());
   key.add(options.device);
   capture.add_to(key);
 }

@@ -128,11 +128,15 @@ std::string build_of(const void* address) {
                      status.st_mtim.tv_nsec);
 }
 
+const DiskCache& disk_cache() {
+  static const auto* const cache = new DiskCache(kBuild.empty() ? "" : cache_folder());
+  return *cache;
+}
+
 std::string cached_or_compiled(std::string_view name, std::string_view key,
                                const std::function<std::string()>& compile) {
-  static const auto* const cache = new DiskCache(kBuild.empty() ? "" : cache_folder());
   const std::string whole_key = fmt::format("{}\n{}", kBuild, key);
-  if (std::optional<std::string> code = cache->find(whole_key)) {
+  if (std::optional<std::string> code = disk_cache().find(whole_key)) {
     if (is_debugging(Topic::Cache)) {
       log(fmt::format("cache: read {} from the disk", name));
     }
@@ -146,7 +150,7 @@ std::string cached_or_compiled(std::string_view name, std::string_view key,
     log(fmt::format("cache: compiled {} to {} bytes in {:.1f} ms", name, code.size(),
                     time.count()));
   }
-  cache->insert(whole_key, code);
+  disk_cache().insert(whole_key, code);
   return code;
 }
 

@@ -38,6 +38,9 @@ class DiskCache {
 /// cannot be found.
 std::string build_of(const void* address);
 
+/// The one in FRIT_CACHE_DIR. A key must name the build of frit.
+const DiskCache& disk_cache();
+
 /// What `compile` gives, from the cache in FRIT_CACHE_DIR if this build of frit has put it there.
 /// `key` must tell apart all else that the code depends on. It counts and logs what it compiles.
 std::string cached_or_compiled(std::string_view name, std::string_view key,

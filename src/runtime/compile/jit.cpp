@@ -17,6 +17,7 @@
 #include "codegen/cpu/llvm/compile.h"
 #include "graph/ir/fail.h"
 #include "runtime/cache/disk_cache.h"
+#include "runtime/exec/sorting.h"
 #include "runtime/support/locks.h"
 
 // Any one function of SLEEF's: its address leads to the library that has the others.
@@ -41,16 +42,6 @@ void check(llvm::Error error) {
   if (error) {
     fail("cannot load a kernel: {}", llvm::toString(std::move(error)));
   }
-}
-
-void sort_pairs(std::array<int64_t, 2>* pairs, int64_t count, int64_t wanted) {
-  // A small heap turns nearly every pair away with one comparison.
-  if (wanted * 32 < count) {
-    std::partial_sort(pairs, pairs + wanted, pairs + count);
-    return;
-  }
-  std::nth_element(pairs, pairs + wanted, pairs + count);
-  std::sort(pairs, pairs + wanted);
 }
 
 /// Puts a kernel's constants on the pages of its code. Neighbouring kernels then have the same
@@ -96,8 +87,8 @@ class Linker {
         library_(session_.createBareJITDylib("helpers")) {
     layer_.addPlugin(std::make_unique<OneSegment>());
     check(library_.define(orc::absoluteSymbols(
-        {{session_.intern(codegen::cpu::kSortPairsSymbol),
-          {orc::ExecutorAddr::fromPtr(&sort_pairs), llvm::JITSymbolFlags::Exported}}})));
+        {{session_.intern(codegen::cpu::kSortSymbol),
+          {orc::ExecutorAddr::fromPtr(&sort_keys), llvm::JITSymbolFlags::Exported}}})));
     Dl_info sleef;
     expect(dladdr(reinterpret_cast<void*>(&Sleef_sin_u10), &sleef) != 0, "SLEEF is loaded");
     library_.addGenerator(unwrap(orc::DynamicLibrarySearchGenerator::Load(sleef.dli_fname, 0)));

@@ -7,13 +7,16 @@
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/compile/folding.h"
 #include "runtime/compile/sizes.h"
+#include "runtime/cuda/choices.h"
 #include "runtime/cuda/dump.h"
 #include "runtime/cuda/product.h"
+#include "runtime/cuda/replay.h"
 #include "runtime/debug/attribution.h"
 #include "runtime/debug/counters.h"
 #include "runtime/debug/dump.h"
 #include "runtime/debug/passes.h"
 #include "runtime/debug/report/report.h"
+#include "runtime/mesh/mesh_program.h"
 #include "runtime/support/locks.h"
 #include "schedule/debug/describe.h"
 
@@ -34,7 +37,7 @@ bool can_run(const codegen::Executable& executable, Device device) {
 }  // namespace
 
 Program assemble(Parts parts) {
-  auto& [device, executable, code, outputs, folding] = parts;
+  auto& [device, executable, code, outputs, folding, mesh, replays] = parts;
   Program program{.device = device,
                   .checks = std::move(executable.checks),
                   .outputs = std::move(outputs),
@@ -42,7 +45,9 @@ Program assemble(Parts parts) {
                   .arena_bytes = executable.arena_bytes,
                   .arena_lower_bound = executable.arena_lower_bound,
                   .slots = std::move(executable.slots),
-                  .folding = std::move(folding)};
+                  .folding = std::move(folding),
+                  .replays = std::move(replays),
+                  .mesh = std::move(mesh)};
   program.launches.reserve(executable.launches.size());
   for (codegen::Launch& launch : executable.launches) {
     program.launches.push_back({
@@ -69,18 +74,27 @@ Program assemble(Parts parts) {
 
 Parts compile_parts(const graph::Graph& graph, const Options& options, std::string* explanation,
                     const Interrupt& interrupt) {
+  if (graph::is_mesh(options.device)) {
+    return MeshProgram::parts_for(graph, options);
+  }
   std::optional<ForkDelay> delay(std::in_place);
   schedule::Target target = target_for(options);
   const auto start = std::chrono::steady_clock::now();
   const Dump dump("program");
   dump.graph(graph);
   schedule::Schedule schedule = run_passes(graph, target, options.fuse, &dump);
+  if (target.gpu) {
+    delay.reset();
+    target.gpu->measured = cuda::measure_candidates(graph, schedule, options, interrupt);
+    delay.emplace();
+    if (!target.gpu->measured.empty()) {
+      schedule = run_passes(graph, target, options.fuse, &dump);
+    }
+  }
   dump.schedule(schedule);
   codegen::Executable executable = codegen::generate(schedule);
   if (!can_run(executable, options.device)) {
-    Options without_library = options;
-    without_library.may_use_library = false;
-    target = target_for(without_library);
+    target.gpu.value().has_library = false;
     schedule = run_passes(graph, target, options.fuse, &dump);
     dump.schedule(schedule);
     executable = codegen::generate(schedule);
@@ -110,6 +124,7 @@ Parts compile_parts(const graph::Graph& graph, const Options& options, std::stri
   }
   Parts parts{options.device, std::move(executable), std::move(code), std::move(outputs)};
   parts.folding = Folding::take_from(parts, graph);
+  parts.replays = target.gpu ? std::make_shared<cuda::Replays>(options.reduces_overhead) : nullptr;
   return parts;
 }
 
@@ -119,7 +134,9 @@ Program build_program(const graph::Graph& graph, const Options& options, std::st
     return {.device = options.device,
             .symbolic = build_symbolic(graph, options, explanation, interrupt)};
   }
-  return assemble(compile_parts(graph, options, explanation, interrupt));
+  Program program = assemble(compile_parts(graph, options, explanation, interrupt));
+  program.statement = graph::spans_processes(options.device) ? statement_of(graph, {}) : "";
+  return program;
 }
 
 std::string explain(const graph::Graph& graph, const Options& options) {

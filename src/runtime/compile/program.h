@@ -36,7 +36,11 @@ struct ProgramOutput {
   int donor = schedule::kAbsent;
 };
 
+namespace cuda {
+class Replays;
+}
 class Folding;
+class MeshProgram;
 class SymbolicProgram;
 
 struct Program {
@@ -51,9 +55,15 @@ struct Program {
   int64_t arena_lower_bound = 0;
   std::vector<codegen::SlotBytes> slots = {};
   std::shared_ptr<const Folding> folding = nullptr;
+  /// On a GPU. The programs for all values of some symbols share it.
+  std::shared_ptr<cuda::Replays> replays = nullptr;
   /// For a graph with size symbols only this and the device are set, and a SizedProgram is what
   /// runs.
   std::shared_ptr<const SymbolicProgram> symbolic = nullptr;
+  /// On a mesh, this stands for the launches, and `sizes` are the values of the graph's symbols.
+  std::shared_ptr<const MeshProgram> mesh = nullptr;
+  /// On a mesh of ranks, what they compare (mesh/plan.h).
+  std::string statement = {};
 };
 
 /// What a program is assembled from. Its Dims may be symbolic, and its kernels are only names.
@@ -63,6 +73,8 @@ struct Parts {
   std::vector<MachineCode> code;
   std::vector<ProgramOutput> outputs;
   std::shared_ptr<const Folding> folding = nullptr;
+  std::shared_ptr<const MeshProgram> mesh = nullptr;
+  std::shared_ptr<cuda::Replays> replays = nullptr;
 };
 
 /// Called now and then during a build, with no lock held. What it throws abandons the build.

@@ -161,8 +161,10 @@ void synchronize(const Context& context) {
 bool is_capturing(const Context& context, abi::Handle stream) {
   const CurrentContext current(context);
   int status = abi::kNotCapturing;
-  check(driver().capture_status(stream, &status), "use a stream");
-  return status != abi::kNotCapturing;
+  const abi::Status answer = driver().capture_status(stream, &status);
+  // The default stream waits for a blocking one, and so is part of its capture.
+  check(answer == abi::kImplicitCapture ? 0 : answer, "use a stream");
+  return answer != 0 || status != abi::kNotCapturing;
 }
 
 void keep_for_graphs(std::shared_ptr<const void> used) {

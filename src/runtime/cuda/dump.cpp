@@ -90,7 +90,8 @@ void dump_launches(const codegen::Executable& executable, const schedule::Target
 }
 
 void dump_as_if_on_gpu(const graph::Graph& graph, const Options& options) {
-  const schedule::Target target{.gpu = gpu_for_dumps(), .threads = options.threads};
+  schedule::Target target{.gpu = gpu_for_dumps(), .threads = options.threads};
+  target.gpu.value().allows_tf32 = options.allows_tf32;
   graph::Graph on_gpu = graph;
   pass_scalars_by_value(on_gpu);
   try {

@@ -51,6 +51,7 @@ Program generate_product(const schedule::MatrixProduct& product, Device device) 
   graph.outputs[0].strides = strides_of(product.result);
   Options options = current_options(device);
   options.may_use_library = false;
+  options.allows_tf32 = product.uses_tf32;
   return build_program(graph, options);
 }
 

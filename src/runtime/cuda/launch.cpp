@@ -9,6 +9,7 @@
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/product.h"
+#include "runtime/cuda/replay.h"
 #include "runtime/debug/attribution.h"
 #include "runtime/debug/timing.h"
 #include "runtime/exec/lending.h"
@@ -74,15 +75,20 @@ class Run {
   int64_t prepare() {
     const CurrentContext current(context_);
     int64_t workspace_bytes = 0;
-    code_.reserve(program_.launches.size());
+    steps_.reserve(program_.launches.size());
     for (const Launch& launch : program_.launches) {
-      Code& code = code_.emplace_back();
+      Step& step =
+          steps_.emplace_back(Step{.blocks = static_cast<unsigned>(launch.workers),
+                                   .threads = static_cast<unsigned>(launch.threads),
+                                   .shared_bytes = static_cast<unsigned>(shared_bytes_of(launch)),
+                                   .scratch_bytes = launch.scratch.bytes,
+                                   .words = words_of(launch)});
       if (launch.product) {
-        code.plan = ProductPlan::find(context_, *launch.product, words_of(launch));
-        workspace_bytes = std::max(workspace_bytes, code.plan->workspace_bytes());
+        step.plan = ProductPlan::find(context_, *launch.product, step.words);
+        workspace_bytes = std::max(workspace_bytes, step.plan->workspace_bytes());
       } else if (launch.workers != 0) {
-        code.function =
-            launch.code.on_gpu->function(context_, pointers_of(launch), shared_bytes_of(launch));
+        step.function =
+            launch.code.on_gpu->function(context_, pointers_of(launch), step.shared_bytes);
       }
     }
     // Even with no capture, so that a warm-up leaves nothing to load during one.
@@ -94,6 +100,12 @@ class Run {
     base_ = std::bit_cast<Address>(memory);
     for (size_t index = 0; index < words_.size(); ++index) {
       words_[index] += is_in_own_memory(program_.bindings[index]) ? base_ - kNominalBase : 0;
+    }
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      const int64_t offset = steps_[index].plan
+                                 ? workspace_offset_
+                                 : program_.launches[index].scratch.arena_offset.value();
+      steps_[index].scratch = offset == schedule::kAbsent ? 0 : base_ + offset;
     }
   }
 
@@ -119,24 +131,24 @@ class Run {
     cuda::assert_checks(assertion_, reports(), std::ssize(program_.checks), stream_);
   }
 
-  void queue(size_t index) {
-    const Launch& launch = program_.launches[index];
-    const Code& code = code_[index];
-    observe(observer_, launch, [&] {
-      if (code.plan) {
-        code.plan->launch(words_of(launch), base_ + workspace_offset_, stream_);
-      } else if (code.function != nullptr) {
-        queue_kernel(launch, code.function);
+  void queue(std::span<const Launch> launches, bool is_captured) {
+    const size_t first = launches.data() - program_.launches.data();
+    const std::span<Step> steps = std::span(steps_).subspan(first, launches.size());
+    const auto queue_one = [&](size_t n) {
+      observe(observer_, launches[n], [&] { steps[n].queue(stream_); });
+    };
+    if (is_timing() && !is_captured) {
+      show_times(launches, time_each(steps.size(), stream_, queue_one));
+    } else if (is_captured || observer_ != nullptr) {
+      for (size_t n = 0; n < steps.size(); ++n) {
+        queue_one(n);
       }
-    });
+    } else {
+      program_.replays->queue(context_, first, steps, stream_);
+    }
   }
 
  private:
-  struct Code {
-    abi::Handle function = nullptr;
-    std::shared_ptr<ProductPlan> plan;
-  };
-
   std::span<Address> words_of(const Launch& launch) {
     return std::span(words_).subspan(launch.first_binding, launch.binding_count);
   }
@@ -150,21 +162,6 @@ class Run {
     return pointers_with(bits);
   }
 
-  void queue_kernel(const Launch& launch, abi::Handle function) {
-    parameters_.clear();
-    parameters_.reserve(launch.binding_count + 2);
-    for (Address& word : words_of(launch)) {
-      parameters_.push_back(&word);
-    }
-    const int64_t offset = launch.scratch.arena_offset;
-    Address scratch = offset == schedule::kAbsent ? 0 : base_ + offset;
-    int64_t scratch_bytes = launch.scratch.bytes;
-    parameters_.insert(parameters_.end(), {&scratch, &scratch_bytes});
-    check(driver().launch(function, launch.workers, 1, 1, launch.threads, 1, 1,
-                          shared_bytes_of(launch), stream_, parameters_.data(), nullptr),
-          "launch a kernel");
-  }
-
   const Program& program_;
   const Context& context_;
   abi::Handle stream_;
@@ -176,8 +173,7 @@ class Run {
   StackMemory<4096> memory_;
   /// For each binding, the address or the value that its kernel is given.
   std::pmr::vector<Address> words_{&memory_};
-  std::pmr::vector<Code> code_{&memory_};
-  std::pmr::vector<void*> parameters_{&memory_};
+  std::pmr::vector<Step> steps_{&memory_};
 };
 
 std::shared_ptr<void> create_event() {
@@ -186,28 +182,28 @@ std::shared_ptr<void> create_event() {
   return {event, driver().destroy_event};
 }
 
-/// Each launch lies between two events.
-void queue_timed(Run& run, std::span<const Launch> launches, abi::Handle stream) {
-  std::vector<std::shared_ptr<void>> events(launches.size() + 1);
+}  // namespace
+
+std::vector<double> time_each(size_t count, void* stream,
+                              const std::function<void(size_t)>& queue) {
+  std::vector<std::shared_ptr<void>> events(count + 1);
   std::ranges::generate(events, create_event);
-  for (size_t index = 0; index <= launches.size(); ++index) {
+  for (size_t index = 0; index <= count; ++index) {
     check(driver().record_event(events[index].get(), stream), "record an event");
-    if (index < launches.size()) {
-      run.queue(index);
+    if (index < count) {
+      queue(index);
     }
   }
   check(driver().synchronize_stream(stream), "finish the queued kernels");
   std::vector<double> nanoseconds;
-  for (size_t index = 0; index < launches.size(); ++index) {
+  for (size_t index = 0; index < count; ++index) {
     float milliseconds = 0;
     check(driver().elapsed_time(&milliseconds, events[index].get(), events[index + 1].get()),
           "time a kernel");
     nanoseconds.push_back(1e6 * milliseconds);
   }
-  show_times(launches, nanoseconds);
+  return nanoseconds;
 }
-
-}  // namespace
 
 void queue_launches(const Program& program, std::span<void* const> inputs,
                     std::span<void* const> outputs, std::span<CheckReport> reports,
@@ -229,26 +225,17 @@ void queue_launches(const Program& program, std::span<void* const> inputs,
   if (!reports.empty()) {
     check(driver().fill(run.reports(), 0, reports.size_bytes(), options.stream), "clear memory");
   }
-  const auto queue = [&](std::span<const Launch> launches) {
-    if (is_timing() && !is_captured) {
-      queue_timed(run, launches, options.stream);
-      return;
-    }
-    for (const Launch& launch : launches) {
-      run.queue(&launch - program.launches.data());
-    }
-  };
   if (options.lender == nullptr) {
-    queue(program.launches);
+    run.queue(program.launches, is_captured);
   } else {
     run_in_parts(program, inputs.size(), *options.lender, is_timing(),
                  [&](std::span<const Launch> launches, std::span<void* const> lent) {
                    const CurrentContext again(context);
                    run.place_outputs(launches, lent);
-                   queue(launches);
+                   run.queue(launches, is_captured);
                  });
   }
-  if (!reports.empty() && is_captured) {
+  if (!reports.empty() && (is_captured || program.replays->reduces_overhead())) {
     const CurrentContext again(context);
     run.assert_checks();
   } else if (!reports.empty()) {

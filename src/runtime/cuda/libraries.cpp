@@ -142,6 +142,21 @@ abi::BlasLt load_blas() {
   return functions;
 }
 
+abi::Nccl load_nccl() {
+  constexpr const char* kName = "libnccl.so.2";
+  void* library =
+      open_first(cuda_folders().empty() ? std::vector<fs::path>{"", "/usr/local/cuda/lib64"}
+                                        : chosen_folders(),
+                 kName);
+  if (library == nullptr) {
+    fail("cuda: a mesh of GPUs needs NCCL, {}: install it, or add its folder to FRIT_CUDA_PATH",
+         kName);
+  }
+  abi::Nccl functions;
+  FRIT_NCCL_FUNCTIONS(FRIT_RESOLVE)
+  return functions;
+}
+
 }  // namespace
 
 const abi::Driver& driver() {
@@ -156,6 +171,11 @@ const abi::Nvrtc& nvrtc() {
 
 const abi::BlasLt& blas() {
   static const abi::BlasLt functions = load_blas();
+  return functions;
+}
+
+const abi::Nccl& nccl() {
+  static const abi::Nccl functions = load_nccl();
   return functions;
 }
 

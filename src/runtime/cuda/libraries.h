@@ -9,5 +9,6 @@ namespace frit::runtime::cuda {
 const abi::Driver& driver();
 const abi::Nvrtc& nvrtc();
 const abi::BlasLt& blas();
+const abi::Nccl& nccl();
 
 }  // namespace frit::runtime::cuda

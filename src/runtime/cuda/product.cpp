@@ -114,6 +114,7 @@ std::shared_ptr<ProductPlan> ProductPlan::find(const Context& context, const Mat
                                                Arguments arguments) {
   Key key;
   key.add(context.ordinal);
+  key.add(product.uses_tf32);
   key.add(data_type(product.operand_dtype) | data_type(product.result_dtype) << 8 |
           epilogue_of(product) << 16);
   for (const Dim* size : sizes_of(product)) {
@@ -154,10 +155,11 @@ void ProductPlan::generate(std::string_view reason) {
 
 void ProductPlan::describe_to_library(const MatrixProduct& product, Arguments arguments) {
   const bool is_double = product.operand_dtype == DType::Float64;
-  // kComputeFloat32 is full precision: TF32 has a compute type of its own.
   abi::Handle operation = nullptr;
   check_blas(blas().create_operation(&operation,
-                                     is_double ? abi::kComputeFloat64 : abi::kComputeFloat32,
+                                     is_double           ? abi::kComputeFloat64
+                                     : product.uses_tf32 ? abi::kComputeTf32
+                                                         : abi::kComputeFloat32,
                                      is_double ? abi::kFloat64 : abi::kFloat32));
   operation_ = {operation, blas().destroy_operation};
   const bool left_by_rows = has_contiguous_rows(product.left, product.k);
@@ -204,6 +206,11 @@ void ProductPlan::choose_algorithm(const MatrixProduct& product, Arguments argum
       blas().heuristic(library_, operation_.get(), right_.get(), left_.get(), result_.get(),
                        result_.get(), preference.get(), 1, &choice_, &found);
   check_blas(status == 0 && found == 0 ? abi::kNotSupported : status, "choose an algorithm");
+}
+
+bool ProductPlan::is_generated() {
+  const std::scoped_lock lock(launching_);
+  return generated_.has_value();
 }
 
 void ProductPlan::launch(Arguments arguments, abi::Address workspace, abi::Handle stream) {

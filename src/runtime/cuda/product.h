@@ -31,6 +31,7 @@ class ProductPlan {
   ProductPlan(const Context& context, const schedule::MatrixProduct& product, Arguments arguments);
 
   int64_t workspace_bytes() const { return static_cast<int64_t>(choice_.workspace_bytes); }
+  bool is_generated();
   void launch(Arguments arguments, abi::Address workspace, abi::Handle stream);
 
  private:

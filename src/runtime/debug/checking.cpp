@@ -37,7 +37,8 @@ class Guarded {
 
   std::byte* data() const { return start() + room_ - bytes_; }
   void allow(int access) const {
-    expect(mprotect(start(), room_, access) == 0, "a guarded block can be protected");
+    // qemu refuses to protect no bytes, which Linux allows.
+    expect(room_ == 0 || mprotect(start(), room_, access) == 0, "a guarded block can be protected");
   }
   bool is_untouched_before_data() const {
     return std::all_of(start(), data(), [](std::byte each) { return each == kPoison; });

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "frit/error.h"
+#include "graph/sharding/members.h"
 #include "runtime/eager/eval.h"
 #include "runtime/support/locks.h"
 
@@ -58,10 +59,14 @@ class Survey {
     double total = 0;
     for (Node* node : nodes_) {
       double bytes = share_of_storage(*node);
+      bool& needs_all_ranks = tallies_[node].needs_all_ranks;
+      needs_all_ranks = node->is_pending() && graph::spans_processes(node->device);
       for (const NodeRef& operand : node->operands()) {
         bytes += tallies_[operand.get()].share;
+        needs_all_ranks |= tallies_[operand.get()].needs_all_ranks;
       }
-      if (bytes > kLeastGain * static_cast<double>(bytes_of(*node)) && is_held(node)) {
+      if (!needs_all_ranks && bytes > kLeastGain * static_cast<double>(bytes_of(*node)) &&
+          is_held(node)) {
         chosen.push_back(NodeRef::share(node));
         total += bytes;
       } else {
@@ -76,6 +81,8 @@ class Survey {
     int references = 0;
     int readers = 0;
     double share = 0;
+    /// Their memory differs, so they would not choose it at the same time.
+    bool needs_all_ranks = false;
   };
 
   Tally& meet(const NodeRef& node) {

@@ -7,6 +7,7 @@
 #include "graph/autodiff/tape.h"
 #include "graph/ir/alias.h"
 #include "graph/ir/shape.h"
+#include "graph/sharding/members.h"
 #include "runtime/cache/shape_erased_key.h"
 #include "runtime/exec/run.h"
 #include "runtime/memory/pool.h"
@@ -156,7 +157,7 @@ bool Capture::is_awaited(const Node& node) const {
 }
 
 bool Capture::passes_by_value(const Node& node) const {
-  return device_.kind == DeviceKind::Cuda && node.is_host_scalar();
+  return device_.kind != DeviceKind::Cpu && node.is_host_scalar();
 }
 
 bool Capture::is_stranded(const Node& input) const {
@@ -375,7 +376,7 @@ graph::Graph Capture::to_graph(std::span<const int> arguments) const {
     graph::Instruction instruction{
         node, {operands.begin(), operands.end()}, node.origin, graph.size(), node.serial()};
     instruction.device = device_;
-    if (node.op == Op::Copy) {  // its operand is computed here
+    if (node.op == Op::Copy && !graph::is_mesh(device_)) {  // its operand is computed here
       instruction.op = Op::Detach;
     }
     const auto make_input = [&](size_t index) {

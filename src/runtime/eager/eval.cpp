@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/ir/build.h"
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
 #include "runtime/cache/program_cache.h"
 #include "runtime/compile/sizes.h"
+#include "runtime/eager/transfer.h"
 #include "runtime/exec/run.h"
 #include "runtime/memory/memory.h"
+#include "runtime/mesh/mesh_program.h"
 #include "runtime/support/locks.h"
 
 namespace frit::runtime {
@@ -78,18 +79,6 @@ Awaited try_compute(std::span<Node* const> nodes, Device device, Keep keep) {
   return awaited;
 }
 
-/// What is in memory keeps its strides as it moves, unless that would move mostly gaps.
-NodeRef packed(const NodeRef& node) {
-  const auto [begin, end] = graph::reach_of(node->shape, node->buffer()->strides);
-  if (end - begin <= 2 * node->shape.numel()) {
-    return node;
-  }
-  NodeRef copy = graph::contiguous(node);
-  Node* root = copy.get();
-  try_compute({&root, 1}, root->device, Keep::Nothing);
-  return copy;
-}
-
 /// Threads may both copy, and the first to finish sets the cell.
 Awaited try_transfer(Node& node) {
   NodeRef source;  // it outlives the lock, since its release may call the user's deleter
@@ -102,7 +91,7 @@ Awaited try_transfer(Node& node) {
   if (source->buffer() == nullptr) {
     return {source};
   }
-  graph::Buffer buffer = copy_buffer(*packed(source), node.device);
+  graph::Buffer buffer = transfer(source, node);
   lock.lock();
   if (node.is_pending()) {
     node.realize(std::move(buffer));
@@ -201,7 +190,10 @@ std::string explain(std::span<Node* const> nodes) {
   for (const auto& [device, roots] : by_device(sources)) {
     const Capture capture(roots, device, Capture::Purpose::Explain, Keep::Updates);
     if (!capture.outputs().empty()) {
-      text += explain(capture.to_graph(capture.varying_constants()), current_options(device));
+      const graph::Graph graph = capture.to_graph(capture.varying_constants());
+      text += graph::is_mesh(device)
+                  ? explain_on_mesh(graph, capture.inputs(), current_options(device))
+                  : explain(graph, current_options(device));
     }
   }
   return text.empty() ? "nothing to compute: the values are in memory\n" : text;

@@ -14,6 +14,7 @@
 #include "runtime/exec/parallel_region.h"
 #include "runtime/memory/memory.h"
 #include "runtime/memory/stack_memory.h"
+#include "runtime/mesh/mesh_program.h"
 
 namespace frit::runtime {
 namespace {
@@ -56,13 +57,13 @@ std::vector<BadIndex> read_reports(const Program& program, std::span<const Check
 
 void run_on_cpu(const Program& program, std::span<void* const> inputs,
                 std::span<void* const> outputs, std::span<CheckReport> reports,
-                const RunOptions& options) {
+                const RunOptions& options, const Folding* folding) {
   StackMemory<4096> memory;
   std::pmr::vector<void*> completed(&memory);
-  if (program.folding) {
+  if (folding != nullptr) {
     completed.assign(inputs.begin(), inputs.end());
-    program.folding->complete(completed, [&](const Program& fold, std::span<void* const> so_far) {
-      run_on_cpu(fold, so_far, {}, {}, {.allocator = options.allocator});
+    folding->complete(completed, [&](const Program& fold, std::span<void* const> so_far) {
+      run_on_cpu(fold, so_far, {}, {}, {.allocator = options.allocator}, nullptr);
       counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
     });
     inputs = completed;
@@ -100,13 +101,15 @@ void run_on_cpu(const Program& program, std::span<void* const> inputs,
 }  // namespace
 
 std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
-                          std::span<void* const> outputs, const RunOptions& options) {
+                          std::span<void* const> outputs, const RunOptions& options,
+                          const Folding* folding) {
   StackMemory<512> memory;
   std::pmr::vector<CheckReport> reports(program.checks.size(), &memory);
   if (program.device.kind == DeviceKind::Cuda) {
     cuda::queue_launches(program, inputs, outputs, reports, options);
   } else {
-    run_on_cpu(program, inputs, outputs, reports, options);
+    run_on_cpu(program, inputs, outputs, reports, options,
+               folding != nullptr ? folding : program.folding.get());
   }
   counters.kernels_launched.fetch_add(std::ssize(program.launches), std::memory_order_relaxed);
   counters.arena_bytes.store(program.arena_bytes, std::memory_order_relaxed);
@@ -116,7 +119,10 @@ std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
 
 std::vector<BadIndex> run_into_buffers(const Program& program, std::span<void* const> inputs,
                                        std::span<const graph::Buffer* const> buffers,
-                                       std::span<graph::Buffer> outputs) {
+                                       std::span<graph::Buffer> outputs, const Folding* folding) {
+  if (program.mesh) {
+    return program.mesh->run(program, inputs, outputs);
+  }
   StackMemory<512> memory;
   std::pmr::vector<void*> addresses(outputs.size(), &memory);
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -127,7 +133,7 @@ std::vector<BadIndex> run_into_buffers(const Program& program, std::span<void* c
                                          graph::row_major_strides(shape), true};
     addresses[index] = outputs[index].data;
   }
-  return run(program, inputs, addresses);
+  return run(program, inputs, addresses, {}, folding);
 }
 
 bool can_donate(const graph::Node& node, int64_t views) {

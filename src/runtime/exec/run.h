@@ -18,17 +18,20 @@ struct BadIndex {
   std::vector<int> outputs;
 };
 
-/// Takes the address of the first element of each input and output.
+/// Takes the address of the first element of each input and output. A `folding` stands in for the
+/// program's own.
 [[nodiscard]] std::vector<BadIndex> run(const Program& program, std::span<void* const> inputs,
                                         std::span<void* const> outputs,
-                                        const RunOptions& options = {});
+                                        const RunOptions& options = {},
+                                        const Folding* folding = nullptr);
 
 /// Fills in `outputs` too, for a program whose outputs are row-major. `buffers` are those of the
 /// first inputs, among which are all that the program was told are donated.
 [[nodiscard]] std::vector<BadIndex> run_into_buffers(const Program& program,
                                                      std::span<void* const> inputs,
                                                      std::span<const graph::Buffer* const> buffers,
-                                                     std::span<graph::Buffer> outputs);
+                                                     std::span<graph::Buffer> outputs,
+                                                     const Folding* folding = nullptr);
 
 inline void throw_first(const std::vector<BadIndex>& bad_indices) {
   if (!bad_indices.empty()) {

@@ -38,7 +38,10 @@ void tbb_parallel_for(int count, const std::function<void(int)>& body) {
   static auto* const arenas = new TbbArenas;
   // All counts share an arena, since threads are slow to move from one to another.
   arenas->with_threads(std::max(count, current_options().threads)).execute([&] {
-    tbb::parallel_for(0, count, body, tbb::simple_partitioner());
+    // While one member of a mesh waits for its helpers, it must not take up another's whole
+    // program.
+    tbb::this_task_arena::isolate(
+        [&] { tbb::parallel_for(0, count, body, tbb::simple_partitioner()); });
   });
 }
 

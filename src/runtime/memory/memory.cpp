@@ -4,6 +4,7 @@
 
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
+#include "graph/sharding/sharding.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/memory/pool.h"
 #include "schedule/ir/plan.h"
@@ -69,6 +70,14 @@ std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end, D
 
 graph::Buffer copy_buffer(const graph::Node& node, Device device) {
   const graph::Buffer& source = *node.buffer();
+  if (graph::is_mesh(device)) {
+    graph::Shards copies{.is_packed = graph::is_row_major(node.shape, source.strides)};
+    for (const Device member : graph::members_of(device).devices) {
+      copies.parts.push_back(
+          graph::Node::make(node.dtype, node.shape, copy_buffer(node, member), member));
+    }
+    return buffer_of(node.shape, std::move(copies));
+  }
   const int64_t size = size_of(node.dtype);
   const auto [begin, end] = graph::reach_of(node.shape, source.strides);
   const int64_t bytes = (end - begin) * size;

@@ -20,7 +20,7 @@ std::shared_ptr<void> allocate_for_run(int64_t bytes, Device device, const RunOp
 std::shared_ptr<void> move_to_copy(void*& address, int64_t begin, int64_t end, Device device,
                                    const RunOptions& options = {});
 
-/// An owned copy of a node that is in memory, with the same strides.
+/// An owned copy of a node that is in memory, with the same strides. On a mesh it is whole.
 graph::Buffer copy_buffer(const graph::Node& node, Device device);
 
 }  // namespace frit::runtime

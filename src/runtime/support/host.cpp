@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <thread>
@@ -83,7 +84,11 @@ int allowed_cpus() {
   const int cpus = sched_getaffinity(0, sizeof(mask), &mask) == 0
                        ? CPU_COUNT(&mask)
                        : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, std::min(cpus, cgroup_cpu_quota().value_or(cpus)));
+  const auto online = static_cast<int>(std::thread::hardware_concurrency());
+  const char* ranks = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  const auto sharers = static_cast<int>(ranks == nullptr ? 1 : std::strtol(ranks, nullptr, 10));
+  const int granted = std::min(std::max(online, cpus), cgroup_cpu_quota().value_or(INT32_MAX));
+  return std::clamp(granted / std::max(sharers, 1), 1, std::max(cpus, 1));
 }
 
 int64_t physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }

@@ -7,7 +7,8 @@
 
 namespace frit::runtime {
 
-/// The CPUs of the affinity mask, or the cgroup's quota if that is fewer.
+/// The CPUs of the affinity mask, or the cgroup's quota if that is fewer. The ranks of an MPI job
+/// share what their machine has.
 int allowed_cpus();
 
 /// The tightest CPU quota of this process's cgroup and its ancestors, rounded up. It reads both

@@ -30,15 +30,17 @@ using Topics = std::bitset<kTopicNames.size()>;
 constexpr Topics topics_before(Topic topic) { return {(1U << static_cast<int>(topic)) - 1}; }
 
 /// A T4, A100, A10, L40S, H100, B200 and RTX 5090.
-constexpr std::array<schedule::Gpu, 7> kTypicalGpus{{
-    {75, 40, 1024, 64 << 10, 4 << 20},
-    {80, 108, 2048, 163 << 10, 40 << 20},
-    {86, 72, 1536, 99 << 10, 6 << 20},
-    {89, 142, 1536, 99 << 10, 96 << 20},
-    {},
-    {100, 148, 2048, 227 << 10, 126 << 20},
-    {120, 170, 1536, 99 << 10, 96 << 20},
-}};
+std::vector<schedule::Gpu> typical_gpus() {
+  return {
+      {75, 40, 1024, 64 << 10, 4 << 20},
+      {80, 108, 2048, 163 << 10, 40 << 20},
+      {86, 72, 1536, 99 << 10, 6 << 20},
+      {89, 142, 1536, 99 << 10, 96 << 20},
+      {},
+      {100, 148, 2048, 227 << 10, 126 << 20},
+      {120, 170, 1536, 99 << 10, 96 << 20},
+  };
+}
 
 /// An empty variable counts as unset.
 std::string variable(const char* name) {
@@ -118,7 +120,7 @@ schedule::Gpu read_gpu() {
     return {};
   }
   std::vector<std::string> names;
-  for (const schedule::Gpu& gpu : kTypicalGpus) {
+  for (const schedule::Gpu& gpu : typical_gpus()) {
     if (names.emplace_back(fmt::format("sm_{}", gpu.architecture)) == text) {
       return gpu;
     }
@@ -155,6 +157,8 @@ struct Settings {
   std::atomic<int> threads = read_threads();
   std::atomic<bool> fuse = read_switch("FRIT_FUSE", true);
   std::atomic<bool> is_deterministic = false;
+  std::atomic<bool> allows_tf32 = false;
+  std::atomic<bool> reduces_overhead = false;
   bool checks_only_passes = variable("FRIT_CHECK") == "passes";
   bool checks = !checks_only_passes && read_switch("FRIT_CHECK", false, "0, 1 or passes");
 };
@@ -203,26 +207,34 @@ Device default_device() { return settings().device; }
 void set_default_device(Device device) { settings().device = device; }
 
 Options current_options(Device device) {
-  return {settings().threads, settings().fuse, device, settings().is_deterministic};
+  return {settings().threads,          settings().fuse,        device,
+          settings().is_deterministic, settings().allows_tf32, settings().reduces_overhead};
 }
 
-void set_threads(int threads) {
+int checked_threads(std::string_view op, int threads) {
   if (threads < 1 || threads > kMostThreads) {
-    fail("set_num_threads: {} is not a thread count: use a number from 1 to {}", threads,
-         kMostThreads);
+    fail("{}: {} is not a thread count: use a number from 1 to {}", op, threads, kMostThreads);
   }
-  settings().threads = threads;
+  return threads;
 }
+
+void set_threads(int threads) { settings().threads = checked_threads("set_num_threads", threads); }
 
 void set_fuse(bool fuse) { settings().fuse = fuse; }
 
 void set_deterministic(bool is_deterministic) { settings().is_deterministic = is_deterministic; }
+
+void set_tf32(bool allows_tf32) { settings().allows_tf32 = allows_tf32; }
+
+void set_reduce_overhead(bool reduces_overhead) { settings().reduces_overhead = reduces_overhead; }
 
 schedule::Target target_for(const Options& options) {
   if (options.device.kind == DeviceKind::Cuda) {
     schedule::Gpu gpu = cuda::context_of(options.device.ordinal).gpu;
     gpu.has_library = options.may_use_library;
     gpu.is_deterministic = options.is_deterministic;
+    gpu.allows_tf32 = options.allows_tf32;
+    gpu.candidate = options.candidate.value_or(gpu.candidate);
     return {.gpu = gpu, .threads = options.threads};
   }
   static const auto* const machine = new schedule::Target(read_target());

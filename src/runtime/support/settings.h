@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "frit/device.h"
@@ -54,14 +56,29 @@ struct Options {
   bool fuse = true;
   Device device = {};
   bool is_deterministic = false;
+  bool allows_tf32 = false;
+  bool reduces_overhead = false;
   /// Only a product that the library has refused is built without it, and is in no cache.
   bool may_use_library = true;
+  /// With one, nothing is measured (cuda/choices.h). It is in no cache's key.
+  std::optional<schedule::Candidate> candidate = std::nullopt;
+  /// Nothing is measured while this one is being captured.
+  void* stream = nullptr;
+
+  /// The switches that a cache's key needs.
+  int64_t switches() const {
+    return (fuse ? 1 : 0) | (is_deterministic ? 2 : 0) | (allows_tf32 ? 4 : 0) |
+           (reduces_overhead ? 8 : 0);
+  }
 };
 
 Options current_options(Device device = {});
+int checked_threads(std::string_view op, int threads);
 void set_threads(int threads);
 void set_fuse(bool fuse);
 void set_deterministic(bool is_deterministic);
+void set_tf32(bool allows_tf32);
+void set_reduce_overhead(bool reduces_overhead);
 
 /// The options' GPU; or the host, or the CPU that FRIT_CPU names.
 schedule::Target target_for(const Options& options);

@@ -258,6 +258,10 @@ std::string code_record(const std::string& name, const codegen::Launch& launch,
   return to_text({{"record", "code"}, {"name", name}, {"listings", std::move(listings)}});
 }
 
+std::string collectives_record(const std::string& mesh, const std::vector<std::string>& lines) {
+  return to_text({{"record", "collectives"}, {"mesh", mesh}, {"lines", lines}});
+}
+
 std::string times_record(std::span<const Tally> tallies) {
   json kernels = json::array();
   for (const Tally& tally : tallies) {

@@ -32,6 +32,8 @@ std::string program_record(int program, const schedule::Schedule& schedule,
 std::string code_record(const std::string& name, const codegen::Launch& launch,
                         const schedule::Target& target);
 
+std::string collectives_record(const std::string& mesh, const std::vector<std::string>& lines);
+
 /// For some kernels of one program. It stands in for the earlier records of those.
 std::string times_record(std::span<const Tally> tallies);
 

@@ -49,6 +49,12 @@ void add_program(const schedule::Schedule& schedule, std::span<const codegen::La
   append(program_record(*program, schedule, launches, code_names));
 }
 
+void add_collectives(const std::string& mesh, const std::vector<std::string>& lines) {
+  if (!lines.empty() && number_program()) {
+    append(collectives_record(mesh, lines));
+  }
+}
+
 void add_times(std::span<const Launch> launches, std::span<const double> nanoseconds) {
   // A forked child has a page of its own, which lacks the programs that it inherited.
   const Tally* first = launches.empty() ? nullptr : launches[0].code.tally.get();

@@ -16,6 +16,9 @@ namespace frit::runtime::report {
 void add_program(const schedule::Schedule& schedule, std::span<const codegen::Launch> launches,
                  std::span<MachineCode> code);
 
+/// Lists the collectives of a graph on a mesh, whose members' programs have been added.
+void add_collectives(const std::string& mesh, const std::vector<std::string>& lines);
+
 /// Counts one run of some launches of one program.
 void add_times(std::span<const Launch> launches, std::span<const double> nanoseconds);
 

@@ -4,7 +4,7 @@ const sum = (list, part) => list.reduce((total, each) => total + part(each), 0);
 const largest = (list, part) => list.reduce((most, each) => Math.max(most, part(each)), 0);
 
 function readRecords() {
-  const records = { program: [], code: [], times: [], full: [], damaged: [] };
+  const records = { program: [], code: [], times: [], collectives: [], full: [], damaged: [] };
   for (const element of document.querySelectorAll('script[type="application/json"]')) {
     try {
       const record = JSON.parse(element.textContent);
@@ -59,7 +59,8 @@ function readReport() {
     program.total = sum(program.kernels, (kernel) => kernel.total);
     program.runs = largest(program.kernels, (kernel) => kernel.runs);
   }
-  return { programs, byNumber, isFull: records.full.length > 0, damaged: records.damaged.length };
+  return { programs, byNumber, collectives: records.collectives,
+           isFull: records.full.length > 0, damaged: records.damaged.length };
 }
 
 /// What is shown lies in the address, so that links and the browser's history work.

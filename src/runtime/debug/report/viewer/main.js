@@ -42,8 +42,15 @@ function resetControls(program) {
   Object.assign(order, isSmall ? { column: BY_NUMBER, sign: 1 } : { column: BY_SHARE, sign: -1 });
 }
 
+function collectiveList({ mesh, lines }) {
+  return html("details", {},
+              html("summary", {}, `${counted(lines.length, "collective")} in a graph on ${mesh}`),
+              html("ol", {}, lines.map((line) => html("li", {}, line))));
+}
+
 function start() {
   const report = readReport();
+  replace("collectives", report.collectives.map(collectiveList));
   if (!report.programs.length) {
     replace("notes", "No program has been built yet.");
     return;
