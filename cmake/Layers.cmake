@@ -10,6 +10,7 @@ set(FRIT_COMMON_HEADERS
 # by the layers that name frit_graph, and an include that points the wrong way fails the build.
 function(frit_add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /src/api/onnx/) # see Onnx.cmake
   set(headers ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${headers})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)

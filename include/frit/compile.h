@@ -84,7 +84,7 @@ void flatten_as(Argument&& argument, Flattened& flat) {
 class TraceCache {
  public:
   using Function = std::function<Flattened(Flattened)>;
-  explicit TraceCache(std::vector<DynamicAxis> dynamic_axes);
+  TraceCache(std::vector<DynamicAxis> dynamic_axes, std::vector<int> constants);
   /// `signature` tells apart calls whose C++ argument types differ. For each of those arguments,
   /// `ends` counts the tensors up to its last.
   Flattened call(const void* signature, Flattened arguments, std::span<const size_t> ends,
@@ -101,9 +101,10 @@ class TraceCache {
 template <typename Function>
 class Compiled {
  public:
-  explicit Compiled(Function function, std::vector<DynamicAxis> dynamic_axes = {})
+  explicit Compiled(Function function, std::vector<DynamicAxis> dynamic_axes = {},
+                    std::vector<int> constants = {})
       : function_(std::make_shared<Function>(std::move(function))),
-        traces_(std::move(dynamic_axes)) {}
+        traces_(std::move(dynamic_axes), std::move(constants)) {}
 
   template <typename... Arguments>
   auto operator()(Arguments&&... arguments) const {
@@ -170,9 +171,15 @@ struct detail::Signature<Compiled<Function>> : Signature<Function> {};
 ///
 /// The size of a dynamic axis is a symbol in the trace, which then serves all its values but 0:
 /// `compile(f, {{0, 0, "batch"}, {1, 0, "batch"}})`.
+///
+/// The arguments at the positions `constants` are weights that come back call after call, as those
+/// of a model's layers do. Like captured tensors, each set of them is prepared once, and is then
+/// kept for as long as the function lives, up to 1,024 sets. All sets share one trace and one
+/// program.
 template <typename Function>
-Compiled<Function> compile(Function function, std::vector<DynamicAxis> dynamic_axes = {}) {
-  return Compiled<Function>(std::move(function), std::move(dynamic_axes));
+Compiled<Function> compile(Function function, std::vector<DynamicAxis> dynamic_axes = {},
+                           std::vector<int> constants = {}) {
+  return Compiled<Function>(std::move(function), std::move(dynamic_axes), std::move(constants));
 }
 
 }  // namespace frit

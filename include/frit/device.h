@@ -7,20 +7,21 @@
 #pragma GCC visibility push(default)
 namespace frit {
 
-enum class DeviceKind : uint8_t { Cpu, Cuda };
+enum class DeviceKind : uint8_t { Cpu, Cuda, Mesh };
 
-/// Where a tensor lives, and where the kernels that compute it run.
+/// Where a tensor lives, and where the kernels that compute it run. A mesh (mesh.h) counts as one.
 struct Device {
   DeviceKind kind = DeviceKind::Cpu;
   int ordinal = 0;
 
-  static constexpr Device cpu() { return {}; }
+  /// All ordinals share the host's memory. In a mesh, each has its share of the threads.
+  static constexpr Device cpu(int ordinal = 0) { return {DeviceKind::Cpu, ordinal}; }
   static constexpr Device cuda(int ordinal = 0) { return {DeviceKind::Cuda, ordinal}; }
 
   friend bool operator==(const Device&, const Device&) = default;
 };
 
-/// "cpu" or "cuda:0".
+/// "cpu", "cpu:1", "cuda:0" or "mesh(cpu, cpu:1)".
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& stream, Device device);
 

@@ -48,6 +48,14 @@ struct ProgramSpec {
   std::function<void()> interrupt = {};
   /// Overrides `set_deterministic`.
   std::optional<bool> is_deterministic = std::nullopt;
+  /// Overrides `set_num_threads`.
+  std::optional<int> threads = std::nullopt;
+  /// These override `set_tf32` and `set_reduce_overhead`.
+  std::optional<bool> allows_tf32 = std::nullopt;
+  std::optional<bool> reduces_overhead = std::nullopt;
+  /// The `cudaStream_t` of the first run. If it is being captured, the constructor times no
+  /// kernels.
+  void* stream = nullptr;
 };
 
 /// Lends a program memory on its device, for the length of one run. A GPU's memory comes back while
@@ -107,7 +115,7 @@ class Program {
   ///
   /// On a GPU all are addresses of its memory, but for 0-d CPU inputs, which are read during the
   /// call. It returns once the kernels are queued, unless it has indices to check.
-  /// On a stream that is being captured it never waits, and a replay asserts on the GPU instead.
+  /// If it reduces overhead, or its stream is being captured, it asserts on the GPU instead.
   void run(std::span<void* const> inputs, std::span<void* const> outputs,
            const RunOptions& options = {}) const;
 

@@ -21,6 +21,9 @@ struct Stats {
   /// The arena of the program that ran last, and the least that any placement could have needed.
   int64_t arena_bytes = 0;
   int64_t arena_lower_bound = 0;
+  /// The collectives that have run on meshes, and the bytes of their whole tensors.
+  int64_t collectives = 0;
+  int64_t collective_bytes = 0;
 };
 
 Stats stats();
@@ -47,10 +50,18 @@ int num_threads();
 void set_fusion(bool enabled);
 bool fusion_enabled();
 
-/// Makes a GPU's scatters add and multiply floats in a fixed order, as a CPU's always do. That is
-/// slower, and off at first. A `Program` keeps the value that it was built with.
+/// Gives a GPU's float sums a fixed order, as a CPU's always have: scatters use no atomics, and no
+/// kernels are chosen by timing. That is slower, and off at first. A `Program` keeps the value that
+/// it was built with.
 void set_deterministic(bool enabled);
 bool is_deterministic();
+
+/// Lets a GPU round the operands of float32 products to TF32, for its tensor cores.
+void set_tf32(bool enabled);
+/// Makes a GPU's programs replay as one CUDA graph each, and never wait for the GPU. An index out
+/// of range is then an assertion on the GPU, which the process cannot use afterwards. Like TF32 it
+/// is off at first, and a `Program` keeps the value that it was built with.
+void set_reduce_overhead(bool enabled);
 
 /// Calls `body(0)` to `body(count - 1)` once each, on any threads and in any order, and returns
 /// when all have returned. `body` does not throw. If the function itself does, the calling thread

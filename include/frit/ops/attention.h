@@ -39,5 +39,11 @@ Tensor scaled_dot_product_attention(const Tensor&, const Tensor&, const Tensor&,
                                     const std::optional<Tensor>&, std::same_as<bool> auto,
                                     auto...) = delete;
 
+/// For queries that follow cached keys. Only the first `length` positions of the keys and values
+/// are read, whatever their capacity S. The L queries are the last of those, and each attends to
+/// the positions up to its own. As a `Dim` argument of `compile`, all lengths share one program.
+Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
+                        const Dim& length, std::optional<double> scale = {});
+
 }  // namespace frit
 #pragma GCC visibility pop

@@ -95,9 +95,6 @@ Tensor diagonal_scatter(const Tensor& x, const Tensor& source, const Dim& offset
                         int row_axis = 0, int column_axis = 1);
 /// x, with the first elements of `source`, in row-major order, where the mask is true.
 Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
-/// The int64 positions of the first `count` elements that are not zero: [count, x.ndim()]. Rows
-/// that are left over hold `fill_value`.
-Tensor nonzero_static(const Tensor& x, const Dim& count, const Dim& fill_value = -1);
 
 }  // namespace frit
 #pragma GCC visibility pop

@@ -8,12 +8,14 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <random>
 #include <system_error>
 #include <tuple>
 
 #include "api/tensor/handle.h"
 #include "graph/ir/shape.h"
+#include "graph/sharding/sharding.h"
+#include "runtime/memory/mappings.h"
+#include "runtime/memory/pool.h"
 
 namespace frit::api {
 namespace {
@@ -21,6 +23,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "tensors are stored as they lie");
 
 std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
 
 void require_regular_file(std::string_view context, const struct stat& status) {
   if (!S_ISREG(status.st_mode)) {
@@ -34,8 +38,6 @@ void require_no_nul(std::string_view op, const std::string& path) {
     fail("{}: the path {} holds a NUL character", op, excerpt(path));
   }
 }
-
-}  // namespace
 
 InputFile::Descriptor::~Descriptor() { close(number); }
 
@@ -97,7 +99,7 @@ std::shared_ptr<void> InputFile::map() const {
   if (address == MAP_FAILED) {
     reject("cannot map the file: {}", last_error());
   }
-  return {address, [size = size()](void* mapped) { munmap(mapped, size); }};
+  return runtime::adopt_mapping(address, size());
 }
 
 uint64_t InputFile::integer_at(std::string_view what, uint64_t offset, uint64_t size) const {
@@ -112,76 +114,44 @@ uint64_t InputFile::size_of_tensor(const Shape& shape, DType dtype) const {
   return (shape.numel() * size_of(dtype)).value();
 }
 
-OutputFile::OutputFile(std::string_view op, const std::string& path)
-    : context_(fmt::format("{}: \"{}\"", op, path)) {
-  require_no_nul(op, path);
-  // Resolving links replaces the file that a link names, rather than the link.
-  std::error_code error;
-  destination_ = std::filesystem::weakly_canonical(path, error);
-  for (std::error_code absent; !error && is_symlink(destination_, absent);) {  // one that dangles
-    destination_ = weakly_canonical(destination_.parent_path() / read_symlink(destination_), error);
+Tensor InputFile::tensor_at(uint64_t offset, const Shape& shape, DType dtype,
+                            const std::shared_ptr<void>& mapping) const {
+  const uint64_t size = size_of_tensor(shape, dtype);
+  graph::Buffer buffer{.strides = graph::row_major_strides(shape), .owned = !mapping};
+  buffer.storage = mapping ? mapping : runtime::allocate_unpooled(static_cast<int64_t>(size));
+  buffer.data = static_cast<std::byte*>(buffer.storage.get()) + (mapping ? offset : 0);
+  if (!mapping) {
+    read(offset, size, buffer.data);
   }
-  if (error) {
-    fail("{}: cannot write the file: {}", context_, error.message());
-  }
-  struct stat old = {};
-  const bool exists = stat(destination_.c_str(), &old) == 0;
-  if (exists) {
-    require_regular_file(context_, old);
-    check(access(destination_.c_str(), W_OK) == 0);
-  }
-  std::random_device random;
-  temporary_ = destination_.parent_path() / fmt::format(".frit-{:08x}{:08x}", random(), random());
-  const mode_t mode = exists ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  check(descriptor_ >= 0);
-  if (exists) {
-    // Keeps the owner, and gives back what the umask took. Either may be refused, to no harm.
-    std::ignore = fchown(descriptor_, old.st_uid, old.st_gid);
-    fchmod(descriptor_, mode);
-  }
+  return on_default_device(wrap(graph::Node::make(dtype, shape, std::move(buffer))));
 }
 
-OutputFile::~OutputFile() {
-  close(descriptor_);
-  if (!temporary_.empty()) {
-    unlink(temporary_.c_str());
+Tensor InputFile::shards_at(uint64_t offset, const Shape& shape, DType dtype, Device mesh,
+                            std::optional<int> axis) const {
+  const graph::Members members = graph::members_of(mesh);
+  const graph::Sharding sharding =
+      axis ? graph::even_split(shape, *axis, members.count) : graph::Sharding();
+  // A part is one run of bytes for each position of the axes before the split one.
+  const int64_t runs =
+      shape.numel() == 0 ? 0 : Shape(shape.begin(), shape.begin() + sharding.axis).numel().value();
+  const uint64_t pitch = runs == 0 ? 0 : size_of_tensor(shape, dtype) / runs;
+  graph::Shards shards{sharding};
+  for (int member = members.first; const Device device : members.devices) {
+    const FreshTensor part = allocate_tensor(sharding.shape_at(member, shape), dtype);
+    for (int64_t run = 0; run < runs; ++run) {
+      const uint64_t size = size_of_tensor(part.tensor.shape(), dtype) / runs;
+      const uint64_t first =
+          axis ? pitch / shape[sharding.axis].value() * sharding.bounds[member].value() : 0;
+      read(offset + run * pitch + first, size, part.data + run * size);
+    }
+    const Tensor moved = part.tensor.to(device);
+    eval(moved);
+    shards.parts.push_back(node_of(moved));
+    ++member;
   }
-}
-
-void OutputFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    check(written >= 0 || errno == EINTR);
-    bytes.remove_prefix(written < 0 ? 0 : written);
-  }
-}
-
-void OutputFile::write_integer(uint64_t value, size_t size) {
-  write({reinterpret_cast<const char*>(&value), size});
-}
-
-void OutputFile::write_elements(const Tensor& tensor) {
-  const auto size = static_cast<size_t>((tensor.numel() * size_of(tensor.dtype())).value());
-  if (tensor.device() == Device::cpu() && graph::is_row_major(tensor.shape(), tensor.strides())) {
-    write({static_cast<const char*>(tensor.raw_data()), size});
-    return;
-  }
-  const FreshTensor packed = allocate_tensor(tensor.shape(), tensor.dtype());
-  copy_out(tensor, packed.data);
-  write({reinterpret_cast<const char*>(packed.data), size});
-}
-
-void OutputFile::commit() {
-  check(fsync(descriptor_) == 0);
-  check(rename(temporary_.c_str(), destination_.c_str()) == 0);
-  temporary_.clear();
-}
-
-void OutputFile::check(bool succeeded) const {
-  if (!succeeded) {
-    fail("{}: cannot write the file: {}", context_, last_error());
-  }
+  return wrap(graph::is_mesh(mesh)
+                  ? graph::Node::make(dtype, shape, buffer_of(shape, std::move(shards)), mesh)
+                  : shards.parts[0]);
 }
 
 std::string excerpt(std::string_view text) {

@@ -1,11 +1,11 @@
-/// Reading and writing files of tensors, whatever their format.
+/// Reading files of tensors, whatever their format.
 #pragma once
 
 #include <sys/stat.h>
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -38,6 +38,13 @@ class InputFile {
   uint64_t integer_at(std::string_view what, uint64_t offset, uint64_t size) const;
   /// The bytes that a tensor takes. Throws if no tensor can have this shape.
   uint64_t size_of_tensor(const Shape& shape, DType dtype) const;
+  /// Row-major bytes that have been required. They stay in the `mapping`, if there is one.
+  Tensor tensor_at(uint64_t offset, const Shape& shape, DType dtype,
+                   const std::shared_ptr<void>& mapping) const;
+
+  /// The same on a mesh, of which it reads what this process holds.
+  Tensor shards_at(uint64_t offset, const Shape& shape, DType dtype, Device mesh,
+                   std::optional<int> axis) const;
 
   /// Throws an Error that names the op and the file.
   template <typename... Arguments>
@@ -62,37 +69,10 @@ class InputFile {
   std::string start_;
 };
 
-/// A file that takes the place of `path` on `commit`, and otherwise leaves no trace.
-class OutputFile {
- public:
-  OutputFile(std::string_view op, const std::string& path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
-
-  void write(std::string_view bytes);
-  /// A little-endian unsigned integer of `size` bytes.
-  void write_integer(uint64_t value, size_t size);
-  /// The elements in row-major order.
-  void write_elements(const Tensor& tensor);
-  void commit();
-
- private:
-  void check(bool succeeded) const;
-
-  std::string context_;
-  std::filesystem::path destination_;
-  std::filesystem::path temporary_;
-  int descriptor_ = -1;
-};
+void require_regular_file(std::string_view context, const struct stat& status);
+void require_no_nul(std::string_view op, const std::string& path);
 
 /// Text from a file, fit for a message: in quotes, with escapes, and cut short if it is long.
 std::string excerpt(std::string_view text);
-
-/// How many spaces make a header end where the data that follows it is aligned for vector loads.
-inline size_t header_padding(size_t header_end) {
-  constexpr size_t kAlignment = 64;
-  return (kAlignment - header_end % kAlignment) % kAlignment;
-}
 
 }  // namespace frit::api

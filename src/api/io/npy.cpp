@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "api/io/file.h"
+#include "api/io/output.h"
 #include "api/tensor/handle.h"
 #include "frit/io.h"
 #include "frit/ops/shape.h"
@@ -223,13 +224,11 @@ void save_npy(const std::string& path, const Tensor& tensor) {
   header.append(api::header_padding(kLengthOffset + kVersion1LengthSize + header.size() + 1), ' ');
   header.push_back('\n');
 
-  api::OutputFile file("save_npy", path);
-  file.write(kMagic);
-  file.write_integer(1, 2);  // Version 1.0, whose header has room for any shape of frit's.
-  file.write_integer(header.size(), kVersion1LengthSize);
-  file.write(header);
-  file.write_elements(tensor);
-  file.commit();
+  // Version 1.0, whose header has room for any shape of frit's.
+  api::write_file("save_npy", path,
+                  std::string(kMagic) + api::little_endian(1, 2) +
+                      api::little_endian(header.size(), kVersion1LengthSize) + header,
+                  {&tensor, 1});
 }
 
 }  // namespace frit

@@ -7,15 +7,18 @@
 #include <array>
 #include <charconv>
 #include <climits>
+#include <filesystem>
+#include <functional>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "api/io/file.h"
+#include "api/io/output.h"
 #include "api/tensor/handle.h"
 #include "frit/io.h"
+#include "frit/mesh.h"
 #include "graph/ir/shape.h"
-#include "runtime/memory/pool.h"
 
 namespace frit {
 namespace {
@@ -203,31 +206,19 @@ Tensor unreadable_tensor(const api::InputFile& file, const Entry& entry) {
   return api::wrap(std::move(node));
 }
 
-/// It lies in the file's mapping, if there is one.
-Tensor load_tensor(const api::InputFile& file, const Entry& entry,
-                   const std::shared_ptr<void>& mapping) {
-  if (!entry.lacking_type.empty()) {
-    return unreadable_tensor(file, entry);
-  }
-  graph::Buffer buffer{.strides = graph::row_major_strides(entry.shape), .owned = !mapping};
-  buffer.storage = mapping ? mapping : runtime::allocate_unpooled(static_cast<int64_t>(entry.size));
-  buffer.data = static_cast<std::byte*>(buffer.storage.get()) + (mapping ? entry.offset : 0);
-  if (!mapping) {
-    file.read(entry.offset, entry.size, buffer.data);
-  }
-  return api::on_default_device(
-      api::wrap(graph::Node::make(entry.dtype, entry.shape, std::move(buffer))));
-}
+/// Reads one tensor. It may keep what it needs for the whole file in its last argument.
+using Reader = std::function<Tensor(const api::InputFile&, const Entry&, std::shared_ptr<void>&)>;
 
 /// All its tensors, or those of them that are `wanted`.
-Tensors load_one_file(const std::string& path, const LoadOptions& options,
+Tensors load_one_file(const std::string& path, const Reader& read,
                       const std::set<std::string>* wanted = nullptr) {
   const api::InputFile file("load_safetensors", path);
-  const std::shared_ptr<void> mapping = options.map ? file.map() : nullptr;
+  std::shared_ptr<void> mapping;
   Tensors tensors;
   for (const Entry& entry : parse_entries(file)) {
     if (wanted == nullptr || wanted->contains(entry.name)) {
-      tensors.emplace(entry.name, load_tensor(file, entry, mapping));
+      tensors.emplace(entry.name, entry.lacking_type.empty() ? read(file, entry, mapping)
+                                                             : unreadable_tensor(file, entry));
     }
   }
   return tensors;
@@ -254,7 +245,7 @@ bool is_file_name(const json& value) {
          name->find_first_of(kForbidden) == std::string::npos;
 }
 
-Tensors load_shards(const std::string& path, const LoadOptions& options) {
+Tensors load_shards(const std::string& path, const Reader& read) {
   const api::InputFile file("load_safetensors", path);
   const json index = parse_index(file);
   std::map<std::string, std::set<std::string>> names_by_shard;
@@ -270,7 +261,7 @@ Tensors load_shards(const std::string& path, const LoadOptions& options) {
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   Tensors tensors;
   for (const auto& [shard, names] : names_by_shard) {
-    Tensors in_shard = load_one_file(folder / shard, options, &names);
+    Tensors in_shard = load_one_file(folder / shard, read, &names);
     for (const std::string& name : names) {
       if (!tensors.insert(in_shard.extract(name)).inserted) {
         file.reject("{} is not in its shard {}: the files are of different models or versions",
@@ -327,7 +318,25 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
 }  // namespace
 
 Tensors load_safetensors(const std::string& path, const LoadOptions& options) {
-  return is_index(path) ? load_shards(path, options) : load_one_file(path, options);
+  const Reader read = [&](const api::InputFile& file, const Entry& entry, auto& mapping) {
+    mapping = options.map && !mapping ? file.map() : mapping;
+    return file.tensor_at(entry.offset, entry.shape, entry.dtype, mapping);
+  };
+  return is_index(path) ? load_shards(path, read) : load_one_file(path, read);
+}
+
+Tensors load_safetensors(
+    const std::string& path, const Mesh& mesh,
+    const std::function<std::optional<int>(const std::string& name, const Shape& shape)>& axis_of) {
+  const Reader read = [&](const api::InputFile& file, const Entry& entry, auto& /*mapping*/) {
+    std::optional<int> axis = axis_of ? axis_of(entry.name, entry.shape) : std::nullopt;
+    if (axis) {
+      axis = graph::normalize_axis(file.context() + ": " + api::excerpt(entry.name), *axis,
+                                   entry.shape);
+    }
+    return file.shards_at(entry.offset, entry.shape, entry.dtype, mesh.device(), axis);
+  };
+  return is_index(path) ? load_shards(path, read) : load_one_file(path, read);
 }
 
 Metadata load_safetensors_metadata(const std::string& path) {
@@ -362,16 +371,10 @@ void save_safetensors(const std::string& path, const std::map<std::string, Tenso
   });
   const std::string header = header_for(ordered, metadata);
 
-  api::OutputFile file("save_safetensors", path);
   std::vector<Tensor> values(ordered.size());
   std::ranges::transform(ordered, values.begin(), &NamedTensor::second);
-  eval(values);
-  file.write_integer(header.size(), kLengthSize);
-  file.write(header);
-  for (const Tensor& value : values) {
-    file.write_elements(value);
-  }
-  file.commit();
+  api::write_file("save_safetensors", path, api::little_endian(header.size(), kLengthSize) + header,
+                  values);
 }
 
 }  // namespace frit

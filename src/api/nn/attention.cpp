@@ -11,9 +11,11 @@
 #include "frit/ops/backward.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
+#include "frit/ops/indexing.h"
 #include "frit/ops/linalg.h"
 #include "frit/ops/random.h"
 #include "frit/ops/reduction.h"
+#include "graph/sharding/members.h"
 #include "schedule/attention/recomputing.h"
 
 namespace frit {
@@ -133,7 +135,9 @@ class Attention {
     const Tensor values = is_causal_ ? api::differentiated_as(where(isfinite(value_), value_, 0),
                                                               [&] { return value_; })
                                      : value_;
-    Tensor output = matmul(dropout(weights, dropout_probability), values) * reciprocal(total);
+    Tensor output =
+        matmul(for_product(dropout(weights, dropout_probability)), for_product(values)) *
+        reciprocal(total);
     if (is_causal_) {
       output = output + visible_non_finite(value_, query_.size(-2));
     }
@@ -164,6 +168,14 @@ class Attention {
     return groups_ ? flatten(x, kHeadAxis - 1, kHeadAxis) : x;
   }
   Tensor prepared(const Tensor& x) const { return grouped(api::widen(x, dtype_)); }
+
+  /// A GPU rounds the weights to the operands' 16 bits, which is what its tensor cores take.
+  Tensor for_product(const Tensor& x) const {
+    return graph::members_of(x.device()).devices[0].kind == DeviceKind::Cuda &&
+                   graph::is_half(dtype_)
+               ? api::differentiated_as(x.to(dtype_).to(x.dtype()), [&] { return x; })
+               : x;
+  }
 
   Tensor default_scale() const {
     const Dim width = max(query_.size(-1), 1);
@@ -202,6 +214,21 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
       Attention(query, key, value, mask, is_causal, scale).forward(dropout_probability));
 }
 
+Tensor cached_attention(const Tensor& query, const Tensor& keys, const Tensor& values,
+                        const Dim& length, std::optional<double> scale) {
+  const Shape shape = scores_shape(query, keys, values);
+  const Dim& count = shape.end()[-2];
+  if (provably_at_most(length + 1, count) || provably_at_most(shape.back() + 1, length)) {
+    fail("cached_attention: the length {} must be from the {} queries to the capacity, {}", length,
+         count, shape.back());
+  }
+  // Narrowing makes each run check a symbolic length.
+  const Tensor own = narrow(arange(length), 0, length - count, count);
+  const auto mask = count == 1 ? std::nullopt : std::optional(arange(length) <= unsqueeze(own, 1));
+  return scaled_dot_product_attention(query, narrow(keys, -2, 0, length),
+                                      narrow(values, -2, 0, length), mask, 0, false, scale);
+}
+
 std::tuple<Tensor, Tensor> native_attention(const Tensor& query, const Tensor& key,
                                             const Tensor& value, const std::optional<Tensor>& mask,
                                             bool is_causal, const std::optional<Operand>& scale) {
@@ -222,7 +249,7 @@ bool should_recompute_scores(const Shape& shape, int64_t k, DType dtype, Device 
   if (shape.rank() < 2) {
     fail("should_recompute_scores: scores have rows and columns, and {} has not", shape);
   }
-  return device == Device::cpu() && !graph::is_half(dtype) &&
+  return graph::members_of(device).devices[0].kind == DeviceKind::Cpu && !graph::is_half(dtype) &&
          schedule::pays_to_recompute(static_cast<double>(shape.numel() * size_of(dtype)),
                                      static_cast<double>(min(shape.back(), shape.end()[-2])),
                                      static_cast<double>(k));

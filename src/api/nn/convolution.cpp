@@ -21,6 +21,7 @@ constexpr int kMaxSpatialRank = 3;
 /// Patches that overlap so often take as many times the memory of their sum. It admits a 7x7 kernel
 /// at stride 2.
 constexpr int kMostOverlaps = 16;
+constexpr double kMostPadded = 1.125;
 
 /// Labels of axes. Each spatial axis has a position in the result, and a tap in the kernel.
 enum AxisLabel : int { Sample, Group, In, Out, Position, Tap = Position + kMaxSpatialRank };
@@ -169,17 +170,56 @@ Tensor add_patches(const Convolution& call, const std::vector<Slide>& slides) {
   return api::overlap_add(apply_weight(call, {In, Out}, x, taps), slides);
 }
 
+/// The results that lie a stride apart, a phase, come from a plain convolution by every stride-th
+/// tap. All phases are channels of one such convolution, which are then woven together.
+Tensor correlate_phases(Convolution call, const std::vector<Slide>& slides) {
+  const int rank = call.op.rank;
+  std::vector<Slide> plain;
+  Shape phases;
+  std::vector<int> order = graph::first_axes(2 + 2 * rank);
+  for (int axis = 0; const Slide& slide : slides) {
+    plain.push_back({.size = slide.size / slide.stride});
+    phases.push_back(slide.stride);
+    call.weight = unflatten(call.weight, 2 + 2 * axis, {plain.back().size, slide.stride});
+    order[2 + axis] = 3 + 2 * axis;
+    order[2 + rank + axis] = 2 + 2 * axis;
+    ++axis;
+  }
+  call.weight = flatten(permute(call.weight, order), 1, 1 + rank);
+  Tensor y = correlate_spread(call, plain);
+  const int channel_axis = call.op.channel_axis(y);
+  phases.insert(phases.begin(), y.size(channel_axis) / phases.numel());
+  y = unflatten(y, channel_axis, phases);
+  std::vector<graph::Padding> crop(channel_axis + 1);
+  const int woven = channel_axis + rank;
+  for (const Slide& slide : slides) {
+    y = flatten(moveaxis(y, channel_axis + 1, woven + 1), woven, woven + 1);
+    crop.push_back({-slide.before, -slide.after});
+  }
+  return api::wrap(graph::pad(api::node_of(y), crop, api::node_as(0, y.dtype())));
+}
+
 Tensor correlate_transposed(const Convolution& call, const std::vector<Slide>& slides) {
   bool is_strided = false;
+  bool has_even_phases = true;
   Dim overlaps = 1;
-  for (const Slide& slide : slides) {
+  double padded = 1;
+  for (int axis = -call.op.rank; const Slide& slide : slides) {
     is_strided |= slide.stride > 1;
+    has_even_phases &=
+        slide.dilation == 1 && slide.size.is_constant() && slide.size % slide.stride == 0;
     overlaps *= slide.overlaps();
+    padded *= 1 + static_cast<double>(graph::size_hint(slide.overlaps()) - 1) /
+                      static_cast<double>(graph::size_hint(call.x.size(axis++)));
   }
-  // A spread input is mostly zeros, and multiplying those is waste.
-  const Tensor y = is_strided && overlaps.is_constant() && overlaps <= kMostOverlaps
-                       ? add_patches(call, slides)
-                       : correlate_spread(call, slides);
+  // A spread input is mostly zeros, and multiplying those is waste. So is much padding.
+  const bool has_patches = is_strided && overlaps.is_constant() && overlaps <= kMostOverlaps;
+  const bool are_patches_slower =
+      overlaps.is_constant() && overlaps > 1 && padded <= kMostPadded && call.groups == 1;
+  const bool has_phases = is_strided && has_even_phases && (!has_patches || are_patches_slower);
+  const Tensor y = has_phases    ? correlate_phases(call, slides)
+                   : has_patches ? add_patches(call, slides)
+                                 : correlate_spread(call, slides);
   return api::with_gradients(y, {call.x, call.weight}, [=](const Tensor& g, const Tensor& /*y*/) {
     return std::vector{correlate(call.on(g), slides), weight_gradient(call.on(g), slides, call.x)};
   });

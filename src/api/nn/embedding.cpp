@@ -9,7 +9,6 @@
 #include "frit/ops/elementwise.h"
 #include "frit/ops/indexing.h"
 #include "frit/ops/reduction.h"
-#include "frit/ops/sort.h"
 
 namespace frit {
 namespace {
@@ -34,7 +33,9 @@ void require_table(std::string_view op, const Tensor& indices, const Tensor& wei
 
 /// The last bag that starts at or before each of `count` positions.
 Tensor owners_of(const Tensor& offsets, const Dim& count) {
-  return maximum(searchsorted(offsets, arange(count), true) - 1, 0);
+  const Tensor starts =
+      scatter_add(zeros({count + 1}, DType::Int64), 0, clamp(offsets, 0, count), 1);
+  return maximum(cumsum(narrow(starts, 0, 0, count), 0) - 1, 0);
 }
 
 Tensor checked_offsets(const Tensor& offsets, const Dim& count) {

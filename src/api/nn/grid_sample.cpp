@@ -36,7 +36,7 @@ struct Sampler {
       const Tensor within = distance - trunc(detach(distance) / period) * period;
       at = minimum(within, period - within) + edge;
     }
-    return padding == Padding::Zeros ? at : where(at > 0, minimum(at, size - 1), 0);
+    return padding == Padding::Zeros ? at : where(at > 0, where(at < size - 1, at, size - 1), 0);
   }
 
   std::vector<Tap> taps(const Tensor& points, const Dim& extent) const {

@@ -102,7 +102,7 @@ double constant_step(const Resize& resize) {
   return resize.scale == 0 ? ratio(resize.extent, resize.count) : 1 / resize.scale;
 }
 
-/// Each result is a weighted mean of a window. A short one repeats its last pixel, with no weight.
+/// Each result is a weighted mean of a window. All are read as runs of one length.
 Tensor antialiased(const Resize& resize, bool is_cubic) {
   if (resize.extent == resize.count) {
     return resize.x;
@@ -113,16 +113,21 @@ Tensor antialiased(const Resize& resize, bool is_cubic) {
   const Tensor centres = unsqueeze((arange(resize.count, resize.dtype()) + 0.5) * step, 1);
   const Tensor starts = maximum((centres - reach + 0.5).to(DType::Int64), 0);
   const Tensor ends = minimum((centres + reach + 0.5).to(DType::Int64), resize.extent);
-  const Tensor sources = starts + arange(2 * std::llround(std::ceil(reach)) + 1);
+  const Dim taps = min(2 * std::llround(std::ceil(reach)) + 1, resize.extent);
+  const Tensor sources = clamp(starts, 0, resize.extent - taps) + arange(taps);
+  const Tensor is_inside = (sources >= starts) & (sources < ends);
   const Tensor distance = abs((sources.to(resize.dtype()) - centres + 0.5) / stretch);
   const api::CubicFilter pillow{.a = -0.5};
   Tensor weights = is_cubic ? where(distance < 1, pillow.near(distance),
                                     where(distance < 2, pillow.far(distance), 0))
                             : maximum(1 - distance, 0);
-  weights = where(sources < ends, weights, 0);
+  weights = where(is_inside, weights, 0);
   const Tensor total = sum(weights, -1, true);
-  return sum(resize.weighed(minimum(sources, ends - 1), weights / where(total == 0, 1, total)),
-             resize.axis + 1);
+  const auto spread = [&](const Tensor& each) {
+    return api::with_trailing_axes(each, resize.x.ndim() - 1 - resize.axis);
+  };
+  const Tensor pixels = where(spread(is_inside), take(resize.x, sources, resize.axis), 0);
+  return sum(pixels * spread(weights / where(total == 0, 1, total)), resize.axis + 1);
 }
 
 Tensor resized(const Resize& resize, Mode mode, bool antialias) {
@@ -199,7 +204,12 @@ Tensor interpolate(const Tensor& x, const Spatial& size, const std::vector<doubl
         y, counts);
   }
   y = api::widen(y, y.dtype());
-  for (int axis = op.rank - 1; axis >= 0; --axis) {
+  // Pixels of the last axis are read one by one, so it goes where the image has the fewest rows.
+  std::vector<int> axes = graph::first_axes(op.rank);
+  if (graph::size_hint(counts[0]) >= graph::size_hint(x.size(2))) {
+    std::ranges::reverse(axes);
+  }
+  for (const int axis : axes) {
     y = resized({y, 2 + axis, x.size(2 + axis), counts[axis], scales[axis], align_corners}, how,
                 antialias);
   }

@@ -162,10 +162,12 @@ Tensor adaptive_windows(Tensor x, const Shape& counts, const Scalar& fill) {
       x = unsqueeze(repeat_interleave(x, count / extent, axis), axis + 1);
     } else {
       const auto [starts, ends] = adaptive_bounds(extent, count);
-      const Tensor positions = unsqueeze(starts, 1) + arange((extent + 2 * count - 2) / count);
-      const Tensor is_inside =
-          api::with_trailing_axes(positions < unsqueeze(ends, 1), x.ndim() - axis - 1);
-      x = where(is_inside, take(x, minimum(positions, extent - 1), axis), fill);
+      const Dim length = min((extent + 2 * count - 2) / count, extent);
+      const Tensor first = unsqueeze(starts, 1);
+      const Tensor positions = clamp(first, 0, extent - length) + arange(length);
+      const Tensor is_inside = (positions >= first) & (positions < unsqueeze(ends, 1));
+      x = where(api::with_trailing_axes(is_inside, x.ndim() - axis - 1), take(x, positions, axis),
+                fill);
     }
     axis += 2;
   }

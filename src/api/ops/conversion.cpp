@@ -5,20 +5,23 @@
 #include "frit/ops/elementwise.h"
 #include "frit/ops/shape.h"
 #include "graph/autodiff/tape.h"
+#include "graph/sharding/sharding.h"
 
 namespace frit {
 namespace {
 
 /// The shape of x read as a dtype of another size.
-Shape resized_shape(const Tensor& x, DType dtype) {
-  Shape shape = x.shape();
-  if (shape.empty() || !graph::may_equal(shape.back() * size_of(x.dtype()) % size_of(dtype), 0)) {
+Shape resized_shape(const graph::Node& x, DType dtype) {
+  Shape shape = x.shape;
+  if (shape.empty() || !graph::may_equal(shape.back() * size_of(x.dtype) % size_of(dtype), 0)) {
     fail("bitcast: cannot read {} {} as {}: it needs a last axis whose bytes are a multiple of {}",
-         x.dtype(), shape, dtype, size_of(dtype));
+         x.dtype, shape, dtype, size_of(dtype));
   }
-  shape.back() = shape.back() * size_of(x.dtype()) / size_of(dtype);
+  shape.back() = shape.back() * size_of(x.dtype) / size_of(dtype);
   return shape;
 }
+
+std::optional<graph::Buffer> resized_shards(const graph::Node& x, DType dtype);
 
 /// The memory of x as elements of another size, if x is in memory and strides can express that.
 std::optional<graph::Buffer> resized_buffer(const graph::Node& x, DType dtype) {
@@ -26,8 +29,12 @@ std::optional<graph::Buffer> resized_buffer(const graph::Node& x, DType dtype) {
       (x.shape.back() != 1 && x.buffer()->strides.back() != 1)) {
     return std::nullopt;
   }
+  if (graph::is_mesh(x.device)) {
+    return resized_shards(x, dtype);
+  }
   graph::Buffer alias = *x.buffer();
-  if (x.device != Device::cpu() && reinterpret_cast<uintptr_t>(alias.data) % size_of(dtype) != 0) {
+  if (x.device.kind == DeviceKind::Cuda &&
+      reinterpret_cast<uintptr_t>(alias.data) % size_of(dtype) != 0) {
     return std::nullopt;  // a GPU cannot load an element that is not aligned
   }
   for (int axis = 0; axis + 1 < x.shape.rank(); ++axis) {
@@ -39,6 +46,31 @@ std::optional<graph::Buffer> resized_buffer(const graph::Node& x, DType dtype) {
   }
   alias.strides.back() = 1;
   return alias;
+}
+
+std::optional<graph::Buffer> resized_shards(const graph::Node& x, DType dtype) {
+  graph::Shards shards = graph::shards_of(x);
+  const auto parts_an_element = [&](const Dim& bound) {
+    return bound * size_of(x.dtype) % size_of(dtype) != 0;
+  };
+  const std::span bounds(shards.sharding.bounds.data(), shards.sharding.axis + 1 == x.shape.rank()
+                                                            ? shards.sharding.bounds.size()
+                                                            : 0);
+  if (std::ranges::any_of(bounds, parts_an_element) ||
+      (graph::spans_processes(x.device) && !shards.is_packed)) {
+    return std::nullopt;
+  }
+  std::ranges::for_each(bounds,
+                        [&](Dim& bound) { bound = bound * size_of(x.dtype) / size_of(dtype); });
+  for (graph::NodeRef& part : shards.parts) {
+    const std::optional<graph::Buffer> alias =
+        part->shape.numel() == 0 ? *part->buffer() : resized_buffer(*part, dtype);
+    if (!alias) {
+      return std::nullopt;
+    }
+    part = graph::Node::make(dtype, resized_shape(*part, dtype), *alias, part->device);
+  }
+  return buffer_of(resized_shape(x, dtype), std::move(shards));
 }
 
 /// Where each narrow piece lies in a wide integer, lowest bits first as in memory.
@@ -85,7 +117,7 @@ Tensor bitcast(const Tensor& x, DType dtype) {
     return x.dtype() == DType::Bool ? x.to(dtype)
                                     : api::wrap(graph::bitcast(api::node_of(x), dtype));
   }
-  Shape shape = resized_shape(x, dtype);
+  Shape shape = resized_shape(api::peek(x), dtype);
   if (std::optional<graph::Buffer> alias = resized_buffer(api::peek(x), dtype)) {
     return api::wrap(graph::Node::make(dtype, std::move(shape), std::move(*alias), x.device()));
   }

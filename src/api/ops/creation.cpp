@@ -19,7 +19,7 @@ Tensor filled(std::string_view op, const Shape& shape, const Scalar& value, DTyp
 
 Tensor filled_like(std::string_view op, const Tensor& x, const Scalar& value,
                    std::optional<DType> dtype) {
-  return api::created_on(x.device(), filled(op, x.shape(), value, dtype.value_or(x.dtype())));
+  return api::created_like(x, filled(op, x.shape(), value, dtype.value_or(x.dtype())));
 }
 
 void check_strides(const Shape& shape, const Strides& strides, DType dtype) {
@@ -43,6 +43,9 @@ Tensor borrow(const void* data, const Shape& shape, const Strides* strides, DTyp
               Device device, BlobOwner owner) {
   // Taken first, so that a failed check lets go of the memory too.
   std::shared_ptr<void> storage(const_cast<void*>(data), std::move(owner));
+  if (device.kind == DeviceKind::Mesh) {
+    fail("from_blob: memory lies on one device, not on {}: join blobs with from_shards", device);
+  }
   if (device.kind == DeviceKind::Cuda) {
     if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) != 0) {
       fail("from_blob: a GPU needs {} data to be aligned to {} bytes", dtype, size_of(dtype));

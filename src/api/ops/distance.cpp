@@ -19,8 +19,8 @@ Tensor slopes(const Tensor& grad, const Tensor& differences, double p, const Ten
   const Tensor lengths = unsqueeze(distances, -1);
   const Tensor directed = sign(differences) * unsqueeze(grad, -1);
   const Tensor sizes = abs(differences);
-  if (p == 0) {
-    return zeros_like(directed);
+  if (p == 0 || p == 1) {
+    return p == 0 ? zeros_like(directed) : directed;
   }
   return std::isinf(p) ? where(sizes == lengths, directed, 0)
                        : where(sizes == 0, 0, directed * pow(sizes / lengths, p - 1));

@@ -326,27 +326,8 @@ Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source)
   const Tensor picked =
       expand(mask, graph::broadcast_shapes("masked_scatter", x.shape(), mask.shape()));
   const Tensor ranks = reshape(cumsum(flatten(picked), 0), picked.shape());
-  return where(picked, take(source.to(x.dtype()), maximum(ranks - 1, 0)), x);
-}
-
-Tensor nonzero_static(const Tensor& x, const Dim& count, const Dim& fill_value) {
-  graph::check_shape("nonzero_static", {count, x.ndim()}, DType::Int64);
-  if (x.ndim() == 0 || x.numel() == 0) {
-    return full({count, x.ndim()}, fill_value, DType::Int64, x.device());
-  }
-  // What is left out goes to one spare element.
-  const Tensor mask = flatten(x).to(DType::Bool);
-  const Tensor targets = where(mask, minimum(cumsum(mask, 0) - 1, count), count);
-  const Tensor found =
-      narrow(scatter(full({count + 1}, -1), 0, targets, arange(x.numel())), 0, 0, count);
-  std::vector<Tensor> columns(x.ndim());
-  Dim stride = 1;
-  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
-    const Dim extent = max(x.size(axis), 1);
-    columns[axis] = floor_divide(found, stride) % extent;
-    stride *= extent;
-  }
-  return where(unsqueeze(found < 0, 1), fill_value, stack(columns, 1));
+  // A spare element stands in where none has been picked yet, as the source may be empty.
+  return where(picked, take(pad(flatten(source.to(x.dtype())), {1, 0}), ranks), x);
 }
 
 }  // namespace frit

@@ -95,7 +95,7 @@ Tensor rand(const Shape& shape, DType dtype) {
   return unit_interval(draw_bits(shape), dtype).to(dtype);
 }
 
-Tensor rand_like(const Tensor& x) { return rand(x.shape(), x.dtype(), x.device()); }
+Tensor rand_like(const Tensor& x) { return api::created_like(x, rand(x.shape(), x.dtype())); }
 
 Tensor uniform(double low, double high, const Shape& shape, DType dtype) {
   require_floating_draw("uniform", shape, dtype);
@@ -116,7 +116,7 @@ Tensor randn(const Shape& shape, DType dtype) {
   return standard_normal("randn", shape, dtype).to(dtype);
 }
 
-Tensor randn_like(const Tensor& x) { return randn(x.shape(), x.dtype(), x.device()); }
+Tensor randn_like(const Tensor& x) { return api::created_like(x, randn(x.shape(), x.dtype())); }
 
 Tensor normal(double mean, double deviation, const Shape& shape, DType dtype) {
   if (!(deviation >= 0)) {

@@ -65,7 +65,7 @@ Tensor main_diagonal(const Tensor& square) {
   const int rank = square.ndim() - 1;
   const Shape shape(square.shape().begin(), square.shape().end() - 1);
   const graph::Buffer* buffer = api::peek(square).buffer();
-  if (buffer != nullptr && !api::is_recorded(square)) {
+  if (buffer != nullptr && !api::is_recorded(square) && square.device().kind != DeviceKind::Mesh) {
     graph::Buffer alias = *buffer;
     alias.strides[rank - 1] += alias.strides[rank];
     alias.strides.pop_back();

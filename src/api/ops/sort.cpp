@@ -31,16 +31,16 @@ TopK ordered(std::string_view op, const Tensor& x, int axis, bool descending,
   return {gather(x, axis, indices), indices};
 }
 
-/// The element that sorting would put at `rank_of(rows, axis)`, which may differ from row to row.
-template <typename Rank>
-WithIndices ranked(std::string_view op, const Tensor& x, int axis, bool keepdims,
-                   const Rank& rank_of) {
+/// The element whose position `pick(rows, axis)` gives for each row.
+template <typename Pick>
+WithIndices picked(std::string_view op, const Tensor& x, int axis, bool keepdims,
+                   const Pick& pick) {
   Tensor rows = api::is_implied_axis(axis, x.shape()) ? flatten(x) : x;
   axis = graph::normalize_axis(op, axis, rows.shape());
   rows = api::provided_at_most(rows, 1, rows.size(axis),
                                "{}: axis {} of {} is empty, so it has no element to pick", op, axis,
                                x.shape());
-  const Tensor indices = take_along_axis(argsort(rows, axis), rank_of(rows, axis), axis);
+  const Tensor indices = pick(rows, axis);
   const Tensor values = take_along_axis(rows, indices, axis);
   if (keepdims && x.ndim() != 0) {
     return {values, indices};
@@ -48,8 +48,10 @@ WithIndices ranked(std::string_view op, const Tensor& x, int axis, bool keepdims
   return {squeeze(values, axis), squeeze(indices, axis)};
 }
 
-/// NaN sorts last, so this is also the rank of the first NaN.
-Tensor count_numbers(const Tensor& rows, int axis) { return sum(!isnan(rows), axis, true); }
+/// The position of the k-th smallest. A sort spares the ranks that nothing reads.
+Tensor kth(const Tensor& rows, int axis, const Dim& k) {
+  return narrow(topk(rows, k, axis, false).indices, axis, k - 1, 1);
+}
 
 Tensor of_all(WithIndices (*along)(const Tensor&, int, bool), const Tensor& x) {
   if (x.numel() == 0 && is_floating(x.dtype())) {
@@ -73,22 +75,23 @@ Tensor bisect(std::string_view op, const Tensor& sorted, const Operand& values, 
          op, sorted.shape(), shape);
   }
   const Dim length = sorted.size(-1);
+  // With an axis, a probe takes the sequence's part in promotion against a 0-d value.
+  const Shape sizes = shape.empty() ? Shape{1} : shape;
   if (!length.is_constant()) {
     fail("{}: the length {} of the sequence cannot be symbolic: pad it to a number", op, length);
   }
-  // With an axis, a probe takes the sequence's part in promotion against a 0-d value.
-  const Shape sizes = shape.empty() ? Shape{1} : shape;
-  Tensor low = zeros(sizes, DType::Int64);
-  Tensor high = full(sizes, length, DType::Int64);
+  const DType counter = length <= INT32_MAX / 2 ? DType::Int32 : DType::Int64;
+  Tensor low = zeros(sizes, counter);
+  Tensor high = full(sizes, length, counter);
   for (auto steps = std::bit_width(static_cast<uint64_t>(length.value())); steps > 0; --steps) {
     const Tensor middle = (low + high) >> 1;
-    const Tensor inside = minimum(middle, length - 1);
+    const Tensor inside = clamp(middle, 0, length - 1);
     const Tensor probe = sorted.ndim() == 1 ? take(sorted, inside, 0) : gather(sorted, -1, inside);
     const Tensor goes_down = (right ? probe > values : probe >= values) | (low == high);
     low = where(goes_down, low, middle + 1);
     high = where(goes_down, middle, high);
   }
-  return reshape(low, shape);
+  return reshape(low, shape).to(DType::Int64);
 }
 
 }  // namespace
@@ -106,24 +109,26 @@ TopK topk(const Tensor& x, const Dim& k, int axis, bool largest) {
 }
 
 WithIndices kthvalue(const Tensor& x, const Dim& k, int axis, bool keepdims) {
-  return ranked("kthvalue", x, axis, keepdims, [&](const Tensor& rows, int along) {
+  return picked("kthvalue", x, axis, keepdims, [&](const Tensor& rows, int along) {
     const Dim length = rows.size(along);
-    const Tensor rank = full(std::vector<Dim>(rows.ndim(), 1), k - 1);
-    return api::provided_at_most(rank, 1, min(k, length + 1 - k),
-                                 "kthvalue: k is from 1 to {}, not {}", length, k);
+    return kth(api::provided_at_most(rows, 1, min(k, length + 1 - k),
+                                     "kthvalue: k is from 1 to {}, not {}", length, k),
+               along, k);
   });
 }
 
 WithIndices median(const Tensor& x, int axis, bool keepdims) {
-  return ranked("median", x, axis, keepdims, [](const Tensor& rows, int along) {
-    const Tensor numbers = count_numbers(rows, along);
-    return where(numbers < rows.size(along), numbers, (rows.size(along) - 1) / 2);
+  return picked("median", x, axis, keepdims, [](const Tensor& rows, int along) {
+    const Tensor missing = isnan(rows);
+    return where(any(missing, along, true), argmax(missing, along, true),
+                 kth(rows, along, (rows.size(along) + 1) / 2));
   });
 }
 
 WithIndices nanmedian(const Tensor& x, int axis, bool keepdims) {
-  return ranked("nanmedian", x, axis, keepdims, [](const Tensor& rows, int along) {
-    return trunc_divide(count_numbers(rows, along) - 1, 2);
+  return picked("nanmedian", x, axis, keepdims, [](const Tensor& rows, int along) {
+    const Tensor lower = topk(rows, (rows.size(along) + 1) / 2, along, false).indices;
+    return take_along_axis(lower, trunc_divide(sum(!isnan(rows), along, true) - 1, 2), along);
   });
 }
 

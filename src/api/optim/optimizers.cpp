@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "api/nn/layer.h"
+#include "frit/mesh.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/elementwise.h"
 
@@ -128,7 +129,7 @@ void Optimizer::load_state(const std::map<std::string, Tensor>& state) {
            "optimizer",
            name_, key, model.dtype(), model.shape());
     }
-    return found->second.to(model.device());
+    return shard_like(found->second, model);
   };
   const auto steps = entry(kStepKey, tensor(steps_)).item<int64_t>();
   require_not_negative(name_, "state's count of steps", static_cast<double>(steps));

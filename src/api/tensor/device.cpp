@@ -5,6 +5,8 @@
 #include "api/tensor/handle.h"
 #include "frit/ops/creation.h"
 #include "frit/ops/random.h"
+#include "graph/ir/fail.h"
+#include "graph/sharding/members.h"
 #include "runtime/cuda/context.h"
 #include "runtime/support/settings.h"
 
@@ -12,7 +14,12 @@ namespace frit {
 
 Device default_device() { return runtime::default_device(); }
 
-void set_default_device(Device device) { runtime::set_default_device(device); }
+void set_default_device(Device device) {
+  if (graph::is_mesh(device)) {
+    fail("set_default_device: {} cannot be the default: use shard or replicate", device);
+  }
+  runtime::set_default_device(device);
+}
 
 int cuda_device_count() {
   try {
@@ -23,8 +30,10 @@ int cuda_device_count() {
 }
 
 void synchronize(Device device) {
-  if (device.kind == DeviceKind::Cuda) {
-    runtime::cuda::synchronize(runtime::cuda::context_of(device.ordinal));
+  for (const Device member : graph::members_of(device).devices) {
+    if (member.kind == DeviceKind::Cuda) {
+      runtime::cuda::synchronize(runtime::cuda::context_of(member.ordinal));
+    }
   }
 }
 

@@ -91,6 +91,11 @@ Tensor created_on(Device device, const Tensor& created) {
   return wrap(graph::copy(node_of(created), device, true));
 }
 
+Tensor created_like(const Tensor& like, const Tensor& created) {
+  return wrap(graph::distribute(node_of(created_on(like.device(), created)), like.device(), {},
+                                node_of(like)));
+}
+
 Tensor on_default_device(Tensor created) {
   if (const Device device = runtime::default_device();
       device != Device::cpu() && created.ndim() != 0) {

@@ -22,6 +22,8 @@ Tensor wrap(graph::NodeRef node);
 
 /// A tensor just created from constants or random bits, to be computed on `device`.
 Tensor created_on(Device device, const Tensor& created);
+/// The same, to lie where `like` does.
+Tensor created_like(const Tensor& like, const Tensor& created);
 /// A tensor just created in the host's memory, copied to the default device unless it is 0-d.
 Tensor on_default_device(Tensor created);
 /// The tensor, evaluated on its own device, and then copied if that is not the CPU.

@@ -42,7 +42,9 @@ Stats stats() {
           .kernels_launched = counters.kernels_launched,
           .compile_seconds = static_cast<double>(counters.compile_nanoseconds) * 1e-9,
           .arena_bytes = counters.arena_bytes,
-          .arena_lower_bound = counters.arena_lower_bound};
+          .arena_lower_bound = counters.arena_lower_bound,
+          .collectives = counters.collectives,
+          .collective_bytes = counters.collective_bytes};
 }
 
 bool shows_times() { return runtime::is_debugging(runtime::Topic::Time); }
@@ -60,6 +62,10 @@ void set_fusion(bool enabled) { runtime::set_fuse(enabled); }
 bool fusion_enabled() { return runtime::current_options().fuse; }
 
 void set_deterministic(bool enabled) { runtime::set_deterministic(enabled); }
+
+void set_tf32(bool enabled) { runtime::set_tf32(enabled); }
+
+void set_reduce_overhead(bool enabled) { runtime::set_reduce_overhead(enabled); }
 
 bool is_deterministic() { return runtime::current_options().is_deterministic; }
 

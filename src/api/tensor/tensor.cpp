@@ -15,6 +15,15 @@ const graph::Buffer& buffer_of(const Tensor& tensor, std::string_view reader) {
   return *node->buffer();
 }
 
+const graph::Buffer& memory_of(const Tensor& tensor, std::string_view reader) {
+  if (tensor.device().kind == DeviceKind::Mesh) {
+    fail(
+        "{}: a tensor on {} is not in one place: take a part with shard_of, or all with to(device)",
+        reader, tensor.device());
+  }
+  return buffer_of(tensor, reader);
+}
+
 }  // namespace
 
 Tensor::Tensor(const Tensor& other)
@@ -32,9 +41,9 @@ Dim Tensor::size(int axis) const { return shape()[graph::normalize_axis("size", 
 
 bool Tensor::is_evaluated() const { return api::peek(*this).buffer() != nullptr; }
 
-const void* Tensor::raw_data() const { return buffer_of(*this, "raw_data").data; }
+const void* Tensor::raw_data() const { return memory_of(*this, "raw_data").data; }
 
-const Strides& Tensor::strides() const { return buffer_of(*this, "strides").strides; }
+const Strides& Tensor::strides() const { return memory_of(*this, "strides").strides; }
 
 size_t Tensor::prepare_read(DType dtype, const char* reader) const {
   api::peek(*this).rethrow_failure();

@@ -8,6 +8,7 @@
 #include "api/ops/generator.h"
 #include "api/tensor/access.h"
 #include "api/tensor/handle.h"
+#include "api/transforms/constant_arguments.h"
 #include "api/transforms/dynamic_axes.h"
 #include "api/transforms/gradient.h"
 #include "api/transforms/size_arguments.h"
@@ -113,7 +114,8 @@ Recording record(const Flattened& arguments, const TracedSizes& traced_sizes,
 }
 
 /// `flat` holds the arguments, and then the results, which reuse the memory of its lists.
-void replay(const Variant& variant, std::span<const int64_t> sizes, Flattened& flat) {
+void replay(const Variant& variant, std::span<const int64_t> sizes, Flattened& flat,
+            api::ConstantArguments& constants, std::span<const int64_t> identities) {
   const Recording& recording = *variant.recording;
   const runtime::SizedProgram sized(variant.program, sizes);
   const runtime::Program& program = *sized;
@@ -139,7 +141,9 @@ void replay(const Variant& variant, std::span<const int64_t> sizes, Flattened& f
   std::ranges::copy(recording.trace.bound_addresses, addresses.data() + count + 2);
 
   std::pmr::vector<graph::Buffer> outputs(program.outputs.size(), &memory);
-  runtime::throw_first(runtime::run_into_buffers(program, addresses, buffers, outputs));
+  const auto folding = constants.folding_for(program, variant.recording, flat.tensors, identities);
+  runtime::throw_first(
+      runtime::run_into_buffers(program, addresses, buffers, outputs, folding.get()));
 
   std::pmr::vector<Tensor> values(&memory);
   values.reserve(count + outputs.size());
@@ -161,8 +165,8 @@ class Call {
  public:
   /// Without `uses_symbols`, each Dim argument is traced as the number that it is.
   Call(const void* signature, const Flattened& arguments, const api::DynamicAxes& axes,
-       std::span<const size_t> ends, bool uses_symbols)
-      : axes_(axes), uses_symbols_(uses_symbols) {
+       std::span<const size_t> ends, std::span<const int64_t> identities, bool uses_symbols)
+      : axes_(axes), identities_(identities), uses_symbols_(uses_symbols) {
     if (!axes.empty()) {
       dynamic_.emplace(axes, arguments.tensors, ends);
       sizes_.assign(dynamic_->values().begin(), dynamic_->values().end());
@@ -192,13 +196,13 @@ class Call {
     }
     recording_key_bytes_ = key_.bytes().size();
     key_.add(options_.threads);
-    key_.add(options_.fuse);
-    key_.add(options_.is_deterministic);
+    key_.add(options_.switches());
     given_up_.reserve(arguments.tensors.size());
     for (const Tensor& argument : arguments.tensors) {
       const Node& node = api::peek(argument);
-      given_up_.push_back(node.references() == 1 && runtime::can_donate(node));
-      key_.add(given_up_.back());
+      const bool is_constant = !identities.empty() && identities[given_up_.size()] != 0;
+      given_up_.push_back(!is_constant && node.references() == 1 && runtime::can_donate(node));
+      key_.add(given_up_.back() + (is_constant ? 2 : 0));
       if (!dynamic_) {
         key_.add_strides(node.shape, node.buffer()->strides);
       }
@@ -212,6 +216,7 @@ class Call {
   std::span<const int64_t> sizes() const { return sizes_; }
   /// Those of the trace alone, without the strides.
   std::span<const int64_t> traced_values() const { return sizes().first(traced_symbols_); }
+  std::span<const int64_t> identities() const { return identities_; }
   bool uses_symbols() const { return uses_symbols_; }
 
   bool accepts(const Variant& variant, const Flattened& arguments) {
@@ -248,8 +253,9 @@ class Call {
     graph::Graph graph = recording->trace.graph;
     for (size_t index = 0; index < given_up_.size(); ++index) {
       graph::Input& input = graph.inputs[index];
-      input.strides = arguments.tensors[index].strides();
+      input.strides = api::peek(arguments.tensors[index]).buffer()->strides;
       input.donated = given_up_[index] != 0 && !recording->is_returned[index] && !input.by_value;
+      input.identity = identities_.empty() ? 0 : identities_[index];
     }
     runtime::Options options = options_;
     options.device = recording->trace.device;
@@ -264,6 +270,7 @@ class Call {
   bool is_symbol(const Dim& size) const { return uses_symbols_ && api::may_be_symbol(size); }
 
   const api::DynamicAxes& axes_;
+  std::span<const int64_t> identities_;
   bool uses_symbols_;
   size_t traced_symbols_ = 0;
   runtime::Options options_ = runtime::current_options();
@@ -279,7 +286,8 @@ class Call {
 }  // namespace
 
 struct TraceCache::State {
-  explicit State(std::vector<DynamicAxis> dynamic_axes) : axes(std::move(dynamic_axes)) {}
+  State(std::vector<DynamicAxis> dynamic_axes, std::vector<int> positions)
+      : axes(std::move(dynamic_axes)), constants(std::move(positions)) {}
 
   std::shared_ptr<const Variant> find(Call& call, const Flattened& arguments) {
     const auto lock = runtime::acquire(runtime::Lock::Traces);
@@ -339,7 +347,7 @@ struct TraceCache::State {
     if (!variant->recording || !variant->recording->guards.hold(call.traced_values())) {
       return false;
     }
-    replay(*variant, call.sizes(), arguments);
+    replay(*variant, call.sizes(), arguments, constants, call.identities());
     return true;
   }
 
@@ -348,10 +356,11 @@ struct TraceCache::State {
   runtime::Turn building;
   runtime::LruCache<std::shared_ptr<const Recording>> recordings{kMostEntries, kMostKeyBytes};
   runtime::LruCache<std::shared_ptr<const Variant>> variants{kMostEntries, kMostKeyBytes};
+  api::ConstantArguments constants;
 };
 
-TraceCache::TraceCache(std::vector<DynamicAxis> dynamic_axes)
-    : state_(std::make_shared<State>(std::move(dynamic_axes))) {}
+TraceCache::TraceCache(std::vector<DynamicAxis> dynamic_axes, std::vector<int> constants)
+    : state_(std::make_shared<State>(std::move(dynamic_axes), std::move(constants))) {}
 
 Flattened TraceCache::call(const void* signature, Flattened arguments, std::span<const size_t> ends,
                            const Function& function) const {
@@ -368,16 +377,20 @@ Flattened TraceCache::call(const void* signature, Flattened arguments, std::span
   if (!std::ranges::all_of(arguments.tensors, &Tensor::is_evaluated)) {
     eval(arguments.tensors);
   }
+  runtime::StackMemory<512> memory;
+  std::pmr::vector<int64_t> identities(&memory);
+  state_->constants.identify(arguments.tensors, ends, identities);
   const bool has_symbols = std::ranges::any_of(arguments.sizes, api::may_be_symbol);
   if (has_symbols) {
-    Call with_symbols(signature, arguments, state_->axes, ends, true);
+    Call with_symbols(signature, arguments, state_->axes, ends, identities, true);
     if (state_->try_replay(with_symbols, arguments, function)) {
       return arguments;
     }
   }
   // The function may have compared a Dim with a dynamic axis, which must then be a number too.
   static const api::DynamicAxes* const none = new api::DynamicAxes({});
-  Call with_numbers(signature, arguments, has_symbols ? *none : state_->axes, ends, false);
+  Call with_numbers(signature, arguments, has_symbols ? *none : state_->axes, ends, identities,
+                    false);
   expect(state_->try_replay(with_numbers, arguments, function), "a trace of numbers has no guards");
   return arguments;
 }

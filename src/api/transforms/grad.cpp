@@ -5,6 +5,7 @@
 
 #include "api/tensor/access.h"
 #include "api/transforms/gradient.h"
+#include "frit/mesh.h"
 #include "frit/ops/creation.h"
 #include "frit/runtime.h"
 #include "graph/autodiff/gradient.h"
@@ -147,7 +148,7 @@ Flattened Backward::operator()(const Flattened& cotangents) const {
   Flattened gradients{.sizes = inputs.sizes, .structure = inputs.structure};
   for (const Tensor& input : inputs.tensors) {
     const Tensor total = sums.take(api::peek(input));
-    gradients.tensors.push_back(total.defined() ? total.to(input.device()) : zeros_like(input));
+    gradients.tensors.push_back(total.defined() ? shard_like(total, input) : zeros_like(input));
   }
   return gradients;
 }

@@ -15,6 +15,16 @@ inline bool is_recorded(const Tensor& x) { return graph::is_recorded(peek(x)); }
 /// Whether this thread is inside a function that is being differentiated.
 bool is_differentiating();
 
+/// As below, for a result that is on no tape though some input is.
+template <typename Rule>
+Tensor attach_gradients(const Tensor& result, const std::vector<Tensor>& inputs, Rule rule) {
+  const auto on_nodes = [rule = std::move(rule)](const graph::NodeRef& cotangent,
+                                                 const graph::NodeRef& value) {
+    return nodes_of(rule(wrap(cotangent), wrap(value)));
+  };
+  return wrap(graph::with_rule(node_of(result), nodes_of(inputs), on_nodes));
+}
+
 /// `rule(cotangent, result)` gives a vector with the gradient of each input. It runs after the op
 /// has returned, so it captures by value. It is differentiated in turn for higher derivatives.
 template <typename Rule>
@@ -22,11 +32,7 @@ Tensor with_gradients(Tensor result, const std::vector<Tensor>& inputs, Rule rul
   if (!is_recorded(result)) {
     return result;
   }
-  const auto on_nodes = [rule = std::move(rule)](const graph::NodeRef& cotangent,
-                                                 const graph::NodeRef& value) {
-    return nodes_of(rule(wrap(cotangent), wrap(value)));
-  };
-  return wrap(graph::with_rule(node_of(result), nodes_of(inputs), on_nodes));
+  return attach_gradients(result, inputs, std::move(rule));
 }
 
 /// The same for one input, whose gradient is `rule(cotangent, x, result)`.

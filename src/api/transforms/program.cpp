@@ -60,7 +60,7 @@ Extent extent_of(const Strided& tensor, std::span<const int64_t> numbers) {
     fail("Program: the strides [{}] of shape {} overflow the limit of 2^57 bytes",
          fmt::join(strides, ", "), shape);
   }
-  return {reach.begin * size, reach.end * size, tensor.device == Device::cpu() ? 1 : size};
+  return {reach.begin * size, reach.end * size, tensor.device.kind == DeviceKind::Cpu ? 1 : size};
 }
 
 /// The extents of some tensors. Those that hold no symbol are found, and checked, only once.
@@ -283,6 +283,9 @@ struct Program::State {
     const std::vector<NodeRef> placeholders = placeholders_of(spec);
     targets = targets_of(spec, placeholders);
     trace = runtime::make_trace("Program", placeholders, roots_of(spec));
+    if (trace.device.kind == DeviceKind::Mesh) {
+      fail("Program: it runs on plain pointers, so not on {}: use compile", trace.device);
+    }
     graph::Graph graph = std::move(trace.graph);
     graph.symbols = spec.sizes;
     graph::check_symbols(graph.symbols);
@@ -314,6 +317,10 @@ struct Program::State {
     extents = Extents(tensors, graph.symbols);
     runtime::Options options = runtime::current_options(trace.device);
     options.is_deterministic = spec.is_deterministic.value_or(options.is_deterministic);
+    options.allows_tf32 = spec.allows_tf32.value_or(options.allows_tf32);
+    options.reduces_overhead = spec.reduces_overhead.value_or(options.reduces_overhead);
+    options.stream = spec.stream;
+    options.threads = runtime::checked_threads("Program", spec.threads.value_or(options.threads));
     program = runtime::build_program(graph, options, &explanation, spec.interrupt);
     bound_on_gpu = share_with_streams(trace);
   }
