@@ -24,7 +24,7 @@ if(SKBUILD)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*.py frit/*.pyi)
-  foreach(entry ${entries} torch)
+  foreach(entry ${entries} onnx torch)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/frit/${entry} ${package}/${entry} SYMBOLIC)
   endforeach()
   # As installing would, this tells torch.compile where to find the backend.

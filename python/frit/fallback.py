@@ -26,6 +26,8 @@ class Fallback:
     op: str
     reason: str
     source: str
+    #: frit could run it, but more slowly.
+    is_chosen: bool = False
 
     @property
     def kind(self) -> str:
@@ -44,14 +46,18 @@ def count() -> int:
     return _count
 
 
-def check_allowed(fallback: Fallback) -> None:
+def is_allowed() -> bool:
     setting = os.environ.get("FRIT_FALLBACK") or "1"
-    if setting == "0":
+    if setting not in ("0", "1"):
+        raise Error(f"frit: FRIT_FALLBACK must be 0 or 1, not {setting!r}")
+    return setting == "1"
+
+
+def check_allowed(fallback: Fallback) -> None:
+    if not is_allowed():
         raise FallbackError(
             f"frit: cannot compile {fallback}. Unset FRIT_FALLBACK to run it in PyTorch."
         ) from None
-    if setting != "1":
-        raise Error(f"frit: FRIT_FALLBACK must be 0 or 1, not {setting!r}")
 
 
 def timed(fallback: Fallback, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,7 +79,8 @@ def record(fallbacks: Sequence[Fallback]) -> None:
     global _count
     with _lock:
         _count += len(fallbacks)
-        new = {each.kind: each for each in reversed(fallbacks) if each.kind not in _warned}
+        lacks = [each for each in reversed(fallbacks) if not each.is_chosen]
+        new = {each.kind: each for each in lacks if each.kind not in _warned}
         _warned.update(new)
     for fallback in new.values():
         warnings.warn(f"frit: PyTorch will run {fallback}", FallbackWarning, stacklevel=1)

@@ -22,6 +22,7 @@ void bind_tensor(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_structure(nb::module_& module);
 void bind_layers(nb::module_& module);
+void bind_onnx(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_runtime(nb::module_& module);
 

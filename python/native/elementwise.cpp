@@ -100,6 +100,7 @@ void bind_with_settings(nb::module_& module) {
       .def("elu", &elu, "x"_a, "alpha"_a, "scale"_a, "input_scale"_a)
       .def("lerp", &lerp, "start"_a, "end"_a, "weight"_a)
       .def("where", &where, "condition"_a, "if_true"_a, "if_false"_a)
+      .def("checked", &checked, "x"_a, "condition"_a, "message"_a)
       .def("leaky_relu", &leaky_relu, "x"_a, "negative_slope"_a = 0.01)
       .def("gelu", &gelu, "x"_a, "approximate"_a = "none")
       .def("softplus", &softplus, "x"_a, "beta"_a = 1.0, "threshold"_a = 20.0);

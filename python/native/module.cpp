@@ -17,7 +17,7 @@ void bind_errors(nb::module_& module) {
 NB_MODULE(_native, module) {
   using namespace frit::python;
   module.doc() =
-      "What the backend uses of frit's C++ API. The headers in include/frit describe it.";
+      "What the package uses of frit's C++ API. The headers in include/frit describe it.";
   // Compiled graphs live in Dynamo's caches until the process ends.
   nb::set_leak_warnings(false);
   // Each tensor's device is PyTorch's choice, so FRIT_DEVICE has no say.
@@ -30,4 +30,5 @@ NB_MODULE(_native, module) {
   bind_layers(module);
   bind_programs(module);
   bind_runtime(module);
+  bind_onnx(module);
 }

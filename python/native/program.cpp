@@ -1,6 +1,7 @@
 /// Programs over the memory of a host's tensors.
 
 #include <array>
+#include <bit>
 #include <memory_resource>
 
 #include "binding.h"
@@ -21,8 +22,13 @@ void run_signal_handlers() {
 
 void make_program(Program* program, const Strided& inputs, const Strided& outputs,
                   const std::vector<std::pair<Tensor, Tensor>>& stores, const Shape& sizes,
-                  const std::vector<size_t>& constants, bool is_deterministic) {
-  ProgramSpec spec{.interrupt = run_signal_handlers, .is_deterministic = is_deterministic};
+                  const std::vector<size_t>& constants, bool is_deterministic, bool allows_tf32,
+                  bool reduces_overhead, uintptr_t stream) {
+  ProgramSpec spec{.interrupt = run_signal_handlers,
+                   .is_deterministic = is_deterministic,
+                   .allows_tf32 = allows_tf32,
+                   .reduces_overhead = reduces_overhead,
+                   .stream = std::bit_cast<void*>(stream)};
   for (const auto& [placeholder, strides] : inputs) {
     spec.inputs.push_back({placeholder, strides});
   }
@@ -204,7 +210,8 @@ void bind_programs(nb::module_& module) {
   module.def("placeholder", &placeholder, "shape"_a, "dtype"_a, "device"_a = Device::cpu());
   nb::class_<Program>(module, "Program")
       .def("__init__", &make_program, "inputs"_a, "outputs"_a, "stores"_a, "sizes"_a, "constants"_a,
-           "is_deterministic"_a = false);
+           "is_deterministic"_a = false, "allows_tf32"_a = false, "reduces_overhead"_a = false,
+           "stream"_a = 0);
   nb::class_<Gpu>(module, "Gpu")
       .def(nb::init<nb::object, nb::object>(), "current_stream"_a, "allocate"_a);
   nb::class_<Profiler>(module, "Profiler")

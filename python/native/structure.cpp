@@ -10,9 +10,16 @@ using nb::overload_cast;
 using In = const Tensor&;
 using Indices = std::vector<std::optional<Tensor>>;
 
+template <auto op>
+std::vector<Tensor> as_list(const Tensor& x, const Dim& count) {
+  const auto [values, inverse, counts] = op(x, count);
+  return {values, inverse, counts};
+}
+
 void bind_views(nb::module_& module) {
   module.def("reshape", &reshape, "x"_a, "shape"_a)
       .def("flatten", overload_cast<In, int, int>(&flatten), "x"_a, "first"_a = 0, "last"_a = -1)
+      .def("contiguous", &contiguous, "x"_a)
       .def("unsqueeze", &unsqueeze, "x"_a, "axis"_a)
       .def("permute", &permute, "x"_a, "axes"_a)
       .def("transpose", &swapaxes, "x"_a, "a"_a, "b"_a)
@@ -94,6 +101,10 @@ void bind_indexing(nb::module_& module) {
       .def("index_reduce", &index_reduce, "x"_a, "axis"_a, "indices"_a, "source"_a, "reduce"_a,
            "include_self"_a)
       .def("masked_scatter", &masked_scatter, "x"_a, "mask"_a, "source"_a)
+      .def("masked_select", &masked_select, "x"_a, "mask"_a, "count"_a)
+      .def("unique", as_list<unique>, "x"_a, "count"_a)
+      .def("unique_consecutive", as_list<unique_consecutive>, "x"_a, "count"_a)
+      .def("bincount", &bincount, "x"_a, "weights"_a.none(), "minlength"_a, "count"_a)
       .def("nonzero_static", &nonzero_static, "x"_a, "count"_a, "fill_value"_a)
       .def("index_select", &index_select, "x"_a, "axis"_a, "indices"_a)
       .def("index_add", &index_add, "x"_a, "axis"_a, "indices"_a, "source"_a)

@@ -76,7 +76,7 @@ void bind_operators(nb::class_<Tensor>& tensor) {
 void bind_tensor(nb::module_& module) {
   bind_dtype(module);
   nb::class_<Device>(module, "Device")
-      .def_static("cpu", &Device::cpu)
+      .def_static("cpu", [] { return Device::cpu(); })
       .def_static("cuda", &Device::cuda, "ordinal"_a);
   nb::class_<Tensor> tensor(module, "Tensor");
   tensor.def_prop_ro("shape", &sizes_of, nb::sig("def shape(self) -> tuple[int, ...]"))

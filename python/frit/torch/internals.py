@@ -1,9 +1,10 @@
-"""Every private name of PyTorch that the backend relies on."""
+"""The private names of PyTorch that the backend relies on. cache/private.py has the cache's."""
 
 import dataclasses
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -23,12 +24,15 @@ from torch._functorch._aot_autograd.descriptors import (
     BufferAOTInput,
     ParamAOTInput,
     PlainAOTInput,
+    SubclassGetAttrAOTInput,
     SyntheticBaseAOTInput,
 )
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
+from torch._higher_order_ops.associative_scan import generic_associative_scan
 from torch._higher_order_ops.effects import with_effects
+from torch._higher_order_ops.out_dtype import out_dtype
 from torch._inductor import config as inductor_config
 from torch._inductor.inductor_prims import fma
 from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
@@ -36,8 +40,9 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch._prims_common import suggest_memory_format
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes as outside_modes
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
@@ -61,11 +66,13 @@ __all__ = [
     "expression_of",
     "fma",
     "forget_steps_past_a_base",
+    "generic_associative_scan",
     "get_decompositions",
     "has_new_version",
     "hint_of",
     "innermost_fn",
     "is_functional",
+    "is_marked_static",
     "is_opaque",
     "is_plain",
     "is_profiling",
@@ -76,8 +83,11 @@ __all__ = [
     "min_cut_rematerialization_partition",
     "merged_without_base",
     "mutated_inputs",
+    "out_dtype",
+    "outside_modes",
     "profiler_event",
     "python_code",
+    "quantized_kernels",
     "range_of",
     "partitioning_for_frit",
     "reinterpret",
@@ -91,6 +101,7 @@ __all__ = [
     "stored_results",
     "stream_at",
     "suggest_memory_format",
+    "token_count",
     "traced_input_count",
     "traced_value",
     "tracing_fixed_sizes",
@@ -180,14 +191,21 @@ def stream_at(index: int) -> Any:
     return get_external_object_by_index(index)
 
 
-def partitioning_for_frit() -> Any:
+def partitioning_for_frit(*, may_merge_nodes: bool) -> Any:
     """Makes the partitioner replay a GPU's draws as it does the CPU's, without generators.
 
     It may also recompute the operand of a product, which frit does as it packs that operand.
     """
     return functorch_config.patch(
-        graphsafe_rng_functionalization=False, ban_recompute_materialized_backward=False
+        graphsafe_rng_functionalization=False,
+        ban_recompute_materialized_backward=False,
+        cse=functorch_config.cse and may_merge_nodes,
     )
+
+
+def quantized_kernels() -> Any:
+    """The module that defines `quantized_decomposed`, or None if no graph can hold those ops."""
+    return sys.modules.get("torch.ao.quantization.fx._decomposed")
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
@@ -252,10 +270,17 @@ def writing_through_views() -> Any:
 @contextmanager
 def tracing_fixed_sizes() -> Iterator[None]:
     """Lets AOTAutograd trace real tensors, outside Dynamo."""
-    context = TracingContext(FakeTensorMode(allow_non_fake_inputs=True))
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    context = TracingContext(mode)
     # It would replay a result's views on the merged input, in place of the one that was viewed.
     with tracing(context), functorch_config.patch(view_replay_for_aliased_outputs=False):
         yield
+
+
+def has_fixed_sizes() -> bool:
+    """Such a trace still needs symbols for what comes from the data, such as a loop's count."""
+    context: Any = TracingContext.try_get()
+    return context is not None and bool(context.fake_mode.static_shapes)
 
 
 def expecting_dense_gradients() -> Any:
@@ -269,6 +294,12 @@ def traced_input_count() -> int:
     return len(traced.input_info)
 
 
+def token_count() -> int:
+    """One for each kind of side effect comes before a forward graph's inputs and its results."""
+    traced: Any = TracingContext.get().fw_metadata
+    return len(traced.tokens)
+
+
 def mark_boxed(function: Any) -> None:
     """Tells AOTAutograd to pass the arguments as one list, which the function may empty."""
     function._boxed_call = True
@@ -279,19 +310,33 @@ def may_share_elements(a: torch.Tensor, b: torch.Tensor, *, symbolic: bool = Fal
     return bool(_guards.compute_overlapping_tensors([a, b], symbolic=symbolic))
 
 
+def is_marked_static(node: fx.Node) -> bool:
+    """For an input of Dynamo's graph. Not one that FSDP refills, with no change of its version."""
+    is_marked = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+    source = getattr(node, "_dynamo_source", None)
+    return bool(is_marked) and not (source and source.guard_source.is_fsdp_module())
+
+
 def static_inputs(module: fx.GraphModule, captured: fx.GraphModule) -> list[int]:
     """The positions of parameters and buffers in a forward graph, made from Dynamo's `captured`."""
-    marks = [
-        node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
-        for node in captured.graph.find_nodes(op="placeholder")
-    ]
-    origins = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
+    marks = list(map(is_marked_static, captured.graph.find_nodes(op="placeholder")))
+    origins = [_whole(node.meta.get("desc")) for node in module.graph.find_nodes(op="placeholder")]
     return [
         position
         for position, origin in enumerate(origins)
         if isinstance(origin, (ParamAOTInput, BufferAOTInput))
         or (isinstance(origin, PlainAOTInput) and marks[origin.idx])
     ]
+
+
+def _whole(origin: object) -> object:
+    """A tensor subclass, such as a quantized weight, arrives as the tensors that it holds.
+
+    The shard of a DTensor does not stand for the whole, since its version counts no write to that.
+    """
+    if isinstance(origin, SubclassGetAttrAOTInput) and origin.attr != "_local_tensor":
+        return _whole(origin.base)
+    return origin
 
 
 def merged_without_base(module: fx.GraphModule) -> list[int]:

@@ -15,6 +15,8 @@ UNDECLARED_VIEWS = (
     torch.ops.aten.unsafe_split.Tensor,
     torch.ops.aten.unsafe_split_with_sizes.default,
 )
+#: The namespaces of torch.distributed's ops.
+_DISTRIBUTED = ("c10d", "_c10d_functional", "_dtensor", "fsdp", "symm_mem")
 
 
 def first_operand(node: fx.Node) -> fx.Node:
@@ -30,7 +32,7 @@ def map_operands(node: fx.Node, convert: Callable[[fx.Node], Any]) -> Any:
     """The same, with None for a tensor that only lends its shape or dtype, as to `zeros_like`."""
     label = label_of(node)
     if isinstance(node.target, OpOverload) and (
-        label.endswith("_like") or label.startswith("new_")
+        label.endswith("_like") or label.startswith("new_") or label == "copy"
     ):
         return fx.map_arg(((None, *node.args[1:]), node.kwargs), convert)
     return map_arguments(node, convert)
@@ -69,6 +71,15 @@ def is_frozen(node: fx.Node) -> bool:
     return "frit_frozen" in node.meta
 
 
+def mark_unwaited(node: fx.Node) -> None:
+    node.meta["frit_unwaited"] = True
+
+
+def is_unwaited(node: fx.Node) -> bool:
+    """Whether it was compiled with mode="reduce-overhead"."""
+    return "frit_unwaited" in node.meta
+
+
 def mark_opaque(node: fx.Node) -> None:
     node.meta["frit_opaque"] = True
 
@@ -96,6 +107,11 @@ def op_of(node: fx.Node) -> Any:
 def is_random(node: fx.Node) -> bool:
     op = op_of(node)
     return isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded in op.tags
+
+
+def is_collective(node: fx.Node) -> bool:
+    """Or the wait for one, or a copy to or from its buffer."""
+    return getattr(op_of(node), "namespace", None) in _DISTRIBUTED
 
 
 def name_of(node: fx.Node) -> str:

@@ -61,6 +61,7 @@ def _require_one_dtype(*operands: object) -> None:
 
 
 @_checks("mm bmm mv addmm addmv addbmm baddbmm _cdist_forward grid_sampler_2d")
+@_checks("complex polar")
 def _one_dtype(*operands: object, **_: object) -> None:
     _require_one_dtype(*operands)
 

@@ -11,10 +11,13 @@ result is stored. It may also ask, by keyword-only parameters, for:
 
     out     the Meta of the result, or a list of them for an op with several results
     metas   the positional arguments, with a Meta in place of each tensor
+    counted a function, which an op whose size depends on the data calls first, with that size as a
+            0-d tensor
     key     a 0-d int64 tensor that differs for each random op and each call
 
 It returns a tensor of the expected shape, in any dtype, or a sequence of them with None for any
-that the op does not produce. For a case that frit lacks it raises Unsupported.
+that the op does not produce. For a case that frit lacks it raises Unsupported, and for one that
+PyTorch runs faster it first calls `prefer_pytorch`.
 
 A size may be a symbolic Size, which does arithmetic as an int does, and another number may be a
 Varying, which only `converted` can read. Any use of one whose result depends on the call raises,
@@ -29,16 +32,28 @@ from typing import Any, TypeVar
 
 import torch
 
+from frit import fallback
 from frit.torch.internals import OpOverload, schema_of
-from frit.torch.shapes.meta import Meta, Unsupported, frit_dtype
+from frit.torch.shapes.meta import Meta, Outrun, Unsupported, frit_dtype
 
-__all__ = ["Meta", "Unsupported", "aten", "has_lowering", "lower", "lowering", "prims"]
+__all__ = [
+    "Meta",
+    "Unsupported",
+    "aten",
+    "has_lowering",
+    "lower",
+    "lowering",
+    "prefer_pytorch",
+    "prims",
+]
 
 aten: Any = torch.ops.aten
 prims: Any = torch.ops.prims
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_REQUESTS = frozenset({"out", "metas", "key"})
+#: For fewer elements, a call of PyTorch costs more than its library gains.
+_MANY = 1 << 12
+_REQUESTS = frozenset({"out", "metas", "counted", "key"})
 _STORAGE_KEYWORDS = frozenset(
     {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
 )
@@ -72,6 +87,13 @@ def lowering(*ops: Any) -> Callable[[_Function], _Function]:
         return function
 
     return register
+
+
+def prefer_pytorch(out: Meta, library: str, elements: int = _MANY) -> None:
+    """Returns for a GPU, where nothing has been timed, and if fallbacks are forbidden."""
+    is_small = type(elements) is int and elements < _MANY
+    if out.device.type == "cpu" and fallback.is_allowed() and not is_small:
+        raise Outrun(f"{library} is faster")
 
 
 def has_lowering(op: object) -> bool:

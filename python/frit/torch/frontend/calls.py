@@ -1,5 +1,6 @@
 """Reads and changes the calls of Dynamo's graph, whose example values share storage as eager's."""
 
+import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -32,6 +33,15 @@ def overlaps_itself(x: Tensor) -> bool:
     if x.layout != torch.strided or x.is_nested:
         return False
     return may_overlap(*([*map(internals.hint_of, each)] for each in (x.shape, x.stride())))
+
+
+def is_dense(x: Tensor) -> bool:
+    """Whether its elements fill a block of memory once, in the call that is traced."""
+    if x.layout != torch.strided or x.is_nested:
+        return True
+    shape, strides = ([*map(internals.hint_of, each)] for each in (x.shape, x.stride()))
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return 0 in shape or (span == math.prod(shape) and not may_overlap(shape, strides))
 
 
 def is_on(sources: Iterable[fx.Node], storages: Container[int]) -> bool:

@@ -1,20 +1,22 @@
 """The ops that PyTorch rewrites into simpler ones before frit sees a graph."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit.torch import lowerings, refusals
-from frit.torch.internals import core_decompositions, get_decompositions
+from frit.torch.internals import core_decompositions, get_decompositions, out_dtype
 from frit.torch.registry import aten, has_lowering
 
 # PyTorch has rules for these too, which its table for core ATen leaves out.
 _BEYOND_CORE = """
     _batch_norm_no_update _batch_norm_with_update_functional batch_norm_backward dist
-    narrow_copy tril_indices triu_indices upsample_bicubic2d upsample_bilinear2d
-    upsample_trilinear3d
+    narrow_copy rrelu_with_noise_backward tril_indices triu_indices upsample_bicubic2d
+    upsample_bilinear2d upsample_trilinear3d
 """
 
 _UNSOUND = [
@@ -73,6 +75,29 @@ def _powers_of_bools(tensors: list[torch.Tensor], exponents: Any) -> Any:
     return list(map(aten.pow.Tensor_Scalar, tensors, exponents))
 
 
+def _conjugate_number(x: Any) -> Any:
+    """The gradient of `z * 2j` is traced with a view of the number."""
+    if not isinstance(x, complex):
+        return NotImplemented
+    return torch.scalar_tensor(x.conjugate(), dtype=torch.complex128, device="cpu")
+
+
+def _has_row_major_strides(x: torch.Tensor) -> bool:
+    """Even on axes of size 1, and without a guard."""
+    steps = (math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim))
+    return all(statically_known_true(a == b) for a, b in zip(x.stride(), steps, strict=True))
+
+
+def _zeros_of_a_shape(x: torch.Tensor, **settings: Any) -> Any:
+    """A forward pass would save x, or the zeros, for a gradient that needs only their shape."""
+    if x.layout != torch.strided or not _has_row_major_strides(x):
+        return NotImplemented
+    if settings.pop("memory_format", None) not in (None, torch.preserve_format):
+        return NotImplemented
+    given = {name: value for name, value in settings.items() if value is not None}
+    return aten.zeros.default(x.shape, **({"dtype": x.dtype, "device": x.device} | given))
+
+
 def _checked(op: Any, rule: Any, *args: Any, **kwargs: Any) -> Any:
     refusals.check(op, *args, **kwargs)
     return NotImplemented if rule is None else rule(*args, **kwargs)
@@ -90,13 +115,17 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     """A lowering comes before a rule: it traces faster, and keeps eager's checks and strides."""
     lowerings.load()
     rules = core_decompositions()
-    rules |= get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
+    rules |= get_decompositions(
+        [out_dtype, *(getattr(aten, name) for name in _BEYOND_CORE.split())]
+    )
     rules = {op: rule for op, rule in rules.items() if not has_lowering(op) and op not in _UNSOUND}
     rules |= {op: functools.partial(_move_indices, op) for op in _INDEXING}
     rules |= {op: functools.partial(_scatter_into_copy, op) for op in _SCATTERS}
     for op, correct in _CORRECTIONS.items():
         rules[op] = functools.partial(correct, get_decompositions([op])[op])
     rules[aten.binary_cross_entropy.default] = _weigh_in_dtype_of_input
+    rules[aten._conj.default] = _conjugate_number
+    rules[aten.zeros_like.default] = _zeros_of_a_shape
     rules[aten.pow.Tensor_Scalar] = _power_of_bools
     rules[aten._foreach_pow.Scalar] = rules[aten._foreach_pow.ScalarList] = _powers_of_bools
     return rules | {op: functools.partial(_checked, op, rules.get(op)) for op in refusals.CHECKS}

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 from torch.nn import functional
 
 from frit import fallback
@@ -73,6 +74,8 @@ def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
         return _FIXED_POINT
     if nodes.label_of(node) in _OWN_GRADIENTS and _is_bypassed(node):
         return "tracing would skip an `autograd.Function` or a hook on a view that it returns"
+    if nodes.label_of(node).rstrip("_") == "squeeze" and _squeezes_a_count(node):
+        return "`squeeze` drops a size that depends on the data if it is 1, and a trace never does"
     if nodes.label_of(node).startswith("unsafe_"):
         return _objection_to_pieces(node, written)
     if nodes.label_of(node).rstrip("_") == "as_strided" and is_on([node], written):
@@ -81,6 +84,18 @@ def _objection_to(node: fx.Node, written: Container[int]) -> str | None:
         args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
         return _objection_to_resizing(node.meta["example_value"], *args, **kwargs)
     return None
+
+
+def _squeezes_a_count(node: fx.Node) -> bool:
+    args, kwargs = nodes.map_arguments(node, lambda each: each.meta["example_value"])
+    x = kwargs.get("input", args[0] if args else None)
+    axes = [*args[1:], *(each for name, each in kwargs.items() if name != "input")]
+    named = fx.node.map_aggregate(axes[0], internals.hint_of) if axes else range(x.ndim)
+    named = named if isinstance(named, Sequence) else [named]
+    return any(
+        has_free_unbacked_symbols(size) and not statically_known_true(size > 1)
+        for size in (x.shape[axis] for axis in named if x.ndim)
+    )
 
 
 def _overflows(node: fx.Node, result: object) -> bool:

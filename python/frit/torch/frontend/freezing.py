@@ -89,6 +89,7 @@ class _Split:
         module = fx.GraphModule(module, copy.deepcopy(module.graph))
         parameters = reader(positions)(module.graph.find_nodes(op="placeholder"))
         fixed = _fixed_nodes(module.graph, parameters)
+        _keep_weights_narrow(fixed)
         folded = _worth_folding(fixed)
         self._fold = CompiledGraph(_extract(module, parameters, folded))
         for node in (*parameters, *_replace_with_inputs(module, fixed, folded)):
@@ -130,6 +131,27 @@ def _fixed_nodes(graph: fx.Graph, parameters: Collection[fx.Node]) -> dict[fx.No
         if returned.isdisjoint(results) and all(each in fixed for each in node.all_input_nodes):
             fixed[node] = any(fixed[each] for each in node.all_input_nodes)
     return fixed
+
+
+def _keep_weights_narrow(fixed: dict[fx.Node, bool]) -> None:
+    """Leaves the decoding of integer weights to the rest of the graph, which so reads fewer bytes.
+
+    What is smaller than the weights, such as the sums of their rows, is still folded.
+    """
+    #: How many integers each node is, or is decoded from.
+    counts: dict[fx.Node, int] = {}
+    decoded = []
+    for node in filter(_can_freeze, fixed):
+        value = node.meta["val"]
+        source = max((counts.get(each, 0) for each in node.all_input_nodes), default=0)
+        if 0 < source <= 2 * value.numel():
+            counts[node] = source
+            decoded.append(node)
+        elif value.dtype in (torch.int8, torch.uint8, torch.int32):
+            counts[node] = value.numel()
+    for node in reversed(decoded):
+        if any(user not in fixed for user in node.users):
+            del fixed[node]
 
 
 def _can_freeze(node: fx.Node) -> bool:

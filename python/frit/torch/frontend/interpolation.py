@@ -1,6 +1,6 @@
-"""Linear interpolation, as eager computes it.
+"""Linear interpolation as eager computes it, and nearest without indices where it can be.
 
-PyTorch traces it as `a + (b - a) * w`, which is NaN beside an infinity and may overflow.
+PyTorch traces the first as `a + (b - a) * w`, which is NaN beside an infinity and may overflow.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from frit.torch import internals
@@ -26,6 +27,11 @@ def interpolate(
     """PyTorch's own trace still checks the arguments, and gives the shape and the layout."""
     settings = (size, scale_factor, mode, align_corners, recompute_scale_factor, antialias)
     traced: Tensor = functional.interpolate(input, *settings)
+    if (
+        mode.startswith("nearest")
+        and (repeated := _repeated(input, traced, scale_factor)) is not None
+    ):
+        return repeated.contiguous(memory_format=internals.suggest_memory_format(traced))
     if not mode.endswith("linear") or antialias or not traced.is_floating_point():
         return traced
     scales = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * input.ndim
@@ -40,6 +46,19 @@ def upsample_bilinear(
     call: Any, input: Tensor, size: Any = None, scale_factor: Any = None
 ) -> Tensor:
     return interpolate(call, input, size, scale_factor, "bilinear", align_corners=True)
+
+
+def _repeated(x: Tensor, traced: Tensor, scale_factor: Any) -> Tensor | None:
+    """Positions are floats, so only a power of two is sure to repeat each pixel equally."""
+    scales = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * x.ndim
+    for axis, scale in zip(range(2, x.ndim), scales, strict=False):
+        before, after = x.shape[axis], traced.shape[axis]
+        factor = internals.hint_of(after) // max(internals.hint_of(before), 1)
+        is_exact = factor in (2, 4, 8) and statically_known_true(after == before * factor)
+        if not is_exact or not (scale is None or statically_known_true(scale == factor)):
+            return None
+        x = x.repeat_interleave(factor, axis)
+    return x
 
 
 def _resized(x: Tensor, axis: int, count: int, scale: float | None, aligns: bool) -> Tensor:

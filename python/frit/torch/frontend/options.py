@@ -11,13 +11,15 @@ _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagra
 class Options:
     #: Whether to compute once what depends only on parameters and buffers, until they change.
     freezing: bool = False
+    #: Whether a GPU's programs replay as one graph each, and assert in place of waiting to raise.
+    reduces_overhead: bool = False
 
 
 def parse(mode: str | None, options: Mapping[str, object] | None) -> Options:
     if mode is not None and mode not in _MODES:
         raise ValueError(f"frit: unknown mode {mode!r}. The modes are: {', '.join(_MODES)}")
-    names = [field.name for field in dataclasses.fields(Options)]
-    switches = {}
+    names = ["freezing"]
+    switches = {"reduces_overhead": mode in ("reduce-overhead", "max-autotune")}
     for name, value in (options or {}).items():
         if name not in names:
             raise ValueError(f"frit: unknown option {name!r}. The options are: {', '.join(names)}")

@@ -27,7 +27,9 @@ def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Graphs:
     free = kwargs.get("static_lifetime_input_indices") or []
     kwargs["static_lifetime_input_indices"] = [at for at in free if inputs[at].name in protected]
     recompute_huge_scores(joint.graph)
-    with internals.partitioning_for_frit():
+    # Two collectives may be equal on only one rank, which would then send fewer than the others.
+    communicates = any(map(nodes.is_collective, joint.graph.nodes))
+    with internals.partitioning_for_frit(may_merge_nodes=not communicates):
         graphs = _split(joint, *args, **kwargs)
     for module in graphs:
         _describe_replayed_draws(module.graph)

@@ -1,4 +1,5 @@
-"""Changes to Dynamo's graph, for calls that AOTAutograd would give another meaning than eager's.
+"""Changes to Dynamo's graph, for calls that AOTAutograd would give another meaning than eager's,
+or would leave as one op that PyTorch must run.
 
 A rule is traced in place of a call. It takes the function that was called, and its arguments.
 """
@@ -13,8 +14,10 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit.torch import internals, nodes
-from frit.torch.frontend import interpolation
-from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, replace
+from frit.torch.frontend import bags, interpolation, transformer
+from frit.torch.frontend.associative_scan import associative_scan
+from frit.torch.frontend.calls import Function, calls_in, intercept, is_on, replace, tensors_of
+from frit.torch.frontend.flex_attention import flex_attention
 from frit.torch.frontend.writes import FaithfulWrites
 
 
@@ -56,6 +59,10 @@ def _is_pytorchs(target: Function | str) -> bool:
 
 def _rule_for(node: fx.Node, is_on_written_storage: bool) -> Function | None:
     name = nodes.label_of(node)
+    operands = tensors_of(node.all_input_nodes)
+    if isinstance(node.target, internals.HigherOrderOperator):
+        has_own_rules = any(hasattr(x, "__tensor_flatten__") for x in operands)  # As DTensor has.
+        return None if has_own_rules else _SPELLED_OUT.get(name)
     if not _is_pytorchs(node.target):
         return None
     if name in ("unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes"):
@@ -64,6 +71,8 @@ def _rule_for(node: fx.Node, is_on_written_storage: bool) -> Function | None:
         return _unfold
     if name in ("mul", "div") and [user.target for user in node.users] == [internals.fma]:
         return _unrounded
+    if name in _FUSED_LAYERS and all(x.is_cpu for x in operands):
+        return _FUSED_LAYERS[name]
     return _BY_NAME.get(name)
 
 
@@ -109,10 +118,12 @@ class _Pieces(torch.autograd.Function):
         return torch.cat(gradients, context.axis), None, None
 
 
-def _unsafe_pieces(safe_name: str, _: Function, *args: Any, **kwargs: Any) -> Any:
+def _unsafe_pieces(safe_name: str, split: Function, *args: Any, **kwargs: Any) -> Any:
     """They are traced as copies."""
     named = {"self" if name == "input" else name: value for name, value in kwargs.items()}
     x, axis = (args or [named["self"]])[0], args[2] if len(args) > 2 else named.get("dim", 0)
+    if x.is_conj() or x.is_neg():  # Eager's pieces are copies then.
+        return split(*args, **kwargs)
     views = getattr(torch.ops.aten, safe_name)(*args, **named)
     if not views or not (x.requires_grad and torch.is_grad_enabled()):
         return views
@@ -183,6 +194,7 @@ _BY_NAME: dict[str, Function] = {
     "_assert_async": _assert_with_message,
     "batch_norm": _batch_norm,
     "channel_shuffle": _keeping_channels_last,
+    "embedding_bag": bags.embedding_bag,
     "hardshrink": _hardshrink,
     "interpolate": interpolation.interpolate,
     "log_sigmoid": _log_sigmoid,
@@ -190,4 +202,16 @@ _BY_NAME: dict[str, Function] = {
     "roll": _roll,
     "upsample": interpolation.interpolate,
     "upsample_bilinear": interpolation.upsample_bilinear,
+}
+
+#: On a GPU these stay PyTorch's, which calls its fused attention.
+_FUSED_LAYERS: dict[str, Function] = {
+    "_native_multi_head_attention": transformer.multi_head_attention,
+    "_transformer_encoder_layer_fwd": transformer.encoder_layer,
+}
+
+#: Higher-order ops, whose functions are traced into the graph that calls them.
+_SPELLED_OUT: dict[str, Function] = {
+    "associative_scan": associative_scan,
+    "flex_attention": flex_attention,
 }

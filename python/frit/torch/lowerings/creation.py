@@ -95,7 +95,8 @@ def logspace(start: Number, stop: Number, count: int, base: float, *, out: Meta)
 @lowering(aten.eye.default, aten.eye.m)
 def eye(*_: int, out: Meta) -> Tensor:
     """PyTorch's rule counts in a dtype that frit lacks."""
-    return native.eq(positions(out.shape, 0), positions(out.shape, 1))
+    is_diagonal = native.eq(positions(out.shape, 0), positions(out.shape, 1))
+    return native.where(is_diagonal, converted(1, out.dtype), converted(0, out.dtype))
 
 
 @lowering(aten.tril.default)

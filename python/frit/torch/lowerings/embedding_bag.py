@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import Tensor
-from frit.torch.registry import Meta, Unsupported, aten, lowering
+from frit.torch.registry import Meta, Unsupported, aten, lowering, prefer_pytorch
 
 _MODES = "sum", "mean", "max"
+#: The backward ops follow the forward one, since PyTorch's saves other tensors than are traced.
+_LIBRARY = "its loop over each bag"
 
 
 @lowering(aten._embedding_bag.default, aten._embedding_bag_forward_only.default)
@@ -25,6 +27,7 @@ def embedding_bag(
 ) -> list[Tensor]:
     if indices.ndim != 1:
         raise Unsupported("its indices are not a vector")
+    prefer_pytorch(out[0], _LIBRARY)
     count = out[0].shape[0]
     result, owners, sizes, winners = native.native_embedding_bag(
         indices, table, offsets, count, _MODES[mode], weights, padding
@@ -52,7 +55,10 @@ def embedding_bag_backward(
     sparse: bool,
     weights: Tensor | None,
     padding: int,
+    *,
+    out: Meta,
 ) -> Tensor:
+    prefer_pytorch(out, _LIBRARY)
     if by_frequency:
         raise Unsupported("frit does not scale a bag's gradient by the frequency of its indices")
     count, width = gradient.shape
@@ -71,7 +77,10 @@ def embedding_bag_weights_backward(
     owners: Tensor,
     mode: int,
     padding: int,
+    *,
+    out: Meta,
 ) -> Tensor:
+    prefer_pytorch(out, _LIBRARY)
     unread = native.zeros([0])
     return native.embedding_bag_backward(
         gradient, indices, table, offsets, "sum", None, padding, unread, unread

@@ -1,10 +1,10 @@
 """Reading and writing the positions that tensors name. A bad index raises when the kernel runs."""
 
-import math
 from collections.abc import Sequence
 
 from frit import _native as native
 from frit._native import DType, ScatterReduce, Tensor
+from frit.torch.lowerings.counted import Counted, count_true
 from frit.torch.lowerings.operands import (
     Number,
     Operand,
@@ -60,22 +60,46 @@ def put(x: Tensor, indices: Tensor, source: Tensor, accumulate: bool = False) ->
     return native.put(x, indices, source, accumulate)
 
 
+def _only_mask(indices: Indices) -> tuple[int, Tensor]:
+    """With the first of its axes."""
+    (axis, mask), *others = [(a, each) for a, each in enumerate(indices) if each is not None]
+    if others:
+        raise Unsupported("a mask stands beside other indices")
+    return axis, mask.to(DType.Bool)
+
+
 @lowering(aten.index.Tensor, aten._unsafe_index.Tensor)
-def index(x: Tensor, indices: Indices) -> Tensor:
-    if any(map(_is_mask, indices)):
-        raise Unsupported("a mask selects a number of elements that depends on its values")
-    return native.index(x, indices)
+def index(x: Tensor, indices: Indices, *, out: Meta, counted: Counted) -> Tensor:
+    if not any(map(_is_mask, indices)):
+        return native.index(x, indices)
+    axis, mask = _only_mask(indices)
+    counted(count_true(mask))
+    rows = native.reshape(x, [*x.shape[:axis], mask.numel(), *x.shape[axis + mask.ndim :]])
+    picked = native.nonzero_static(native.flatten(mask), out.shape[axis], -1)
+    return native.index_select(rows, axis, native.flatten(picked))
 
 
 @lowering(aten.index_put.default, aten._unsafe_index_put.default)
 def index_put(x: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
-    if any(map(_is_mask, indices)):
-        (axis, mask), *others = [(a, each) for a, each in enumerate(indices) if each is not None]
-        leading = max(values.ndim - (x.ndim - axis - mask.ndim), 0)
-        if others or math.prod(values.shape[:leading]) != 1:
-            raise Unsupported("a mask selects a number of elements that depends on its values")
-        indices = [*indices[:axis], mask.to(DType.Bool)]
-    return native.index_put(x, indices, values, accumulate)
+    if not any(map(_is_mask, indices)):
+        return native.index_put(x, indices, values, accumulate)
+    axis, mask = _only_mask(indices)
+    trailing = x.ndim - axis - mask.ndim
+    along = values.ndim - trailing - 1
+    if all(is_always(size, 1) for size in values.shape[: max(along + 1, 0)]):
+        return native.index_put(x, [*indices[:axis], mask], values, accumulate)
+    # A spare row stands in where there is none.
+    count, given = count_true(mask), converted(values.shape[along], DType.Int64)
+    values = native.pad(values, [(0, int(each == along)) for each in range(values.ndim)])
+    ranks = native.minimum(native.cumsum(native.flatten(mask), 0), given)
+    ranks = native.checked(
+        native.maximum(ranks - 1, 0),
+        native.eq(count, given) | native.eq(given, 1),
+        "index_put: the number of values differs from that of the positions that the mask picks",
+    )
+    spread = native.take(values, native.reshape(ranks, mask.shape), along)
+    mask = native.reshape(mask, [*mask.shape, *[1] * trailing])
+    return native.reshape(native.where(mask, x + spread if accumulate else spread, x), x.shape)
 
 
 @lowering(aten.index_add.default)
@@ -143,8 +167,6 @@ def index_reduce(
 
 @lowering(aten.masked_scatter.default)
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    if 0 in source.shape:
-        raise Unsupported("an empty source has no element to stand in where the mask is false")
     return native.masked_scatter(x, mask, source)
 
 

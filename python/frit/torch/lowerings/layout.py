@@ -12,6 +12,7 @@ from frit.torch.registry import Meta, aten, lowering, prims
     aten.alias.default,
     aten.clone.default,
     aten.detach.default,
+    aten.detach_copy.default,
     aten.lift_fresh.default,
     aten.lift_fresh_copy.default,
 )
@@ -106,7 +107,8 @@ def slice_scatter(
     step: int = 1,
 ) -> Tensor:
     length, start = x.shape[axis], 0 if start is None else start
-    first = native.larger(start + length, 0) if start < 0 else native.smaller(start, length)
+    from_the_end = -native.larger(native.smaller(start, 0), -1)
+    first = native.smaller(native.larger(start + from_the_end * length, 0), length)
     return native.slice_update(x, source, axis, first, step)
 
 

@@ -270,5 +270,5 @@ def convert(x: Operand, *_: object, out: Meta) -> Tensor:
 
 
 @lowering(aten.copy.default)
-def copy(x: Tensor, source: Operand, non_blocking: bool) -> Tensor:
-    return native.expand(converted(source, x.dtype), x.shape)
+def copy(_: None, source: Operand, non_blocking: bool, *, out: Meta) -> Tensor:
+    return native.expand(converted(source, out.dtype), out.shape)

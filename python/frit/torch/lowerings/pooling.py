@@ -6,7 +6,7 @@ from typing import Any
 
 from frit import _native as native
 from frit._native import Tensor
-from frit.torch.lowerings.operands import gradient_of
+from frit.torch.lowerings.operands import gradient_of, is_always, widened
 from frit.torch.registry import Meta, aten, lowering
 
 
@@ -38,7 +38,14 @@ def _register(rank: int) -> None:
     def adaptive_average(x: Tensor, counts: Sequence[int]) -> Any:
         if 0 in counts:
             return native.zeros([*x.shape[:-rank], *counts])
-        return pool("adaptive_avg_pool{}d", x, counts)
+        sizes = list(x.shape[-rank:])
+        if all(is_always(size % count, 0) for size, count in zip(sizes, counts, strict=True)):
+            return pool("adaptive_avg_pool{}d", x, counts)
+        # Uneven windows are gathered. One axis at a time, the long passes read whole rows.
+        for axis, count in enumerate(counts):
+            sizes[axis] = count
+            x = pool("adaptive_avg_pool{}d", widened(x), sizes)
+        return x
 
     @lowering(op("_adaptive_avg_pool{}d_backward"))
     def adaptive_average_backward(grad: Tensor, x: Tensor) -> Tensor:

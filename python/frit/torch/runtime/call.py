@@ -12,8 +12,9 @@ from torch import are_deterministic_algorithms_enabled, fx
 from frit.torch import nodes
 from frit.torch.frontend.eager import eagerly
 from frit.torch.internals import is_opaque, mark_boxed
-from frit.torch.runtime import threads
+from frit.torch.runtime import devices, threads
 from frit.torch.runtime.compiler import compile_graph
+from frit.torch.runtime.pairing import PairedPlan, conjugating_lazily, paired
 from frit.torch.runtime.plan import Plan
 from frit.torch.shapes.specialize import compile_generally
 from frit.torch.shapes.symbols import Number, Symbols
@@ -23,8 +24,8 @@ from frit.torch.shapes.symbols import Number, Symbols
 _MOST_PLANS = 256
 
 
-class _Plans(dict[tuple[tuple[Number | None, ...], bool], Plan]):
-    """One for each value of the pinned symbols, and of PyTorch's flag for determinism."""
+class _Plans(dict[tuple[tuple[Number | None, ...], int], Plan | PairedPlan]):
+    """One for each value of the pinned symbols, and of PyTorch's flags for determinism and TF32."""
 
     def __init__(self, symbols: Symbols, pinned: set[Any]) -> None:
         self.pinned = pinned
@@ -37,48 +38,60 @@ class CompiledGraph:
         module: fx.GraphModule,
         *,
         mutated_inputs: Collection[int] = (),
-        is_backward: bool = False,
+        is_unguarded: bool = False,
         has_backward: bool = False,
     ) -> None:
+        self._module = module
+        self._paired = paired(module)
+        real = self._paired.module if self._paired else module
         self._compile_for = functools.partial(
             compile_graph,
-            module,
+            real,
             mutated_inputs=mutated_inputs,
-            is_backward=is_backward,
+            is_unguarded=is_unguarded,
             has_backward=has_backward,
         )
-        self._is_backward = is_backward
+        self._is_unguarded = is_unguarded
         self._run_eagerly = eagerly(module, "an input is fake, or has no memory of its own")
-        self._symbols = Symbols(module.graph.find_nodes(op="placeholder"), is_backward)
+        self._symbols = Symbols(real.graph, is_unguarded)
+        self._read_sizes = (
+            self._paired.reader(self._symbols) if self._paired else self._symbols.read
+        )
         self._plans = _Plans(self._symbols, set())
         #: By process, since a forked child may inherit one that another thread holds.
         self._locks: dict[int, threading.Lock] = {}
         mark_boxed(self)
 
     def __call__(self, arguments: list[Any]) -> Sequence[Any]:
-        sizes, plans = self._symbols.read(arguments), self._plans
-        in_order = are_deterministic_algorithms_enabled()  # Nothing guards it for a backward graph.
-        plan = plans.get((plans.key_of(*sizes), in_order))
+        sizes, plans = self._read_sizes(arguments), self._plans
+        flags = are_deterministic_algorithms_enabled() + (
+            2 if self._is_unguarded and devices.allows_tf32() else 0
+        )
+        plan = plans.get((plans.key_of(*sizes), flags))
+        if plan is not None:
+            return plan.run(arguments, sizes)
         # Dynamo guards the kinds of a forward graph's inputs, so one with a plan has none of these.
-        if plan is None and not self._is_backward and any(map(is_opaque, arguments)):
+        if not self._is_unguarded and any(map(is_opaque, arguments)):
             results: Sequence[Any] = self._run_eagerly(*arguments)
             return results
-        return (plan or self._compile(sizes, in_order)).run(arguments, sizes)
+        with conjugating_lazily(self._module):
+            return self._compile(sizes, flags).run(arguments, sizes)
 
-    def _compile(self, sizes: tuple[Number, ...], in_order: bool) -> Plan:
+    def _compile(self, sizes: tuple[Number, ...], flags: int) -> Plan | PairedPlan:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             key = self._plans.key_of(*sizes)
-            if (key, in_order) in self._plans:
-                return self._plans[key, in_order]
+            if (key, flags) in self._plans:
+                return self._plans[key, flags]
             threads.follow_torch()
             values = dict(zip(self._symbols.all, sizes, strict=True))
             pinned = {each for each, part in zip(values, key, strict=True) if part is not None}
-            plan, added = compile_generally(self._compile_for, self._symbols, values, pinned)
+            real, added = compile_generally(self._compile_for, self._symbols, values, pinned)
+            plan = PairedPlan(real, self._paired) if self._paired else real
             if added:
                 self._plans = _Plans(self._symbols, self._plans.pinned | added)
             elif len(self._plans) >= _MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
-            self._plans[self._plans.key_of(*sizes), in_order] = plan
+            self._plans[self._plans.key_of(*sizes), flags] = plan
             return plan
 
 
@@ -88,13 +101,13 @@ class BackwardGraph:
     def __init__(self, module: fx.GraphModule) -> None:
         self._module = module
         self._graphs: dict[tuple[int, ...], CompiledGraph] = {}
-        self._graphs[()] = CompiledGraph(module, is_backward=True)
+        self._graphs[()] = CompiledGraph(module, is_unguarded=True)
         mark_boxed(self)
 
     def __call__(self, arguments: list[Any]) -> Sequence[Any]:
         opaque = tuple(index for index, each in enumerate(arguments) if is_opaque(each))
         if opaque not in self._graphs:
-            self._graphs[opaque] = CompiledGraph(self._marked(opaque), is_backward=True)
+            self._graphs[opaque] = CompiledGraph(self._marked(opaque), is_unguarded=True)
         return self._graphs[opaque](arguments)
 
     def _marked(self, opaque: Sequence[int]) -> fx.GraphModule:

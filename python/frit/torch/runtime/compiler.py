@@ -10,12 +10,16 @@ to memory:
     return (a + c).t()                   launch   a + c
                                          view     its transpose
 
+A size that depends on the data ends a region too. It is read from a result, and is one more symbol
+of the regions that follow.
+
 A view is never written to memory. Its root is, so results share storage as they do in eager mode.
 A GPU's region may read 0-d results of the CPU's, which is then launched first.
 """
 
+import functools
 import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -24,10 +28,10 @@ from torch import fx
 from frit import fallback
 from frit.torch import nodes
 from frit.torch.frontend.overlap import CheckOverlap, has_address
-from frit.torch.runtime import devices
+from frit.torch.runtime import control, devices
 from frit.torch.runtime.plan import Call, Command, Conform, Plan, Slot, View, launch
 from frit.torch.runtime.region import Region, is_known_number
-from frit.torch.shapes.meta import Unsupported
+from frit.torch.shapes.meta import Outrun, Unsupported
 from frit.torch.shapes.sizes import Sizes
 from frit.torch.shapes.symbols import is_number
 from frit.torch.source import source_of
@@ -37,12 +41,20 @@ def compile_graph(
     module: fx.GraphModule,
     sizes: Sizes,
     mutated_inputs: Collection[int],
-    is_backward: bool,
+    is_unguarded: bool,
     has_backward: bool,
 ) -> Plan:
     compiler = _Compiler(module, sizes, has_backward)
-    compiler.check_inputs(mutated_inputs, is_backward)
-    return compiler.compile(owns_arguments=is_backward)
+    compiler.check_inputs(mutated_inputs, is_unguarded)
+    return compiler.compile(owns_arguments=is_unguarded)
+
+
+def _require_as_traced(found: object, traced: object) -> None:
+    """After `torch._check(n == m)` the trace has m in place of n, also in that very check."""
+    if found != traced:
+        raise RuntimeError(
+            f"frit: a number from the data is {found}, and was checked to be {traced}"
+        )
 
 
 class _Compiler:
@@ -64,10 +76,13 @@ class _Compiler:
         self._commands: list[Command] = []
         self._fallbacks: list[fallback.Fallback] = []
         self._regions: dict[torch.device, Region] = {}
+        #: The slots of the symbols that have been found in the data.
+        self._found: dict[Any, int] = {}
+        self._body = functools.cache(control.Body)
 
-    def check_inputs(self, mutated: Collection[int], is_backward: bool) -> None:
-        # Dynamo guards the layouts of a forward graph's inputs. Hooks may change a backward's.
-        if is_backward:
+    def check_inputs(self, mutated: Collection[int], is_unguarded: bool) -> None:
+        # Dynamo guards the layouts of a forward graph's inputs, but not a backward or inner one's.
+        if is_unguarded:
             self._unchecked.update(self._slots.values())
         if mutated:
             tensors = [node for node in self._inputs if self._has_span(node.meta.get("val"))]
@@ -85,12 +100,13 @@ class _Compiler:
 
     def compile(self, owns_arguments: bool) -> Plan:
         *body, output = self._module.graph.nodes
+        results = output.args[0]
         for node in body:
             self._visit(node)
         self._finish(output.all_input_nodes)
         outputs = [
             self._realize(each) if isinstance(each, fx.Node) else self._new_slot(each)
-            for each in output.args[0]
+            for each in (results if isinstance(results, (list, tuple)) else [results])
         ]
         fallback.record(self._fallbacks)
         return Plan(self._symbols.function(self._rest), self._commands, outputs, owns_arguments)
@@ -105,35 +121,75 @@ class _Compiler:
         return len(self._inputs) + len(self._rest) - 1
 
     def _formula_slot(self, traced: object) -> int:
-        return self._new_slot(self._symbols.formula(traced))
+        formula = self._symbols.formula(traced)
+        used = list(self._symbols.within(traced)) if self._found else []
+        if self._found.keys().isdisjoint(used):
+            return self._new_slot(formula)
+        slots = [self._found.get(each) or self._formula_slot(each) for each in used]
+        return self._apply(self._symbols.function_of(used, formula), *slots)
+
+    def _apply(self, function: Callable[..., Any], *slots: int) -> int:
+        result = self._new_slot()
+        self._commands.append(Call(function, (tuple(map(Slot, slots)), {}), result))
+        return result
 
     def _layout_slot(self, node: fx.Node) -> int:
         value = node.meta["val"]
-        layout = self._symbols.formula((tuple(value.shape), value.stride(), value.dtype))
+        traced = tuple(value.shape), value.stride(), value.dtype
+        layout = self._symbols.formula(traced)
         if layout not in self._layouts:
-            self._layouts[layout] = self._new_slot(layout)
+            self._layouts[layout] = self._formula_slot(traced)
         return self._layouts[layout]
 
     def _seed_slot(self, device: torch.device) -> int:
         if device not in self._seeds:
-            self._seeds[device] = self._new_slot()
-            self._commands.append(Call(devices.draw_seed, ((device,), {}), self._seeds[device]))
+            self._seeds[device] = self._apply(functools.partial(devices.draw_seed, device))
         return self._seeds[device]
 
     def _visit(self, node: fx.Node) -> None:
         if node in self._visited:
             return
         if node.op == "get_attr":
-            self._slots[node] = self._new_slot(operator.attrgetter(str(node.target))(self._module))
+            held = operator.attrgetter(str(node.target))(self._module)
+            is_body = isinstance(held, fx.GraphModule) and all(map(control.driver_of, node.users))
+            self._slots[node] = self._new_slot(self._body(held) if is_body else held)
         elif nodes.is_store(node):
             # It stays unvisited, which keeps its operands alive for the last region.
             self._stores.append(node)
             return
+        elif node in self._symbols.found:
+            self._find_symbols(node)
         elif node.op != "placeholder" and not is_known_number(node, self._sizes):
             self._compute(node)
         self._visited.add(node)
         for user in filter(nodes.is_getitem, node.users):
             self._visit(user)
+
+    def _find_symbols(self, node: fx.Node) -> None:
+        traced, found = node.meta.get("val"), self._symbols.found[node]
+        if is_number(traced) or nodes.is_view(node) or control.driver_of(node):
+            self._call_after_operands(node)
+        else:
+            try:
+                self._count(node, list(found))
+            except Unsupported as reason:
+                self._fall_back(node, reason)
+            else:
+                self._compute(node)
+                return
+        for symbol, code in found.items():
+            read = self._symbols.function_of(["value"], code)
+            self._found[symbol] = self._apply(read, self._slots[node])
+        if is_number(traced) and not found:
+            self._apply(_require_as_traced, self._slots[node], self._formula_slot(traced))
+
+    def _count(self, node: fx.Node, symbols: Sequence[Any]) -> None:
+        if len(symbols) != 1:
+            raise Unsupported("the size of its result depends on the data")
+        device = devices.of(node)
+        count = self._region(device).count(node)
+        self._launch(device, [*self._live_nodes(device), count])
+        self._found[symbols[0]] = self._apply(torch.Tensor.item, self._slots[count])
 
     def _compute(self, node: fx.Node) -> None:
         device = devices.of(node)
@@ -141,7 +197,12 @@ class _Compiler:
             devices.can_read(device, each) for each in node.all_input_nodes
         )
         # Of an assertion frit computes the condition, and PyTorch only raises.
-        if is_transfer or node.target is torch.ops.aten._assert_async.msg:
+        if (
+            is_transfer
+            or nodes.is_collective(node)
+            or node.target is torch.ops.aten._assert_async.msg
+            or control.driver_of(node)
+        ):
             self._call_after_operands(node)
         elif self._is_free(node):
             self._call(node)
@@ -149,7 +210,7 @@ class _Compiler:
             try:
                 self._region(device).value(node)
             except Unsupported as reason:
-                self._fall_back(node, str(reason))
+                self._fall_back(node, reason)
 
     def _is_free(self, node: fx.Node) -> bool:
         """Whether PyTorch should run it because it touches no element."""
@@ -158,6 +219,8 @@ class _Compiler:
         if node.target is torch.ops.aten.as_strided.default:
             # It may reach any part of the storage, at an offset that is known only at run time.
             return nodes.root_of(node).op == "placeholder"
+        if node.target is torch.ops.aten._assert_scalar.default:
+            return True
         operands = [each.meta.get("val") for each in node.all_input_nodes]
         result = node.meta.get("val")
         return (
@@ -166,16 +229,19 @@ class _Compiler:
             and (result is None or is_number(result))
         )
 
-    def _fall_back(self, node: fx.Node, reason: str) -> None:
-        record = fallback.Fallback(nodes.name_of(node), reason, source_of(node))
+    def _fall_back(self, node: fx.Node, reason: Unsupported) -> None:
+        is_chosen = isinstance(reason, Outrun)
+        record = fallback.Fallback(nodes.name_of(node), str(reason), source_of(node), is_chosen)
         fallback.check_allowed(record)
         self._fallbacks.append(record)
         self._call_after_operands(node, record)
 
     def _call_after_operands(self, node: fx.Node, record: fallback.Fallback | None = None) -> None:
         awaited = {devices.of(root) for root in self._pending_roots(node.all_input_nodes)}
+        # A receive writes its operand, though its schema does not say so.
+        may_write = nodes.is_mutation(node) or nodes.is_collective(node)
         for device in self._gpus_first():
-            if nodes.is_mutation(node) or device in awaited:
+            if may_write or device in awaited:
                 self._launch(device, self._live_nodes(device))
         self._call(node, record)
 
@@ -215,7 +281,7 @@ class _Compiler:
         except Unsupported as reason:
             # All of them, so that they happen in order.
             for store in self._stores:
-                self._fall_back(store, str(reason))
+                self._fall_back(store, reason)
                 self._visited.add(store)
             self._stores.clear()
         for device in self._gpus_first(results):
@@ -231,8 +297,8 @@ class _Compiler:
         """Ends the region of the device."""
         region, outputs = self._region(device), self._pending_roots(needed)
         if outputs or stores:
-            program = region.compile(outputs, stores)
-            sizes = self._formula_slot(tuple(self._sizes.native_symbols))
+            program, symbols = region.compile(outputs, stores)
+            sizes = self._formula_slot(symbols)
             reads = self._input_slots(region)
             layouts = [self._layout_slot(node) for node in outputs]
             first = len(self._inputs) + len(self._rest)
@@ -292,7 +358,8 @@ class _Compiler:
     def _call(self, node: fx.Node, record: fallback.Fallback | None = None) -> None:
         arguments = nodes.map_arguments(node, lambda each: Slot(self._realize(each)))
         assert callable(node.target)
-        function = fallback.timed(record, node.target) if record else node.target
+        function = control.driver_of(node) or node.target
+        function = fallback.timed(record, function) if record else function
         self._slots[node] = self._new_slot()
         self._unchecked.add(self._slots[node])
         self._commands.append(Call(function, arguments, self._slots[node]))

@@ -60,6 +60,15 @@ def gpu(device: torch.device) -> native.Gpu | None:
     )
 
 
+def current_stream(device: torch.device) -> int:
+    return 0 if device == CPU else internals.current_stream(device.index)
+
+
+def allows_tf32() -> bool:
+    """It follows `allow_tf32` and `set_float32_matmul_precision` too."""
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
 def draw_seed(device: torch.device) -> torch.Tensor:
     """Advances the generator of the device. A GPU's seed stays there, so nothing waits for it."""
     return torch.empty((), dtype=torch.int64, device=device).random_()

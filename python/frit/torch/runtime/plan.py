@@ -122,7 +122,8 @@ def _restride(
         raise Error(
             f"frit: PyTorch traced a {device} tensor of {dtype} {list(shape)}, and produced a "
             f"{tensor.device} tensor of {tensor.dtype} {list(tensor.shape)}. If it comes from "
-            "a custom op or a hook, make that agree with what is traced."
+            "a custom op or a hook, make that agree with what is traced. A size that depends on "
+            "the data is traced as equal to any that it meets, and does not broadcast."
         )
     axes = zip(shape, strides, tensor.stride(), strict=True)
     if is_plain(tensor) and all(size == 1 or wanted == found for size, wanted, found in axes):

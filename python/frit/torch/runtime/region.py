@@ -24,6 +24,10 @@ class NeedsNumbers(Exception):  # noqa: N818
         self.node = node
 
 
+class _Counted(Exception):  # noqa: N818
+    """Stops a lowering, which has given the size of its result."""
+
+
 def is_known_number(node: fx.Node, sizes: Sizes) -> bool:
     value = node.meta.get("val")
     return is_number(value) and sizes.symbols.determine(value)
@@ -46,6 +50,7 @@ class Region:
         #: The placeholders of the program, with their strides. None stands for the random seed.
         self.inputs: dict[fx.Node | None, tuple[native.Tensor, Sequence[int]]] = {}
         self.values: dict[fx.Node, Any] = {}
+        self._counting: fx.Node | None = None
 
     def value(self, node: fx.Node) -> Any:
         """Lowers the node if need be. Raises Unsupported if frit cannot compute or read it."""
@@ -66,20 +71,59 @@ class Region:
             raise
         return self.values[node]
 
-    def compile(self, outputs: Sequence[fx.Node], stores: Sequence[fx.Node]) -> native.Program:
+    def count(self, node: fx.Node) -> fx.Node:
+        """A new node for the size of the result, which depends on the data."""
+        self._counting = node
+        try:
+            self.value(node)
+        except _Counted as stop:
+            count, traced = fx.Graph().placeholder("count"), nodes.first_operand(node).meta["val"]
+            count.meta["val"] = traced.new_empty((), dtype=torch.int64)
+            self.values[count] = stop.args[0]
+            return count
+        finally:
+            self._counting = None
+        del self.values[node]
+        raise Unsupported("the size of its result depends on the data")
+
+    def _counted(self, node: fx.Node, count: native.Tensor) -> None:
+        if node is self._counting:
+            raise _Counted(count)
+
+    def compile(
+        self, outputs: Sequence[fx.Node], stores: Sequence[fx.Node]
+    ) -> tuple[native.Program, tuple[Any, ...]]:
+        """Also returns the expression for each of its symbols."""
         device = devices.frit_device(self.device)
         results = [(self.value(n).to(device), self._sizes.meta(n).strides) for n in outputs]
         writes = [(self.value(nodes.first_operand(n)), self.value(n).to(device)) for n in stores]
+        # Empty tensors get a program for each value of all symbols, so it takes no idle ones.
+        known, symbols = self._sizes.symbols, self._sizes.native_symbols
+        if known.from_data:
+            seen = {each for node in self.values for each in (node, *node.all_input_nodes)}
+            seen.update(filter(None, self.inputs))
+            idle = known.from_data - known.within([each.meta.get("val") for each in seen])
+            symbols = {key: each for key, each in symbols.items() if not idle & key.free_symbols}
         # A held tensor that needs no input, such as a mask, would be computed now and kept.
         self.values.clear()
-        symbols = list(self._sizes.native_symbols.values())
         constants = [n for n, node in enumerate(self.inputs) if node and nodes.is_frozen(node)]
         inputs, in_order = list(self.inputs.values()), torch.are_deterministic_algorithms_enabled()
         try:
-            return native.Program(inputs, results, writes, symbols, constants, in_order)
+            program = native.Program(
+                inputs,
+                results,
+                writes,
+                list(symbols.values()),
+                constants,
+                in_order,
+                allows_tf32=devices.allows_tf32(),
+                reduces_overhead=any(map(nodes.is_unwaited, (*outputs, *stores))),
+                stream=devices.current_stream(self.device),
+            )
         except native.Error as error:
-            self._blame_symbols(error, set(self._sizes.symbols.all))
+            self._blame_symbols(error, known.from_data - self._sizes.pinned or set(known.all))
             raise
+        return program, tuple(symbols)
 
     def _number(self, node: fx.Node) -> Any:
         number = self._sizes.number(node.meta["val"])
@@ -130,10 +174,14 @@ class Region:
                 if out.is_known_to_overlap_itself():  # Each run checks symbolic strides.
                     raise Unsupported("the elements of its destination overlap")
                 return _checked(native.expand(args[1], out.shape), out)
-            metas = functools.partial(self._metas, node)
-            key = functools.partial(self._key, node)
             result = registry.lower(
-                node.target, args, kwargs, out=lambda: out, metas=metas, key=key
+                node.target,
+                args,
+                kwargs,
+                out=lambda: out,
+                metas=functools.partial(self._metas, node),
+                counted=lambda: functools.partial(self._counted, node),
+                key=functools.partial(self._key, node),
             )
             return _checked(result, out)
 
@@ -151,6 +199,8 @@ class Region:
         """An error with another cause comes back once they have numbers."""
         free = symbols - self._sizes.pinned
         if free and not isinstance(error, native.InternalError):
+            if node is not None and free & self._sizes.symbols.from_data:
+                raise Unsupported("it needs a number for a size that depends on the data")
             raise NeedsNumbers(free, node) from error
 
 

@@ -7,16 +7,48 @@ hook reports, and those of batch norm, `.data` and NumPy, which show in a CPU te
 import ctypes
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.autograd.graph import increment_version
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit.torch.internals import version_of
 
 #: All of a typical vector of statistics, and little enough to compare in every call.
 _WATCHED_BYTES = 2048
+#: The version that each tensor subclass last had, by its id.
+_outer_versions: dict[int, int] = {}
+
+
+def passing_on_versions(function: Callable[..., Any], holders: Sequence[int]) -> Callable[..., Any]:
+    """A write to a subclass, such as a quantized weight, counts in its version and in none of the
+    tensors that it holds, which are what is frozen. `holders` are the positions of such arguments.
+    """
+
+    def call(*arguments: Any) -> Any:
+        for outer in map(arguments.__getitem__, holders):
+            version = 0 if outer.is_inference() else version_of(outer)
+            if _outer_versions.get(id(outer), version) != version:
+                increment_version(list(_held_by(outer)))
+            _outer_versions[id(outer)] = version
+        return function(*arguments)
+
+    return call if holders else function
+
+
+def holds_tensors(value: object) -> bool:
+    return hasattr(value, "__tensor_flatten__")
+
+
+def _held_by(outer: Any) -> Iterator[torch.Tensor]:
+    for name in outer.__tensor_flatten__()[0]:
+        inner = getattr(outer, name)
+        if holds_tensors(inner):
+            yield from _held_by(inner)
+        elif isinstance(inner, torch.Tensor):
+            yield inner
 
 
 def addresses_of(tensors: Iterable[torch.Tensor]) -> tuple[int, ...]:

@@ -27,6 +27,10 @@ class Unsupported(Exception):  # noqa: N818
     """A case that frit lacks, which PyTorch then runs. The message gives the reason."""
 
 
+class Outrun(Unsupported):
+    """A case that PyTorch's library runs faster. Leaving it there needs no warning."""
+
+
 def frit_dtype(dtype: torch.dtype) -> DType:
     if dtype not in _DTYPES:
         raise Unsupported(f"frit has no {dtype}")

@@ -32,7 +32,7 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class Sizes:
-    """The `pinned` symbols get their `values` in one call. What depends on data is Unsupported."""
+    """The `pinned` symbols get their `values` in one call. Those from data become Unsupported."""
 
     def __init__(self, symbols: Symbols, values: Mapping[Any, Number], pinned: Set[Any]) -> None:
         self.symbols = symbols
@@ -40,7 +40,8 @@ class Sizes:
         #: frit's symbols, by the expression whose value each takes in a call.
         self.native_symbols: dict[Any, int] = {}
         self._values = {symbol: sympy.sympify(value) for symbol, value in values.items()}
-        constants = {symbol: self._values[symbol] for symbol in pinned}
+        constants = {symbol: self._values[symbol] for symbol in pinned - symbols.from_data}
+        self._refused = pinned & symbols.from_data
         self._substitute = functools.cache(lambda expression: expression.xreplace(constants))
         self._sizes: dict[Any, int] = {}
         self._units: set[Any] = set()
@@ -102,7 +103,9 @@ class Sizes:
     def _expression(self, number: Any) -> Any:
         if isinstance(number, int):
             return number
-        if not self.symbols.determine(number):
+        if not self.symbols.determine(number) or (
+            self._refused and self._refused & self.symbols.within(number)
+        ):
             raise Unsupported("a size or a number depends on the data")
         return self._substitute(self.symbols.expression(number))
 

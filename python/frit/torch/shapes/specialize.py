@@ -16,7 +16,7 @@ from frit.torch.shapes.sizes import Sizes
 from frit.torch.shapes.symbols import Number, Symbols
 from frit.torch.source import source_of
 
-logger = logging.getLogger("frit")
+logger = logging.getLogger("frit.sizes")
 
 
 def compile_generally(
