@@ -5,9 +5,11 @@
 #include <frit/tensor.h>
 
 #include "model.h"
-#include "vocabulary.h"
+#include "text/vocabulary.h"
 
 namespace gpt2 {
+
+using text::Token;
 
 /// Greedy decoding. Each step attends over one more key than the last. frit compiles the first few
 /// for their own lengths, and then one program that takes the length as an argument.

@@ -11,8 +11,8 @@
 #include <CLI/CLI.hpp>
 
 #include "decoder.h"
-#include "tokenizer.h"
-#include "utf8.h"
+#include "text/tokenizer.h"
+#include "text/utf8.h"
 
 namespace {
 
@@ -23,10 +23,10 @@ struct Progress {
 };
 
 /// Streams the continuation to stdout. It ends early with the end-of-text token, which has no text.
-std::vector<Progress> continue_text(gpt2::Decoder& decoder, const gpt2::Tokenizer& tokenizer,
+std::vector<Progress> continue_text(gpt2::Decoder& decoder, const text::Tokenizer& tokenizer,
                                     int count, gpt2::Token end_of_text) {
   std::vector<Progress> progress;
-  gpt2::Utf8Stream text;
+  text::Utf8Stream stream;
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < count; ++i) {
     const gpt2::Token token = decoder.next();
@@ -35,9 +35,9 @@ std::vector<Progress> continue_text(gpt2::Decoder& decoder, const gpt2::Tokenize
     if (token == end_of_text) {
       break;
     }
-    std::cout << text.push(tokenizer.bytes_of(token)) << std::flush;
+    std::cout << stream.push(tokenizer.bytes_of(token)) << std::flush;
   }
-  std::cout << text.finish() << '\n' << std::flush;
+  std::cout << stream.finish() << '\n' << std::flush;
   return progress;
 }
 
@@ -64,7 +64,7 @@ void print_arena(const char* program, const frit::Stats& stats) {
 
 void run(const std::string& folder, const std::string& prompt, int count) {
   const gpt2::Model model = gpt2::load_model(folder);
-  const gpt2::Tokenizer tokenizer(gpt2::load_vocabulary(folder));
+  const text::Tokenizer tokenizer(text::load_vocabulary(folder));
   gpt2::Decoder decoder(model, tokenizer.encode(prompt), count);
 
   std::cout << prompt << std::flush;

@@ -5,7 +5,7 @@
 
 #include <frit/frit.h>
 
-#include "files.h"
+#include "text/files.h"
 
 namespace gpt2 {
 namespace {
@@ -116,7 +116,7 @@ Tensor Model::feed_forward(const std::string& name, const Tensor& x) const {
 }
 
 Model load_model(const std::filesystem::path& folder) {
-  const Config config = read_json(folder / "config.json", read_config);
+  const Config config = text::read_json(folder / "config.json", read_config);
   return {config, frit::load_safetensors(folder / "model.safetensors")};
 }
 

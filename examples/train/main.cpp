@@ -1,4 +1,5 @@
 // Trains a character-level transformer: train TEXT_FILE --checkpoint model.safetensors
+// Under mpirun, each rank has all the parameters and takes its share of each batch.
 
 #include <algorithm>
 #include <chrono>
@@ -60,8 +61,8 @@ class Progress {
   int count_ = 0;
 };
 
-void take_steps(const Options& options, const train::Text& text, train::Model& model,
-                frit::Optimizer& optimizer) {
+void take_steps(const Options& options, const frit::Mesh& mesh, const train::Text& text,
+                train::Model& model, frit::Optimizer& optimizer) {
   const train::Config& config = options.config;
   const auto loss_and_gradients = frit::compile(
       frit::value_and_grad([&](const train::Parameters& parameters, const frit::Tensor& batch) {
@@ -70,9 +71,9 @@ void take_steps(const Options& options, const train::Text& text, train::Model& m
   Progress progress;
   for (int64_t step = optimizer.steps() + 1; step <= options.steps; ++step) {
     const auto start = std::chrono::steady_clock::now();
-    const auto [loss, gradients] = loss_and_gradients(
-        model.parameters,
-        train::draw_batch(text, options.batch, config.context + 1, options.seed, step));
+    const frit::Tensor batch =
+        train::draw_batch(text, options.batch, config.context + 1, options.seed, step);
+    const auto [loss, gradients] = loss_and_gradients(model.parameters, shard(batch, mesh, 0));
     if (!std::isfinite(loss.item<float>())) {
       throw std::runtime_error(
           fmt::format("the loss is {} at step {}: resume with a lower --learning-rate",
@@ -83,7 +84,7 @@ void take_steps(const Options& options, const train::Text& text, train::Model& m
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     progress.add(loss.item<float>(), elapsed.count());
 
-    if (step % options.report_every == 0 || step == options.steps) {
+    if (mesh.rank() == 0 && (step % options.report_every == 0 || step == options.steps)) {
       progress.print(step, options.steps);
     }
     if (step % options.save_every == 0 || step == options.steps) {
@@ -97,17 +98,28 @@ void run(const Options& options) {
   const train::Text text = train::read_text(options.text, config.context + 1);
   frit::manual_seed(options.seed);
   train::Model model = train::make_model(config, std::ssize(text.vocabulary));
+  const frit::Mesh mesh = frit::Mesh::world();
+  const auto move_parameters = [&](frit::Device device) {
+    std::ranges::for_each(model.parameters, [&](frit::Tensor& each) { each = each.to(device); });
+  };
+  const auto say = [&](const std::string& line) { std::cerr << (mesh.rank() == 0 ? line : ""); };
+  move_parameters(mesh.device());
   frit::AdamW optimizer(model.parameters, {.learning_rate = options.learning_rate});
   if (std::filesystem::exists(options.checkpoint)) {
     train::load_checkpoint(options.checkpoint, config, text, model, optimizer);
-    fmt::print(stderr, "resuming from step {} of {}\n", optimizer.steps(), options.checkpoint);
+    say(fmt::format("resuming from step {} of {}\n", optimizer.steps(), options.checkpoint));
   } else {
     // A path that cannot be written shows now, and not after the work.
     train::save_checkpoint(options.checkpoint, config, text, model, optimizer);
-    fmt::print(stderr, "starting {}, on {} characters of {} kinds\n", options.checkpoint,
-               text.tokens.size(), text.vocabulary.size());
+    say(fmt::format("starting {}, on {} characters of {} kinds\n", options.checkpoint,
+                    text.tokens.size(), text.vocabulary.size()));
   }
-  take_steps(options, text, model, optimizer);
+  take_steps(options, mesh, text, model, optimizer);
+  move_parameters(frit::default_device());
+  frit::eval(model.parameters);
+  if (mesh.rank() != 0) {
+    return;
+  }
   for (const int32_t token :
        train::sample(config, model.parameters, text.tokens[0], options.sample)) {
     std::cout << text.vocabulary[token];
@@ -144,7 +156,7 @@ int main(int argc, char** argv) {
   try {
     run(options);
   } catch (const std::exception& error) {
-    std::cerr << "train: " << error.what() << '\n';
+    fmt::print(stderr, "train: {}\n", error.what());
     return 1;
   }
   return 0;

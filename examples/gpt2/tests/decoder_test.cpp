@@ -6,10 +6,13 @@
 
 #include <frit/frit.h>
 
-#include "support.h"
+#include "text/tests/support.h"
 
 namespace gpt2 {
 namespace {
+
+using text::fails_with;
+using text::FolderTest;
 
 using frit::Tensor;
 using Weights = std::map<std::string, Tensor>;

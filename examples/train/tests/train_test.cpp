@@ -48,10 +48,11 @@ class Train : public testing::Test {
   }
 
   /// `before` is a shell command. The checkpoint is train.safetensors unless the options name one.
-  Outcome run(const std::string& options, const std::string& before = ":") const {
-    const std::string command = "cd '" + folder.string() + "' && " + before + " && exec '" +
-                                TRAIN_PROGRAM + "' --layers 1 --width 16 --context 8 " + options +
-                                " >sample 2>log";
+  Outcome run(const std::string& options, const std::string& before = ":",
+              const std::string& launcher = "") const {
+    const std::string command = "cd '" + folder.string() + "' && " + before + " && exec " +
+                                launcher + " '" + TRAIN_PROGRAM +
+                                "' --layers 1 --width 16 --context 8 " + options + " >sample 2>log";
     const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor)
     return {status, read("sample"), read("log")};
   }
@@ -98,6 +99,28 @@ TEST_F(Train, ResumesExactlyAfterAKillDuringASave) {
   EXPECT_THAT(run("text --sample 0 --steps 6").log, HasSubstr("resuming from step 3"));
   EXPECT_TRUE(read("train.safetensors") == read("unbroken"));
 }
+
+#ifdef MPIRUN
+TEST_F(Train, FollowsTheLossOfOneProcessOnTwoRanksAndResumesOnThree) {
+  const std::string options = "text --sample 20 --report-every 1 --batch 5 --learning-rate 0.1";
+  const Outcome alone = run(options + " --steps 20 --checkpoint alone");
+  const Outcome two = run(options + " --steps 10", ":", MPIRUN " -n 2");
+  const Outcome three = run(options + " --steps 20", ":", MPIRUN " -n 3");
+  ASSERT_EQ(numbers_after("loss", alone.log).size(), 20);
+  EXPECT_THAT(numbers_after("loss", two.log + three.log),
+              testing::Pointwise(testing::DoubleNear(2e-3), numbers_after("loss", alone.log)));
+  EXPECT_EQ(three.sample.size(), alone.sample.size());
+}
+
+TEST_F(Train, EndsOnAllRanksWhenOneIsKilledAndKeepsTheCheckpoint) {
+  // The second rank is killed once it has used three seconds of processor time.
+  write("limit", R"(ulimit -c 0; [ $OMPI_COMM_WORLD_RANK = 1 ] && ulimit -t 3; exec "$@")");
+  const Outcome killed =
+      run("text --steps 100000000 --save-every 10", ":", "timeout 100 " MPIRUN " -n 2 sh limit");
+  EXPECT_THAT(killed.log, testing::ContainsRegex("rank 1 .* exited on[ \n]signal"));
+  EXPECT_THAT(run("text --sample 0 --steps 0").log, HasSubstr("resuming from step"));
+}
+#endif
 
 TEST_F(Train, NamesWhatIsWrongAndKeepsTheCheckpoint) {
   ASSERT_EQ(run("text --sample 0 --steps 0").status, 0);

@@ -1,12 +1,12 @@
 #include <string>
 #include <vector>
 
-#include "support.h"
-#include "tokenizer.h"
-#include "utf8.h"
-#include "words.h"
+#include "text/tests/support.h"
+#include "text/tokenizer.h"
+#include "text/utf8.h"
+#include "text/words.h"
 
-namespace gpt2 {
+namespace text {
 namespace {
 
 using Words = std::vector<std::string_view>;
@@ -23,6 +23,12 @@ TEST(Words, KnowUnicodeLettersNumbersAndSpaces) {
   EXPECT_EQ(split_words("naïve 東京½🙂"), (Words{"naïve", " 東京", "½", "🙂"}));
   EXPECT_EQ(split_words("!\u00A0!\u0085!"), (Words{"!", "\u00A0", "!", "\u0085", "!"}));
   EXPECT_EQ(split_words("!\u180E!"), Words{"!\u180E!"});
+}
+
+TEST(Words, CutNumbersAsEachModelDoes) {
+  EXPECT_EQ(split_words("a  1234", WordPattern::SmolLm), (Words{"a", "  ", "1", "2", "3", "4"}));
+  EXPECT_EQ(split_words("a  1234", WordPattern::Llama3), (Words{"a", " ", " ", "123", "4"}));
+  EXPECT_EQ(split_words("WE'LL 12", WordPattern::Qwen2), (Words{"WE", "'LL", " ", "1", "2"}));
 }
 
 TEST(Words, RefuseInvalidUtf8) {
@@ -54,6 +60,16 @@ TEST(Utf8Stream, ReplacesEachBrokenCharacterOnce) {
   }
 }
 
+TEST(Composed, JoinsAccentsAndTakesAnyNumberOfThem) {
+  EXPECT_EQ(composed("cafe\u0301"), "caf\u00E9");
+  EXPECT_TRUE(fails_with("not valid UTF-8", [] { composed("a\xC3"); }));
+  std::string marks;
+  for (int i = 0; i < 100'000; ++i) {
+    marks += "\u0307\u0323";
+  }
+  EXPECT_EQ(composed(marks).size(), marks.size());
+}
+
 /// "Ġ" spells a space, "Ċ" a newline, and "Ã©" the two bytes of "é".
 constexpr const char* kSpellings = R"({"a": 0, "b": 1, "c": 2, "Ġ": 3, "Ċ": 4, "Ã": 5, "©": 6,
     "bc": 7, "ab": 8, "aa": 9, "Ġa": 10, "Ã©": 11, "Ġabc": 12, "<|endoftext|>": 13})";
@@ -62,6 +78,7 @@ class TinyTokenizer : public FolderTest {
  protected:
   void write_single_file(const std::string& merges) const {
     write("tokenizer.json", R"({"added_tokens": [{"id": 13, "content": "<|endoftext|>"}],
+                                "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
                                 "model": {"vocab": )" +
                                 std::string(kSpellings) + R"(, "merges": )" + merges + "}}");
   }
@@ -103,13 +120,19 @@ TEST_F(TinyTokenizer, ReadsSeparateFiles) {
   expect_tokenizes();
 }
 
+TEST_F(TinyTokenizer, EncodesAWordOfAMillionLetters) {
+  write_single_file(R"(["a a"])");
+  EXPECT_EQ(Tokenizer(load_vocabulary(folder)).encode(std::string(1'000'000, 'a')),
+            Tokens(500'000, 9));
+}
+
 TEST_F(TinyTokenizer, NamesWhatIsMissingOrBroken) {
   const auto load = [&] { return Tokenizer(load_vocabulary(folder)); };
   EXPECT_TRUE(fails_with("cannot read " + (folder / "tokenizer.json").string(), load));
   write("vocab.json", kSpellings);
   EXPECT_TRUE(fails_with("cannot read " + (folder / "merges.txt").string(), load));
   write("tokenizer.json", "Entry not found");
-  EXPECT_TRUE(fails_with("tokenizer.json is not a file of a GPT-2 model", load));
+  EXPECT_TRUE(fails_with("tokenizer.json is not a file of a model", load));
   write_single_file(R"(["ab"])");
   EXPECT_TRUE(fails_with("is not a pair", load));
   write_single_file(R"(["c c"])");
@@ -117,4 +140,4 @@ TEST_F(TinyTokenizer, NamesWhatIsMissingOrBroken) {
 }
 
 }  // namespace
-}  // namespace gpt2
+}  // namespace text

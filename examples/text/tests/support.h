@@ -10,7 +10,7 @@
 
 #include <gtest/gtest.h>
 
-namespace gpt2 {
+namespace text {
 
 /// Gives each test an empty folder for a model's files.
 class FolderTest : public testing::Test {
@@ -22,7 +22,7 @@ class FolderTest : public testing::Test {
     std::ofstream(folder / name) << text;
   }
 
-  std::filesystem::path folder = testing::TempDir() + "gpt2_test_" + std::to_string(getpid());
+  std::filesystem::path folder = testing::TempDir() + "example_test_" + std::to_string(getpid());
 };
 
 inline testing::AssertionResult fails_with(const std::string& words,
@@ -36,4 +36,4 @@ inline testing::AssertionResult fails_with(const std::string& words,
   return testing::AssertionFailure() << "nothing was thrown";
 }
 
-}  // namespace gpt2
+}  // namespace text
