@@ -69,6 +69,20 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   frit_add_test(fuzz.x86-64 fuzz FRIT_CPU=x86-64 FRIT_TEST_SEED=30000)
 endif()
 
+# The tests start more ranks than there may be cores, and perhaps as root. They reach no other host.
+find_program(MPIRUN_PROGRAM NAMES mpirun.openmpi)
+if(MPIRUN_PROGRAM AND NOT CMAKE_CROSSCOMPILING AND NOT FRIT_SANITIZE)
+  set(mpirun ${MPIRUN_PROGRAM} --allow-run-as-root --oversubscribe --mca btl self,vader)
+  list(JOIN mpirun " " FRIT_MPIRUN)
+  set(FRIT_MPIRUN ${FRIT_MPIRUN} PARENT_SCOPE)
+  add_executable(ranks_test ranks/ranks_test.cpp)
+  target_compile_options(ranks_test PRIVATE -O0)
+  target_compile_definitions(ranks_test PRIVATE MPIRUN="${FRIT_MPIRUN}")
+  target_link_libraries(ranks_test PRIVATE frit::frit GTest::gmock)
+  add_test(NAME ranks COMMAND ranks_test --gtest_brief=1)
+  add_test(NAME ranks.fuzz COMMAND ${mpirun} -n 3 $<TARGET_FILE:frit_random> --check mesh --count 15)
+endif()
+
 add_subdirectory(cuda/simulator)
 
 # frit_add_gpu_test(NAME FOLDER FILTER [VARIABLE=value...]) runs tests on the simulator. Without
@@ -81,11 +95,12 @@ function(frit_add_gpu_test name folder filter)
 endfunction()
 
 frit_add_gpu_test(cuda cuda *)
-frit_add_gpu_test(cuda.api api Table/*)
+frit_add_gpu_test(cuda.api api Table/*:Mesh.*)
 frit_add_gpu_test(cuda.fuzz fuzz *MatchTheReference:*BadIndices* FRIT_TEST_SEED=40000)
 
 if(FRIT_BUILD_EXAMPLES)
-  target_include_directories(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/gpt2)
+  target_include_directories(cuda_test PRIVATE
+    ${PROJECT_SOURCE_DIR}/examples ${PROJECT_SOURCE_DIR}/examples/gpt2)
   target_sources(cuda_test PRIVATE $<FILTER:$<TARGET_OBJECTS:gpt2_parts>,INCLUDE,model.cpp|decoder.cpp>)
 else()
   set_source_files_properties(cuda/gpt2_test.cpp PROPERTIES HEADER_FILE_ONLY ON)

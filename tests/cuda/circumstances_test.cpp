@@ -119,12 +119,13 @@ TEST_F(Simulated, AGpuWithoutPoolsRunsCapturesAndFreesItsMemory) {
       eval(arange(1 << 17) + pass);
     }
     release_cached_memory();
-    std::cerr << simulator->allocated_bytes << " bytes, ";
+    const int64_t left = simulator->allocated_bytes;
     Lookup lookup;
     lookup.capture();
-    std::cerr << lookup.replay({2, 0}) << ", " << lookup.result();
+    const int status = lookup.replay({2, 0});
+    std::cerr << "left: " << left << " bytes, " << status << ", " << lookup.result();
   };
-  expect_printed(work, "^0 bytes, 0, tensor..30., 10.");
+  expect_printed(work, "left: 0 bytes, 0, tensor..30., 10.");
 }
 
 TEST_F(Simulated, AGpuThatIsNewerThanNvrtcGetsPtx) {

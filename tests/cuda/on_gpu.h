@@ -19,6 +19,7 @@ class OnGpu : public testing::Test {
   void TearDown() override {
     if (simulator != nullptr) {
       simulator->edit_source = nullptr;
+      simulator->microseconds_of = nullptr;
       simulator->forgives_faults = false;
       simulator->refusal = simulator::Controls::Refusal::None;
     }

@@ -57,6 +57,13 @@ TEST(RandomGraphs, CoverEveryPrimitiveAndDTypeWithValuesThatAreKnown) {
 
 TEST(RandomGraphs, WithSymbolicSizesMatchTheReference) { expect_no_fault("sizes", 30); }
 
+TEST(RandomGraphs, OnAMeshMatchTheReference) {
+  if (default_device().kind == DeviceKind::Cuda && std::getenv("FRIT_CUDA_PATH") == nullptr) {
+    GTEST_SKIP() << "the machine may have only one GPU";
+  }
+  expect_no_fault("mesh", first_seed() == 0 ? 40 : 8);
+}
+
 TEST(RandomGraphs, AreNotTakenForOthersInACache) { expect_no_fault("caches", 20); }
 
 TEST(RandomGraphs, DoNotDependOnTheThreadCount) { expect_no_fault("threads", 25); }

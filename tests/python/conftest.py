@@ -30,7 +30,7 @@ def suit_the_device(request: pytest.FixtureRequest) -> Iterator[None]:
             yield
 
 
-# Tests count compiles, and must leave nothing in their user's cache.
+# Tests count compiles, and must use no kernel or trace from their user's caches, nor leave one.
 os.environ["FRIT_CACHE_DIR"] = ""
 
 

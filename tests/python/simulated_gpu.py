@@ -21,9 +21,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import frit
 from frit.torch import internals
+from frit.torch.cache.code import Recipe
 from frit.torch.frontend.decompositions import decompositions
 from frit.torch.runtime import compiler, plan
-from frit.torch.runtime.call import CompiledGraph
 
 FOLDER = Path(frit.__file__).parents[2] / "simulator"
 CUDA = torch.device("cuda", 0)
@@ -93,7 +93,9 @@ class SimulatedGpu(TorchFunctionMode):
     def holds(self, x: object) -> bool:
         return isinstance(x, Tensor) and x.untyped_storage().data_ptr() in self._mirrors
 
-    def compile(self, function: Callable[..., Any], *args: Tensor, dynamic: bool = False) -> Any:
+    def compile(
+        self, function: Callable[..., Any], *args: Tensor, dynamic: bool = False, **recipe: Any
+    ) -> Any:
         """Takes tensors that are on the CPU or were `put`, and gives a function of such tensors."""
         graphs = []
 
@@ -109,7 +111,7 @@ class SimulatedGpu(TorchFunctionMode):
             settings = {"decompositions": decompositions(), "keep_inference_input_mutations": True}
             aot_function(function, keep, **settings)(*fakes)
         ((graph, mutated),) = graphs
-        compiled = CompiledGraph(graph, mutated_inputs=mutated)
+        compiled = Recipe(mutated=mutated, **recipe).compile(graph)
 
         def run(*args: Tensor) -> Sequence[Any]:
             with self._standing_in():

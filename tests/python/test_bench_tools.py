@@ -1,5 +1,7 @@
 """tools/bench: its checks can fail, and it counts and reports correctly. JAX is not needed."""
 
+import copy
+import dataclasses
 from xml.etree import ElementTree
 
 import pytest
@@ -58,9 +60,29 @@ def test_bytes_count_updates_and_only_a_table_that_is_read_whole() -> None:
 
 def test_table_gives_shares_of_the_larger_limit_and_names_losses() -> None:
     text = results.markdown([WIN, LOSS])
-    assert "| win | 8.00 |  |  | 4.00 |  | **1.00** |  | 4.00 | copy, 20 GB/s | 50% |" in text
-    assert "| **1.00** | 5.00 | 4.00 | 0.25 | FMA, 100 GFLOP/s | 25% |" in text
+    assert "| win | 8.00 |  |  | 4.00 |  |  | **1.00** |  | 4.00 | copy, 20 GB/s | 50% |" in text
+    assert "| **1.00** |  | 5.00 | 4.00 | 0.25 | FMA, 100 GFLOP/s | 25% |" in text
     assert "Slower than XLA: none\n- Slower than ONNX Runtime: loss" in text
+
+
+def test_summary_of_the_models_leaves_other_workloads_out() -> None:
+    ahead = row("ahead", {"ort": 9e-3, "openvino": 8e-3, "frit": 1e-2, "frit+frozen": 5e-4})
+    models = [dataclasses.replace(each, is_model=True) for each in (ahead, LOSS)]
+    text = results.summary([WIN, *models])
+    assert "frit frozen over the best peer: geometric mean 2.00, worst 0.25 (loss)" in text
+    assert "frit over the best peer: geometric mean 0.40, worst 0.20 (loss)" in text
+    assert "Slower than OpenVINO: none" in text
+
+
+@torch.no_grad()
+def test_only_an_int8_workload_has_the_wider_tolerance() -> None:
+    original, args = workloads.mlp_batch(2)
+    quantized, _ = workloads.in_int8(copy.deepcopy(original), args)
+    side_by_side.check("float", torch_entry(original), quantized, args)
+    with pytest.raises(side_by_side.WrongResultError):
+        side_by_side.check("int8", torch_entry(quantized), original, args)
+    with pytest.raises(side_by_side.WrongResultError):
+        side_by_side.check("scaled", torch_entry(lambda x: quantized(x) * 1.05), quantized, args)
 
 
 def test_chart_draws_a_win_and_a_loss_on_opposite_sides() -> None:

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
 import frit
@@ -127,3 +128,29 @@ def test_checkpointing_replays_a_dropout_mask() -> None:
     y = compile_whole(lambda x: checkpoint(layer, x, use_reentrant=False))(x)
     y.sum().backward()
     torch.testing.assert_close(x.grad, y)
+
+
+def test_reduce_overhead_decodes_without_waiting_for_the_gpu() -> None:
+    def step(token: Tensor, table: Tensor) -> Tensor:
+        return (table[token].softmax(-1) @ table.T).argmax(-1)
+
+    compiled = torch.compile(step, backend="frit", mode="reduce-overhead", fullgraph=True)
+    table = torch.eye(512, device="cuda") * 30
+    token = compiled(compiled(torch.tensor([7], device="cuda"), table), table)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(2_000_000_000)
+    for _ in range(4):
+        token = compiled(token, table)
+    assert not torch.cuda.current_stream().query()
+    assert token.tolist() == [7]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_flex_attention_on_the_tensor_cores(dtype: torch.dtype) -> None:
+    def capped(score: Tensor, *_: Tensor) -> Tensor:
+        return 20 * (score / 20).tanh()
+
+    q, k, v = (on_gpu(2, 4, 1024, 64).to(dtype) for _ in range(3))
+    expected = capped(q.float() @ k.float().mT / 8).softmax(-1) @ v.float()
+    result = compile_whole(flex_attention)(q, k, v, capped)
+    torch.testing.assert_close(result.float(), expected, rtol=2e-2, atol=1e-2)

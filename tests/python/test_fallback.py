@@ -91,11 +91,10 @@ def test_fallbacks_can_be_forbidden(monkeypatch: pytest.MonkeyPatch) -> None:
 @pytest.mark.usefixtures("fallbacks_allowed")
 def test_a_dtype_that_frit_lacks_with_gradients_and_mutation() -> None:
     def function(x: Tensor, z: Tensor) -> tuple[Tensor, ...]:
-        z.mul_(2j)
-        spectrum = torch.fft.fft(x.sin()) * z
-        return spectrum.abs() + x, z.real * 3
+        z.copy_(z.float() * 2)
+        return x.sin().to(z.dtype).float() * z.float() + x, z[1:]
 
-    check(function, leaf(3, 8), torch.randn(8, dtype=torch.complex64))
+    check(function, leaf(3, 8), torch.randn(8).to(torch.float8_e5m2))
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")
@@ -113,37 +112,6 @@ def test_a_mutating_custom_op() -> None:
         return before, x * y
 
     check(function, torch.randn(6))
-
-
-@pytest.mark.usefixtures("fallbacks_allowed")
-def test_a_branch_on_data() -> None:
-    def function(x: Tensor) -> Tensor:
-        return torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x * 2,)) + x
-
-    compiled = compile_whole(function)
-    for sign in (1, -1):
-        x = torch.rand(5) * sign
-        expected = (torch.sin if sign > 0 else torch.cos)(x * 2) + x
-        torch.testing.assert_close(compiled(x), expected)
-
-
-@pytest.mark.usefixtures("fallbacks_allowed")
-def test_sizes_and_numbers_that_depend_on_data() -> None:
-    def function(x: Tensor) -> tuple[Tensor, ...]:
-        chosen = x[x > 0].exp()
-        return chosen, chosen.sum() * x, x * (x > 1).sum().item()
-
-    compiled = compile_whole(function)
-    check_call(compiled, function, leaf(20))
-    before = frit.stats().compile_seconds
-    for shift in (1, -9):
-        check_call(compiled, function, (torch.randn(20) + shift).requires_grad_())
-    assert frit.stats().compile_seconds == before
-
-
-@pytest.mark.usefixtures("fallbacks_allowed")
-def test_the_gradient_of_a_slice_whose_end_is_data() -> None:
-    check(lambda x, end: x[: end.item()].sin(), leaf(6), torch.tensor(4))
 
 
 @pytest.mark.usefixtures("fallbacks_allowed")

@@ -4,13 +4,17 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention.flex_attention import create_block_mask
 
 import frit
+from frit import _native as native
+from frit.torch.frontend.flex_attention import flex_attention
 from simulated_gpu import FOLDER, SimulatedGpu
 
 pytestmark = pytest.mark.skipif(
@@ -104,6 +108,55 @@ def test_a_program_survives_a_bad_index_and_a_lack_of_memory(gpu: SimulatedGpu) 
         compiled(x, good)
     gpu.largest = 2**20
     assert compiled(x, good)[0].tolist() == [3]
+
+
+def test_tf32_follows_pytorchs_flag(gpu: SimulatedGpu) -> None:
+    args = gpu.put(torch.full((32, 32), 1 + 2**-12)), gpu.put(torch.eye(32))
+    try:
+        for allows, expected in ((False, 1 + 2**-12), (True, 1)):
+            torch.backends.cuda.matmul.allow_tf32 = allows
+            (y,) = gpu.compile(lambda a, b: (a @ b,), *args)(*args)
+            assert y.unique().tolist() == [expected]
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_reduce_overhead_leaves_a_check_of_indices_to_the_gpu(gpu: SimulatedGpu) -> None:
+    args = gpu.put(torch.tensor([1.0, 2.0])), gpu.put(torch.tensor([1]))
+    for reduces in (False, True):
+        compiled = gpu.compile(lambda x, rows: (x[rows] + 1,), *args, reduces_overhead=reduces)
+        with mock.patch.object(native, "Program", wraps=native.Program) as made:
+            assert [compiled(*args)[0].tolist() for _ in range(3)] == [[3]] * 3
+        assert made.call_args.kwargs["reduces_overhead"] is reduces
+
+
+def test_flex_attention_in_16_bits(gpu: SimulatedGpu) -> None:
+    def function(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor]:
+        def is_near(_b: Tensor, _h: Tensor, row: Tensor, column: Tensor) -> Tensor:
+            return (column <= row) & (row - column < 40)
+
+        mask = create_block_mask(is_near, None, None, 128, 128, q.device).as_tuple()
+        return (flex_attention(None, q, k, v, lambda x, *_: 5 * (x / 5).tanh(), mask, 0.2, {})[0],)
+
+    args = [gpu.put(torch.randn(1, 2, 128, 32, dtype=torch.bfloat16)) for _ in range(3)]
+    torch.testing.assert_close(
+        gpu.compile(function, *args)(*args), function(*args), atol=1e-2, rtol=2e-2
+    )
+
+
+@pytest.mark.filterwarnings("error::frit.FallbackWarning")
+def test_a_convolution_and_its_gradients_stay_with_pytorch(
+    gpu: SimulatedGpu, fallbacks_allowed: None
+) -> None:
+    def function(x: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        y = functional.conv2d(x, weight)
+        settings = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [True, True, False]
+        return torch.ops.aten.convolution_backward(y.relu(), x, weight, *settings)[:2]
+
+    args = gpu.put(torch.randn(1, 2, 6, 6)), gpu.put(torch.randn(3, 2, 3, 3))
+    before = frit.stats().kernels_launched
+    torch.testing.assert_close(gpu.compile(function, *args)(*args), function(*args))
+    assert frit.stats().kernels_launched == before + 1
 
 
 def test_an_error_names_the_missing_library(tmp_path: Path) -> None:

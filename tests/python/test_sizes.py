@@ -200,5 +200,5 @@ def test_only_the_size_that_an_op_needs_is_compiled_in(
     sizes = (5, 3), (6, 3), (6, 4), (9, 3), (2, 5), (2, 4), (2, 3)
     found = [compiles(compiled, torch.cos, torch.randn(size)) for size in sizes]
     assert found == [True, False, True, False, True, False, True]
-    (message,) = (each.getMessage() for each in caplog.records if each.name == "frit")
+    (message,) = (each.getMessage() for each in caplog.records if each.name == "frit.sizes")
     assert "aten.cos.default" in message

@@ -304,8 +304,8 @@ Estimates scatter(const Node& node, Operands x) {
     return all_unknown(node);
   }
   Estimates result = x[0].values;
-  if (default_device() != Device::cpu() && is_floating(node.dtype) &&
-      (combiner == Op::Add || combiner == Op::Mul)) {
+  if ((default_device() != Device::cpu() || node.device != Device::cpu()) &&
+      is_floating(node.dtype) && (combiner == Op::Add || combiner == Op::Mul)) {
     std::map<int64_t, Estimates> meeting;
     for (size_t i = 0; i < offsets.size(); ++i) {
       meeting.try_emplace(offsets[i], 1, result[offsets[i]])
@@ -340,6 +340,7 @@ Estimates primitive(const Node& node, Operands x) {
     case Op::Detach:
     case Op::Contiguous:
     case Op::Copy:
+      return x[0].values;
     case Op::Store:
       return x.back().values;
     case Op::Expand:

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/ir/build.h"
 #include "graph/ir/fail.h"
 #include "reference/primitives.h"
+#include "runtime/eager/eval.h"
 #include "support/gpu.h"
 #include "support/host_array.h"
 #include "support/listing.h"
@@ -69,7 +71,14 @@ std::vector<Estimates> reference_values(std::span<const NodeRef> roots, const Bi
 Estimates elements_of(const Node& node) {
   const graph::Buffer* buffer = node.buffer();
   expect(buffer != nullptr, "an evaluated node is in memory");
-  if (node.device != Device::cpu()) {
+  if (node.device.kind == DeviceKind::Mesh) {
+    const NodeRef whole =
+        graph::copy(Node::make(node.dtype, node.shape, *buffer, node.device), Device::cpu());
+    Node* root = whole.get();
+    runtime::evaluate({&root, 1}, "eval");
+    return elements_of(*whole);
+  }
+  if (node.device.kind == DeviceKind::Cuda) {
     const NodeRef memory =
         HostArray(node.dtype, node.shape, buffer->strides, Alignment::AgainstStart).node();
     copy_back(node, *memory);

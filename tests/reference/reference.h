@@ -7,7 +7,8 @@
 ///   a product that is then added                  rounded or not, as in an FMA
 ///   sums of n terms, in any order                 exact if no partial sum needs rounding, and else
 ///                                                 within min(n + 1, 1024) roundings of sum(|x|)
-///   a scatter that adds or multiplies             in order, but in any where the default is a GPU
+///   a scatter that adds or multiplies             in order, but in any on a mesh or by default a
+///   GPU
 ///
 /// Later ops take those intervals as their operands, so errors grow only as the graph amplifies
 /// them. Where an interval leaves a comparison, an order or an index open, the result is unknown.

@@ -9,11 +9,13 @@
 #include "frit/ops/creation.h"
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
+#include "runtime/cuda/libraries.h"
 
 namespace frit::test {
 namespace {
 
 using graph::Node;
+using runtime::cuda::driver;
 
 /// From the lowest element to the end of the highest.
 std::span<std::byte> bytes_of(const Node& node) {
@@ -41,26 +43,21 @@ simulator::Controls* simulator_controls() {
 }
 
 void* create_stream() {
-  constexpr unsigned kNonBlocking = 1;
-  auto* const create = driver_function<int(void**, unsigned)>("cuStreamCreate");
   void* stream = nullptr;
-  expect(create != nullptr && create(&stream, kNonBlocking) == 0, "the driver makes a stream");
+  expect(driver().create_stream(&stream, runtime::cuda::abi::kNonBlocking) == 0,
+         "the driver makes a stream");
   return stream;
 }
 
 std::function<void()> capture_graph(void* stream, const std::function<void()>& work) {
   constexpr int kGlobalMode = 0;
-  auto* const begin = driver_function<int(void*, int)>("cuStreamBeginCapture_v2");
-  auto* const end = driver_function<int(void*, void**)>("cuStreamEndCapture");
-  auto* const instantiate =
-      driver_function<int(void**, void*, unsigned long long)>("cuGraphInstantiateWithFlags");
-  auto* const launch = driver_function<int(void*, void*)>("cuGraphLaunch");
-  expect(begin(stream, kGlobalMode) == 0, "the driver starts a capture");
+  expect(driver().begin_capture(stream, kGlobalMode) == 0, "the driver starts a capture");
   work();
   void* graph = nullptr;
   void* ready = nullptr;
-  expect(end(stream, &graph) == 0 && instantiate(&ready, graph, 0) == 0, "a capture stays valid");
-  return [=] { expect(launch(ready, stream) == 0, "the driver replays a graph"); };
+  expect(driver().end_capture(stream, &graph) == 0 && driver().instantiate(&ready, graph, 0) == 0,
+         "a capture stays valid");
+  return [=] { expect(driver().launch_graph(ready, stream) == 0, "the driver replays a graph"); };
 }
 
 Device last_gpu() { return Device::cuda(std::max(cuda_device_count() - 1, 0)); }

@@ -20,7 +20,7 @@ schedule::Schedule schedule_of(const std::vector<Tensor>& tensors, const schedul
   for (const Tensor& tensor : tensors) {
     roots.push_back(&api::peek(tensor));
   }
-  const runtime::Capture capture(roots, Device::cpu(), runtime::Capture::Purpose::Explain,
+  const runtime::Capture capture(roots, tensors[0].device(), runtime::Capture::Purpose::Explain,
                                  runtime::Keep::Updates);
   return schedule::make_schedule(capture.to_graph(capture.varying_constants()), target, fuse,
                                  schedule::verify);

@@ -34,6 +34,27 @@ TEST(Selection, RanksSearchesAndRunningExtremes) {
   });
 }
 
+TEST(Selection, SizesThatDependOnTheData) {
+  const Tensor counts = tensor({3, 0, 3, 1});
+  expect_known({
+      {nonzero(matrix() > 4), Int64, {3, 2}, {1, 0, 1, 1, 1, 3}},
+      {nonzero(matrix() > 9), Int64, {0, 2}, {}},
+      {masked_select(matrix(), counts == 3), Float32, {4}, {3, 4, 5, 2}},
+      {masked_select(matrix(), matrix() > 5, 3), Float32, {3}, {9, 6, 0}},
+      {unique(counts).values, Int32, {3}, {0, 1, 3}},
+      {unique(counts).inverse, Int64, {4}, {2, 0, 2, 1}},
+      {unique(counts, 4).counts, Int64, {4}, {1, 1, 2, 0}},
+      {unique(counts, 2).counts, Int64, {2}, {1, 1}},
+      {unique(zeros({0})).values, Float32, {0}, {}},
+      {unique(input_of({kNan, 1, kNan}, {3})).values, Float32, {3}, {1, kNan, kNan}},
+      {unique_consecutive(matrix() > 3).counts, Int64, {6}, {2, 1, 1, 2, 1, 1}},
+      {bincount(counts), Int64, {4}, {1, 1, 0, 2}},
+      {bincount(counts, matrix()[0], 5), Float32, {5}, {1, 1, 0, 7, 0}},
+      {bincount(counts, {}, 0, 2), Int64, {2}, {1, 1}},
+  });
+  EXPECT_THROW(eval(bincount(counts - 1)), Error);
+}
+
 TEST(Selection, TensorsAndMasksNamePositions) {
   const Tensor rows = tensor({1, 0});
   const Tensor columns = tensor({-1, 2});

@@ -242,18 +242,17 @@ TEST(Kernel, AnyLaneSeesEveryLaneAndNoOther) {
   }
 }
 
-TEST(Kernel, SortsTheWantedPairsInScratch) {
+TEST(Kernel, SortsTheWantedKeysInScratch) {
   const auto body = [](Builder& b) {
     const int scratch = b.declare_buffer({.byte_offset = 64});
     b.prefetch(0, b.index(1 << 30));
-    b.store(scratch, b.index(0), b.load(0, {DType::Int64, 8}, b.index(0)));
-    b.sort_pairs(scratch, b.index(4), b.end_task());
-    b.store(0, b.index(0), b.load(scratch, {DType::Int64, 8}, b.index(0)),
-            {.count = b.end_task() * 2});
+    b.store(scratch, b.index(0), b.load(0, {DType::Int64, 4}, b.index(0)));
+    b.sort_keys(scratch, b.index(4), b.index(0), b.end_task());
+    b.store(0, b.index(0), b.load(scratch, {DType::Int64, 4}, b.index(0)), {.count = b.end_task()});
   };
-  const Words pairs{5, 1, -2, 7, 5, 0, 3, 2};
-  EXPECT_THAT(run(pairs, body, 0, 4), ElementsAre(-2, 7, 3, 2, 5, 0, 5, 1));
-  EXPECT_THAT(run(pairs, body, 0, 2), ElementsAre(-2, 7, 3, 2, 5, 0, 3, 2));
+  const Words keys{5, -2, 5, 3};
+  EXPECT_THAT(run(keys, body, 0, 4), ElementsAre(1, 3, 0, 2));
+  EXPECT_THAT(run(keys, body, 0, 2), ElementsAre(1, 3, 5, 3));
 }
 
 TEST(Kernel, ManyKernelsShareFewMappings) {

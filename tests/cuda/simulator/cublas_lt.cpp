@@ -231,6 +231,7 @@ Status cublasLtMatmul(Handle library, Handle operation, const void* alpha, const
         std::memset(device.bytes_at(address_of(workspace), used), 0xff, used);
       }
       multiply(product, device);
+      ++device.microseconds;
     });
   });
 }

@@ -1,19 +1,16 @@
 /// The driver's entry points.
 
+#include "driver.h"
+
 #include <unistd.h>
 
-#include <chrono>
 #include <cstring>
 
-#include "entry_points.h"
-#include "machine.h"
 #include "module.h"
 
 using namespace frit::simulator;
 
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 struct Pool {
   Device* device = nullptr;
@@ -21,22 +18,10 @@ struct Pool {
 
 struct Event {
   Device* device = nullptr;
-  std::shared_ptr<std::optional<Clock::time_point>> time = nullptr;
-};
-
-struct Graph {
-  std::vector<Work> steps;
+  std::shared_ptr<std::optional<double>> time = nullptr;
 };
 
 pid_t initialized_by = 0;
-
-Status call(const Work& body) {
-  return static_cast<Status>(guarded([&] {
-    require(initialized_by == getpid(), Code::NotInitialized,
-            "cuInit was not called, or was called before a fork");
-    body();
-  }));
-}
 
 Device& device_at(int ordinal) {
   require(ordinal >= 0 && ordinal < std::ssize(devices()), Code::InvalidDevice, "no such device");
@@ -60,6 +45,14 @@ Status enqueue(Handle stream, const std::function<void(Device&)>& work) {
 }
 
 }  // namespace
+
+Status frit::simulator::call(const Work& body) {
+  return static_cast<Status>(guarded([&] {
+    require(initialized_by == getpid(), Code::NotInitialized,
+            "cuInit was not called, or was called before a fork");
+    body();
+  }));
+}
 
 Status cuInit(unsigned flags) {
   guarded([] { initialized_by = initialized_by == 0 ? getpid() : initialized_by; });
@@ -138,6 +131,11 @@ Status cuStreamCreate(Handle* stream, unsigned flags) {
   return call([&] { *stream = &current_device().create_stream(flags == 0); });
 }
 
+/// Its queued work goes on.
+Status cuStreamDestroy_v2(Handle stream) {
+  return call([&] { current_device().stream(stream).is_destroyed = true; });
+}
+
 Status cuStreamSynchronize(Handle stream) {
   return call([&] { current_device().wait_for(current_device().stream(stream)); });
 }
@@ -149,39 +147,6 @@ Status cuStreamIsCapturing(Handle stream, int* status) {
 Status cuThreadExchangeStreamCaptureMode(int* mode) {
   std::swap(*mode, capture_mode());
   return 0;
-}
-
-Status cuStreamBeginCapture_v2(Handle handle, int mode) {
-  return call([&] {
-    Stream& stream = current_device().stream(handle);
-    require(!stream.is_blocking && mode == 0, Code::InvalidValue,
-            "only the global capture of a stream that does not block is simulated");
-    stream.graph.emplace();
-    stream.is_invalidated = false;
-  });
-}
-
-Status cuStreamEndCapture(Handle handle, Handle* graph) {
-  return call([&] {
-    Stream& stream = current_device().stream(handle);
-    const std::optional<std::vector<Work>> steps = std::exchange(stream.graph, std::nullopt);
-    require(steps && !stream.is_invalidated, Code::CaptureInvalidated, "the capture has failed");
-    *graph = Handles<Graph>::add({*steps});
-  });
-}
-
-/// A graph can be launched as it is.
-Status cuGraphInstantiateWithFlags(Handle* executable, Handle graph, Address /*flags*/) {
-  *executable = graph;
-  return 0;
-}
-
-Status cuGraphLaunch(Handle graph, Handle stream) {
-  return call([&] {
-    for (const Work& step : Handles<Graph>::get(graph).steps) {
-      current_device().enqueue(current_device().stream(stream), step);
-    }
-  });
 }
 
 Status cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
@@ -303,6 +268,7 @@ Status cuLaunchKernel(Handle function, unsigned blocks, unsigned grid_y, unsigne
   return call([&] {
     require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && extra == nullptr,
             Code::InvalidValue, "only launches of one dimension are simulated");
+    ++controls().kernel_launches;
     launch(Handles<Module>::get(function),
            {.blocks = blocks, .threads = threads, .shared_bytes = shared_bytes}, parameters,
            current_device().stream(stream));
@@ -325,8 +291,9 @@ Status cuEventRecord(Handle handle, Handle stream) {
     Device& device = current_device();
     Event& event = Handles<Event>::get(handle);
     require(event.device == &device, Code::InvalidHandle, "the event is another context's");
-    event.time = std::make_shared<std::optional<Clock::time_point>>();
-    device.enqueue(device.stream(stream), [time = event.time] { *time = Clock::now(); });
+    event.time = std::make_shared<std::optional<double>>();
+    device.enqueue(device.stream(stream),
+                   [time = event.time, &device] { *time = device.microseconds; });
   });
 }
 
@@ -338,6 +305,6 @@ Status cuEventElapsedTime(float* milliseconds, Handle start, Handle end) {
       require(time->has_value(), Code::NotReady, "nothing has waited for an event");
       return **time;
     };
-    *milliseconds = std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+    *milliseconds = static_cast<float>((time_of(end) - time_of(start)) / 1000);
   });
 }

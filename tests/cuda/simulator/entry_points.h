@@ -12,12 +12,6 @@ using namespace frit::runtime::cuda::abi;
 FRIT_CUDA_DRIVER_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 FRIT_NVRTC_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 FRIT_CUBLASLT_FUNCTIONS(FRIT_EXPORT_FUNCTION)
-
-// For tests that bring their own stream, and capture it.
-FRIT_EXPORT_FUNCTION(create_stream, cuStreamCreate, Status, Handle*, unsigned)
-FRIT_EXPORT_FUNCTION(begin_capture, cuStreamBeginCapture_v2, Status, Handle, int)
-FRIT_EXPORT_FUNCTION(end_capture, cuStreamEndCapture, Status, Handle, Handle*)
-FRIT_EXPORT_FUNCTION(instantiate, cuGraphInstantiateWithFlags, Status, Handle*, Handle, Address)
-FRIT_EXPORT_FUNCTION(replay, cuGraphLaunch, Status, Handle, Handle)
+FRIT_NCCL_FUNCTIONS(FRIT_EXPORT_FUNCTION)
 // NOLINTEND(readability-identifier-naming)
 #undef FRIT_EXPORT_FUNCTION

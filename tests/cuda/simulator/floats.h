@@ -34,4 +34,11 @@ inline uint16_t to_bfloat16(float value) {
   return std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+/// Ties go away from zero.
+inline float rounded_to_tf32(float value) {
+  return std::isnan(value)
+             ? NAN
+             : std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & 0xffffe000);
+}
+
 }  // namespace frit::simulator

@@ -4,14 +4,18 @@
 #include <array>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <numeric>
 #include <optional>
+#include <utility>
 
+#include "banks.h"
 #include "fault.h"
 #include "fiber.h"
 #include "floats.h"
 #include "hooks.h"
 #include "races.h"
+#include "tensor_cores.h"
 
 extern "C" {
 unsigned simulator_thread = 0;
@@ -55,10 +59,8 @@ struct Meeting {
 
 struct Thread {
   Fiber* fiber = nullptr;
-  /// What it gives to a shuffle, the thread that it takes from, and what it gets.
-  uint64_t offered = 0;
-  unsigned source = 0;
-  uint64_t received = 0;
+  /// Its asynchronous copies that are under way: where to, and what.
+  std::vector<std::pair<std::byte*, std::array<std::byte, 16>>> copies;
 };
 
 /// A store to shared memory is announced before it happens, and judged afterwards.
@@ -78,47 +80,76 @@ class Run {
         order_(static_cast<Order>(grid.seed % 3)),
         thread_order_(in_order(grid.threads, order_, grid.seed)),
         threads_(grid.threads),
+        registers_(grid.threads),
         shuffles_((grid.threads + kWarpThreads - 1) / kWarpThreads),
         races_(grid.shared_bytes) {}
 
-  void run_blocks() {
+  int64_t run_blocks() {
     running = this;
     for (const unsigned block : in_order(grid_.blocks, order_, grid_.seed + 1)) {
       simulator_block = block;
       run_block();
+      conflicts_ += banks_.take_conflicts();
     }
+    return conflicts_;
   }
 
   void barrier(uintptr_t site) {
     if (arrive(barrier_, site, grid_.threads, "barriers")) {
       races_.pass_barrier();
+      conflicts_ += banks_.take_conflicts();
       ready_.assign(thread_order_.begin(), thread_order_.end());
       barrier_.waiting.clear();
     }
     fiber_->suspend();
   }
 
-  uint64_t shuffle(unsigned mask, uint64_t bits, int lane, int site) {
+  /// The last lane to come runs `exchange` on the registers of all.
+  Registers meet_warp(const Registers& given, int site,
+                      const std::function<void(std::span<Registers>)>& exchange) {
     const unsigned warp = simulator_thread / kWarpThreads;
-    if (mask != 0xffffffff || (warp + 1) * kWarpThreads > grid_.threads) {
+    if ((warp + 1) * kWarpThreads > grid_.threads) {
       stop(Code::LaunchFailed, "shuffles in less than a whole warp");
     }
-    Thread& self = threads_[simulator_thread];
-    self.offered = bits;
-    self.source = warp * kWarpThreads + static_cast<unsigned>(lane) % kWarpThreads;
+    registers_[simulator_thread] = given;
     if (Meeting& meeting = shuffles_[warp]; arrive(meeting, site, kWarpThreads, "shuffles")) {
+      exchange(std::span(registers_).subspan(size_t{warp} * kWarpThreads, kWarpThreads));
       // The warp runs on at once, to get as far ahead of the others as it can.
-      for (const unsigned thread : meeting.waiting) {
-        threads_[thread].received = threads_[threads_[thread].source].offered;
-        ready_.push_front(thread);
-      }
+      ready_.insert(ready_.begin(), meeting.waiting.rbegin(), meeting.waiting.rend());
       meeting.waiting.clear();
     }
     fiber_->suspend();
-    return self.received;
+    return registers_[simulator_thread];
   }
 
-  void access(const void* pointer, size_t bytes, Access kind) {
+  /// Meanwhile the destination holds NaN, so that reading it early shows.
+  void copy_async(std::byte* to, const void* from, int bytes, uintptr_t site) {
+    auto& [place, data] = threads_[simulator_thread].copies.emplace_back();
+    place = to;
+    if (bytes != 0) {
+      access(from, data.size(), Access::Load, site);
+      std::memcpy(data.data(), from, bytes);
+    }
+    require_shared(to);
+    access(to, data.size(), Access::Store, site);
+    std::memset(to, 0xff, data.size());
+  }
+
+  void await_copies() {
+    for (const auto& [to, data] : std::exchange(threads_[simulator_thread].copies, {})) {
+      access(to, data.size(), Access::Store, 0);
+      std::memcpy(to, data.data(), data.size());
+    }
+  }
+
+  void require_shared(const void* pointer) {
+    if (!lies_in({shared_memory, grid_.shared_bytes}, reinterpret_cast<uintptr_t>(pointer), 1)) {
+      stop(Code::IllegalAddress, "needs an address in shared memory");
+    }
+  }
+
+  /// `site` is the place in the code, or 0 if its banks were counted before.
+  void access(const void* pointer, size_t bytes, Access kind, uintptr_t site) {
     const auto address = reinterpret_cast<uintptr_t>(pointer);
     if (fiber_->holds(address)) {
       return;
@@ -132,7 +163,11 @@ class Run {
       fiber_->suspend();
     }
     if (lies_in({shared_memory, grid_.shared_bytes}, address, bytes)) {
-      access_shared(address - reinterpret_cast<uintptr_t>(shared_memory), bytes, kind);
+      const size_t offset = address - reinterpret_cast<uintptr_t>(shared_memory);
+      access_shared(offset, bytes, kind);
+      if (grid_.counts_bank_conflicts && site != 0) {
+        banks_.add(simulator_thread, site, offset, bytes);
+      }
     } else if (!lies_in(recent_, address, bytes)) {
       recent_ = allocation_at(address, bytes, kind);
     }
@@ -268,6 +303,7 @@ class Run {
   Order order_;
   std::vector<unsigned> thread_order_;
   std::vector<Thread> threads_;
+  std::vector<Registers> registers_;
   std::deque<unsigned> ready_;
   unsigned unfinished_ = 0;
   Fiber* fiber_ = nullptr;
@@ -277,6 +313,8 @@ class Run {
   Meeting barrier_;
   std::vector<Meeting> shuffles_;
   RaceDetector races_;
+  BankCounter banks_;
+  int64_t conflicts_ = 0;
   OpenStore store_;
   std::span<std::byte> recent_;
   std::optional<Fault> fault_;
@@ -284,40 +322,79 @@ class Run {
 
 }  // namespace
 
-void run_grid(const Grid& grid) { Run(grid).run_blocks(); }
+int64_t run_grid(const Grid& grid) { return Run(grid).run_blocks(); }
 
 }  // namespace frit::simulator
 
-using frit::simulator::Access;
-using frit::simulator::running;
+using namespace frit::simulator;
 
-void simulator_barrier() {
-  running->barrier(reinterpret_cast<uintptr_t>(__builtin_return_address(0)));
-}
+#define FRIT_SITE reinterpret_cast<uintptr_t>(__builtin_return_address(0))
+
+void simulator_barrier() { running->barrier(FRIT_SITE); }
 
 unsigned long long simulator_shuffle(unsigned mask, unsigned long long bits, int lane, int site) {
-  return running->shuffle(mask, bits, lane, site);
+  if (mask != 0xffffffff) {
+    running->stop(Code::LaunchFailed, "shuffles in less than a whole warp");
+  }
+  const Registers given{0, 0, static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32),
+                        static_cast<uint32_t>(lane) % kWarpThreads};
+  const Registers got = running->meet_warp(given, site, [](std::span<Registers> lanes) {
+    for (Registers& each : lanes) {
+      std::copy_n(&lanes[each[4]][2], 2, each.begin());
+    }
+  });
+  return uint64_t{got[1]} << 32 | got[0];
 }
 
-void simulator_atomic(void* address, int bytes) { running->access(address, bytes, Access::Atomic); }
-
-void simulator_assertion(const char* message) {
-  running->stop(frit::simulator::Code::Assert, message);
+void simulator_mma(const char* instruction, void* words, int site) {
+  Registers given;
+  std::memcpy(given.data(), words, sizeof(given));
+  const Registers got = running->meet_warp(given, site, [=](std::span<Registers> lanes) {
+    if (!multiply_fragments(instruction, lanes)) {
+      running->stop(Code::LaunchFailed, std::string("runs the unknown ") + instruction);
+    }
+  });
+  std::memcpy(words, got.data(), 16);
 }
 
-float half_to_float(short half) { return frit::simulator::from_float16(half); }
+void simulator_load_matrices(const char* order, void* words, const void* row, int site) {
+  running->require_shared(row);
+  running->access(row, 16, Access::Load, site + 1);
+  Registers given{};
+  std::memcpy(given.data(), row, 16);
+  const Registers got = running->meet_warp(given, site, [=](std::span<Registers> lanes) {
+    distribute_matrices(order == std::string_view(".trans"), lanes);
+  });
+  std::memcpy(words, got.data(), 16);
+}
 
-short float_to_half(float value) { return frit::simulator::to_float16(value); }
+void simulator_copy_async(void* to, const void* from, int bytes) {
+  running->copy_async(static_cast<std::byte*>(to), from, bytes, FRIT_SITE);
+}
 
-short float_to_bfloat(float value) { return frit::simulator::to_bfloat16(value); }
+void simulator_await_copies() { running->await_copies(); }
+
+void simulator_atomic(void* address, int bytes) {
+  running->access(address, bytes, Access::Atomic, 0);
+}
+
+void simulator_assertion(const char* message) { running->stop(Code::Assert, message); }
+
+float half_to_float(short half) { return from_float16(half); }
+
+short float_to_half(float value) { return to_float16(value); }
+
+short float_to_bfloat(float value) { return to_bfloat16(value); }
+
+int to_tf32(int bits) { return std::bit_cast<int>(rounded_to_tf32(std::bit_cast<float>(bits))); }
 
 // Under -fsanitize=kernel-address, the compiler calls these before each access through a pointer.
 #define FRIT_ACCESS_HOOKS(bytes)                                                                \
   extern "C" [[gnu::visibility("default")]] void __asan_load##bytes##_noabort(void* address) {  \
-    running->access(address, bytes, Access::Load);                                              \
+    running->access(address, bytes, Access::Load, FRIT_SITE);                                   \
   }                                                                                             \
   extern "C" [[gnu::visibility("default")]] void __asan_store##bytes##_noabort(void* address) { \
-    running->access(address, bytes, Access::Store);                                             \
+    running->access(address, bytes, Access::Store, FRIT_SITE);                                  \
   }
 FRIT_ACCESS_HOOKS(1)
 FRIT_ACCESS_HOOKS(2)
@@ -328,7 +405,7 @@ FRIT_ACCESS_HOOKS(16)
 // NVRTC optimizes as if these never happened, where the host's unoptimized code would just wrap.
 #define FRIT_UNDEFINED_HOOK(name, deed)                                    \
   extern "C" [[gnu::visibility("default")]] void __ubsan_handle_##name() { \
-    running->stop(frit::simulator::Code::LaunchFailed, deed);              \
+    running->stop(Code::LaunchFailed, deed);                               \
   }
 FRIT_UNDEFINED_HOOK(add_overflow, "overflows a signed integer")
 FRIT_UNDEFINED_HOOK(sub_overflow, "overflows a signed integer")

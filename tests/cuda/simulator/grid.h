@@ -24,11 +24,12 @@ struct Grid {
   size_t shared_bytes = 0;
   /// Chooses the order of blocks and threads.
   uint64_t seed = 0;
+  bool counts_bank_conflicts = false;
 };
 
 /// Runs the blocks one after the other, and each block's threads as fibers. Throws a Fault for an
 /// access that is misaligned or out of bounds, a race in shared memory, and a barrier or a shuffle
-/// that some threads miss. One grid runs at a time.
-void run_grid(const Grid& grid);
+/// that some threads miss. One grid runs at a time. Returns the bank conflicts.
+int64_t run_grid(const Grid& grid);
 
 }  // namespace frit::simulator

@@ -43,7 +43,7 @@ Stream& Device::create_stream(bool is_blocking) {
 
 Stream& Device::stream(void* handle) {
   for (Stream& stream : streams_) {
-    if (handle == nullptr || handle == &stream) {
+    if (handle == nullptr || (handle == &stream && !stream.is_destroyed)) {
       return stream;
     }
   }
@@ -84,6 +84,7 @@ void Device::run_until(Stream& stream, uint64_t count) {
 }
 
 void Device::wait_for(Stream& stream) {
+  ++controls().waits;
   if (stream.graph) {
     require_no_capture("a captured stream is waited for");
   }
@@ -94,6 +95,7 @@ void Device::wait_for(Stream& stream) {
 }
 
 void Device::wait_for_all() {
+  ++controls().waits;
   require_no_capture("the device is waited for during a capture");
   for (Stream& stream : streams_) {
     run_until(stream, stream.queued());

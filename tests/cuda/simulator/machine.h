@@ -46,6 +46,7 @@ struct Stream {
   /// While it is captured, its work goes here.
   std::optional<std::vector<Work>> graph = std::nullopt;
   bool is_invalidated = false;
+  bool is_destroyed = false;
 
   uint64_t queued() const { return finished + steps.size(); }
 };
@@ -56,6 +57,8 @@ class Device {
   explicit Device(const Model& model) : model_(model), streams_(1, Stream{this}) {}
 
   const Model& model() const { return model_; }
+  /// The simulated time, which only kernels advance.
+  double microseconds = 0;
 
   Stream& create_stream(bool is_blocking);
   /// The stream of this device that a handle names.

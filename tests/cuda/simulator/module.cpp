@@ -87,12 +87,15 @@ void launch(Module& module, Grid grid, void** parameters, Stream& stream) {
   }
   awaited_sources().push_back(source);
   const std::weak_ptr loaded = module.source;
-  device.enqueue(stream, [=, &device, signature = module.signature]() mutable {
+  device.enqueue(stream, [=, &device, signature = module.signature] {
     require(!loaded.expired(), Code::LaunchFailed, "a kernel was unloaded before it ran");
     compile_together(std::exchange(awaited_sources(), {}));
-    grid.function = compiled(source);
-    translate_pointers(grid, signature, device);
-    run_grid(grid);
+    Grid now = grid;
+    now.function = compiled(source);
+    now.counts_bank_conflicts = controls().counts_bank_conflicts;
+    translate_pointers(now, signature, device);
+    controls().bank_conflicts += run_grid(now);
+    device.microseconds += controls().microseconds_of ? controls().microseconds_of(source) : 10;
   });
 }
 

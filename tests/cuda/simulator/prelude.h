@@ -48,6 +48,29 @@ SHUFFLE(long long, unsigned long long)
 SHUFFLE(double, unsigned long long)
 #define __shfl_sync(...) shuffle_at(__COUNTER__, __VA_ARGS__)
 
+#define COPY_ASYNC simulator_copy_async
+#define AWAIT_COPIES simulator_await_copies
+
+UNCHECKED void load_matrices_at(int site, const char* order, int& a, int& b, int& c, int& d,
+                                const void* row) {
+  int words[4];
+  simulator_load_matrices(order, words, row, site);
+  a = words[0], b = words[1], c = words[2], d = words[3];
+}
+#define LOAD_MATRICES(...) load_matrices_at(__COUNTER__, __VA_ARGS__)
+
+template <typename Sum>
+UNCHECKED void mma_at(int site, const char* name, const char*, Sum& s0, Sum& s1, Sum& s2, Sum& s3,
+                      int a0, int a1, int a2, int a3, int b0, int b1) {
+  struct {
+    Sum sums[4];
+    int operands[6];
+  } words{{s0, s1, s2, s3}, {a0, a1, a2, a3, b0, b1}};
+  simulator_mma(name, &words, site);
+  s0 = words.sums[0], s1 = words.sums[1], s2 = words.sums[2], s3 = words.sums[3];
+}
+#define MMA(...) mma_at(__COUNTER__, __VA_ARGS__)
+
 #define ATOMIC_ADD(Type)                                \
   UNCHECKED Type atomicAdd(Type* address, Type value) { \
     simulator_atomic(address, sizeof(Type));            \

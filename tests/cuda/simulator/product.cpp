@@ -68,6 +68,9 @@ std::vector<Sum> packed(const Product& product, int which, bool is_transposed, i
     for (int64_t row = 0; row < view.rows; ++row) {
       const int64_t index = member * layout.batch_stride + row * view.down + column * view.across;
       values.push_back(load(data, layout.type, index));
+      if (which < 2 && product.operation.compute_type == kComputeTf32) {
+        values.back() = rounded_to_tf32(static_cast<float>(values.back()));
+      }
     }
   }
   return values;
@@ -144,7 +147,8 @@ bool is_supported(const Product& product) {
   };
   // Which epilogues go with a wider result differs between versions, so none does here.
   return a.type == b.type && c.type == d.type && (a.type == d.type || widens) &&
-         operation.compute_type == (is_double ? kComputeFloat64 : kComputeFloat32) &&
+         (operation.compute_type == (is_double ? kComputeFloat64 : kComputeFloat32) ||
+          (operation.compute_type == kComputeTf32 && a.type == kFloat32)) &&
          operation.scale_type == (is_double ? kFloat64 : kFloat32) &&
          std::ranges::count(kEpilogues, operation.epilogue) != 0 &&
          (!widens || operation.epilogue == kNoEpilogue) &&

@@ -3,6 +3,9 @@
 #include <cublasLt.h>
 #include <cuda.h>
 #include <nvrtc.h>
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+#endif
 
 #include <cstddef>
 #include <string_view>
@@ -46,6 +49,10 @@ struct Ours<CUmemPoolProps> {
   using Type = PoolProperties;
 };
 template <>
+struct Ours<CUDA_KERNEL_NODE_PARAMS_v2> {
+  using Type = KernelNode;
+};
+template <>
 struct Ours<cublasLtMatmulAlgo_t> {
   using Type = Algorithm;
 };
@@ -72,13 +79,23 @@ FRIT_CUBLASLT_FUNCTIONS(FRIT_CHECK_FUNCTION)
   static_assert((name) == static_cast<int>(original));
 FRIT_CUDA_CONSTANTS(FRIT_CHECK_CONSTANT)
 
+#ifdef NCCL_VERSION_CODE
+template <>
+struct Ours<ncclUniqueId> {
+  using Type = UniqueId;
+};
+FRIT_NCCL_FUNCTIONS(FRIT_CHECK_FUNCTION)
+FRIT_NCCL_CONSTANTS(FRIT_CHECK_CONSTANT)
+static_assert(ncclSuccess == 0 && sizeof(ncclUniqueId) == sizeof(UniqueId));
+#endif
+
 static_assert(CUDA_SUCCESS == 0 && NVRTC_SUCCESS == 0 && CUBLAS_STATUS_SUCCESS == 0);
 
 template <typename Theirs>
 constexpr bool kHasSameSize =
     sizeof(Theirs) == sizeof(OursFor<Theirs>) && alignof(Theirs) == alignof(OursFor<Theirs>);
-static_assert(kHasSameSize<CUmemPoolProps> && kHasSameSize<cublasLtMatmulAlgo_t> &&
-              kHasSameSize<cublasLtMatmulHeuristicResult_t>);
+static_assert(kHasSameSize<CUmemPoolProps> && kHasSameSize<CUDA_KERNEL_NODE_PARAMS_v2> &&
+              kHasSameSize<cublasLtMatmulAlgo_t> && kHasSameSize<cublasLtMatmulHeuristicResult_t>);
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and its members
 #define FRIT_CHECK_FIELD(Theirs, theirs, ours)                                 \
@@ -89,6 +106,11 @@ FRIT_CHECK_FIELD(CUmemPoolProps, allocType, allocation_type);
 FRIT_CHECK_FIELD(CUmemPoolProps, handleTypes, handle_types);
 FRIT_CHECK_FIELD(CUmemPoolProps, location.type, location_type);
 FRIT_CHECK_FIELD(CUmemPoolProps, location.id, location_id);
+FRIT_CHECK_FIELD(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes, shared_bytes);
+FRIT_CHECK_FIELD(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams, parameters);
+static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS_v2, ctx) == offsetof(KernelNode, context));
+static_assert(offsetof(CUDA_KERNEL_NODE_PARAMS_v2, gridDimX) == offsetof(KernelNode, grid) &&
+              offsetof(CUDA_KERNEL_NODE_PARAMS_v2, blockDimX) == offsetof(KernelNode, block));
 FRIT_CHECK_FIELD(cublasLtMatmulHeuristicResult_t, algo, algorithm);
 FRIT_CHECK_FIELD(cublasLtMatmulHeuristicResult_t, workspaceSize, workspace_bytes);
 FRIT_CHECK_FIELD(cublasLtMatmulHeuristicResult_t, state, state);

@@ -1,10 +1,12 @@
 // What a program computes from constants alone, it computes once.
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
 #include <frit/frit.h>
 
+#include "runtime/support/settings.h"
 #include "support/support.h"
 
 namespace frit::test {
@@ -23,8 +25,15 @@ TEST(Constants, CapturedWeightsArePackedByTheFirstCall) {
     const auto layer = [&](const Tensor& x) { return linear(x, w); };
     const auto f = compile(layer);
     const Tensor x = weights({48, 40}, dtype);
-    EXPECT_EQ(kernels_launched_by([&] { f(x); }), 2);
-    EXPECT_EQ(kernels_launched_by([&] { f(x); }), 1);
+    // A dot instruction for bfloat16 adds a test of each operand.
+    const auto is_for_floats = [](const auto& kernel) { return is_floating(kernel.accumulator); };
+    const int tests =
+        dtype == DType::BFloat16 &&
+                std::ranges::any_of(runtime::target_for({}).micro_kernels, is_for_floats)
+            ? 1
+            : 0;
+    EXPECT_EQ(kernels_launched_by([&] { f(x); }), 2 + 2 * tests);
+    EXPECT_EQ(kernels_launched_by([&] { f(x); }), 1 + tests);
     EXPECT_THAT(f(x), IsIdenticalTo(layer(x)));
   }
 }
@@ -59,6 +68,27 @@ TEST(Constants, NewWeightsInFreedMemoryAreNotMistakenForTheOld) {
     EXPECT_THAT(compile([&](const Tensor& rows) { return linear(rows, w); })(x),
                 IsIdenticalTo(linear(x, w)));
   }
+}
+
+TEST(Constants, ConstantArgumentsShareAProgramAndArePackedOnceForEachSet) {
+  int traces = 0;
+  const auto layer = [&](const Tensor& x, const Tensor& w) { return ++traces, linear(x, w); };
+  const auto f = compile(layer, {{0, 0, "rows"}}, {1});
+  const Tensor x = weights({48, 40});
+  const std::array sets{weights({96, 40}), weights({96, 40})};
+  for (const int kernels : {2, 1}) {
+    for (const Tensor& w : sets) {
+      EXPECT_EQ(kernels_launched_by([&] { f(x, w); }), kernels);
+    }
+  }
+  for (int round = 0; round < 4; ++round) {
+    Tensor w = weights({96, 40});
+    EXPECT_THAT(f(x, w), IsIdenticalTo(linear(x, w)));
+    w = w + 1;
+    EXPECT_THAT(f(x, w), IsIdenticalTo(linear(x, w)));
+  }
+  EXPECT_EQ(traces, 1);
+  EXPECT_THAT([&] { compile(layer, {}, {2})(x, x); }, ThrowsError("argument 2 is to be constant"));
 }
 
 TEST(Constants, BorrowedMemoryIsReadInEveryCall) {

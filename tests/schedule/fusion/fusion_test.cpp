@@ -112,7 +112,9 @@ TEST(Fusion, LayerNormBackwardReadsItsInputsOnce) {
 
 TEST(Fusion, AContractionComputesItsOperandsAsItPacksThem) {
   const Tensor y = linear(filled({131, 40}) * 2, abs(filled({203, 40})));
-  EXPECT_EQ(kernels_launched_by([&] { EXPECT_THAT(y, MatchesReference()); }), 1);
+  // Whether packing ahead pays depends on the target, which is therefore a fixed one.
+  EXPECT_EQ(schedule_of({y}).clusters.size(), 1);
+  EXPECT_THAT(y, MatchesReference());
 }
 
 Tensor smooth_thrice(Tensor u) {

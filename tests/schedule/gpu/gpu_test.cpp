@@ -20,7 +20,7 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::SizeIs;
 
-constexpr schedule::Gpu kGpu;
+const schedule::Gpu kGpu;
 
 std::vector<Launch> launches_of(const Tensor& tensor) {
   return codegen::generate(schedule_of({tensor}, {.gpu = kGpu})).launches;
