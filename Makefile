@@ -1,22 +1,24 @@
 # A thin front to CMake and Ninja, which build in build/.
 
-.PHONY: all demo test test-address test-thread bench wheel gpu-kernels gpu-bundle lint format clean packages python
+.PHONY: all demo test test-address test-thread test-arm bench time-ops wheel gpu-kernels gpu-bundle lint format clean packages python
 .NOTPARALLEL:
 
 PYTHON := PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tools build/venv/bin/python
+BENCH := $(subst PYTHONPATH=,PYTHONPATH=$(CURDIR)/build/peers:,$(PYTHON))
 WHEEL_TOOLS := PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH"
 
-all: build/build.ninja
+all: build/with-onnx
 	cmake --build build
 
 demo: build/build.ninja
+	@tools/dev/install_packages.sh
 	cmake --build build --target frit_demo
 	build/bin/frit_demo
 
 python: build/with-python
 	cmake --build build --target frit_native
 
-test: build/with-python all
+test: build/with-python build/with-mpi all
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $(shell nproc)
 	$(PYTHON) -m pytest
 
@@ -34,11 +36,20 @@ test-address test-thread: test-%: packages
 	  ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel $(shell nproc) \
 	  --exclude-regex x86-64 --label-exclude cuda
 
+test-arm:
+	tools/dev/test_arm.sh
+
 bench: python build/with-peers
-	cmake --build build --target frit_bench
-	$(if $(WORKLOADS),,build/bin/frit_bench)
-	$(if $(WORKLOADS),,$(PYTHON) tools/bench/overhead.py)
-	$(subst PYTHONPATH=,PYTHONPATH=$(CURDIR)/build/peers:,$(PYTHON)) -m bench.peers $(WORKLOADS)
+	cmake --build build --target frit_bench chat
+	$(if $(WORKLOADS)$(PEERS),,build/bin/frit_bench)
+	$(if $(WORKLOADS)$(PEERS),,$(PYTHON) tools/bench/overhead.py)
+	$(BENCH) -m bench.peers $(WORKLOADS) $(if $(PEERS),--peers $(PEERS))
+	$(if $(WORKLOADS)$(PEERS),,$(BENCH) -m bench.compare_chat)
+	$(if $(WORKLOADS)$(PEERS),,$(BENCH) -m bench.compare_onnx)
+
+time-ops: python
+	rm -f build/opinfo_timing.jsonl
+	$(PYTHON) -m conformance.opinfo.timing --results build/opinfo_timing.jsonl
 
 # auditwheel copies in the libraries that a Linux system may lack, under names of their own.
 wheel: build/wheel/with-tools
@@ -47,13 +58,14 @@ wheel: build/wheel/with-tools
 	  --config-settings build-dir=build/wheel/cmake --wheel-dir build/wheel/plain .
 	$(WHEEL_TOOLS) auditwheel repair --wheel-dir build/dist build/wheel/plain/*.whl
 
-gpu-kernels: build/with-python all
+gpu-kernels: build/with-python all build/fragments_check
+	build/fragments_check
 	$(PYTHON) -m gpu.check_kernels build
 
 gpu-bundle: build/with-python all
 	$(PYTHON) -m gpu.pack build
 
-lint: build/with-python
+lint: build/with-python build/with-mpi
 	cmake --build build --target build.ninja
 	tools/dev/lint.sh check
 
@@ -64,13 +76,25 @@ clean:
 	rm -rf build
 
 packages:
-	@tools/dev/install_packages.sh
+	@tools/dev/install_packages.sh libonnx-dev libprotobuf-dev protobuf-compiler
 
-build/build.ninja: | packages
-	cmake -S . -B build -G Ninja
+# The demo does without ONNX.
+build/build.ninja:
+	@tools/dev/install_packages.sh
+	cmake -S . -B build -G Ninja -DFRIT_BUILD_ONNX=OFF
+
+build/with-onnx: | build/build.ninja packages
+	cmake -B build -DFRIT_BUILD_ONNX=ON
+	touch $@
+
+# Open MPI is loaded at run time, so only the tests need it.
+build/with-mpi: | build/build.ninja
+	tools/dev/install_packages.sh openmpi-bin
+	cmake -B build
+	touch $@
 
 # Adds the Python package to the build, for an environment that has PyTorch and pytest.
-build/with-python: tools/dev/make_venv.sh tests/python/requirements.txt | build/build.ninja
+build/with-python: tools/dev/make_venv.sh tests/python/requirements.txt | build/with-onnx
 	tools/dev/make_venv.sh build/venv
 	cmake -B build -DFRIT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python
 	touch $@
@@ -80,9 +104,17 @@ build/wheel/with-tools: tools/dev/wheel_requirements.txt | packages
 	$(WHEEL_TOOLS) pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-# JAX and ONNX Runtime go in a folder of their own, which only the benchmarks look in.
+# The peers go in a folder of their own, which only the benchmarks look in.
 build/with-peers: tools/bench/requirements.txt | build/with-python
 	rm -rf build/peers
 	build/venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
 	  --no-deps --target build/peers --requirement $<
 	touch $@
+
+# CuTe comes from NVIDIA's CUTLASS, and CUDA's headers with PyTorch.
+build/fragments_check: tests/cuda/toolkit/fragments_check.cpp tests/cuda/simulator/fragments.h | build/with-python
+	build/venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	  --no-deps --upgrade --target build/cutlass nvidia-cutlass==4.2.0.0
+	cuda=$$(echo build/venv/lib/*/site-packages/nvidia/cu*/include/cccl); \
+	  $(CXX) -std=c++20 -isystem build/cutlass/cutlass_library/source/include \
+	  -isystem $$cuda -isystem $$cuda/.. $< -o $@

@@ -77,6 +77,8 @@ class FirstCall:
 @torch.no_grad()
 def first_call(name: str, freezing: bool, cache: str) -> FirstCall:
     os.environ["FRIT_CACHE_DIR"] = cache
+    if cache:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache}/traces"
     torch.manual_seed(0)
     model, args = MODELS[name]()
     ours = compiled(model, freezing)

@@ -109,7 +109,7 @@ def main() -> int:
     every = [(batch, length) for batch in range(2, 9) for length in range(9, 129)]
     requests = [request(*size) for size in random.Random(0).sample(every, options.sizes)]
     serve = torch.compile(eager, backend="frit", dynamic=True, fullgraph=True)
-    with mock.patch("frit.torch.backend.CompiledGraph", StaticOrNot):
+    with mock.patch("frit.torch.cache.code.CompiledGraph", StaticOrNot):
         compiled_again = compiles_after_the_first(serve, eager, requests)
     compare_speed(serve, requests, options.rounds)
     return int(compiled_again)

@@ -1,52 +1,36 @@
-"""Exports a workload to ONNX, and runs it in ONNX Runtime."""
-
-# Only `make bench` installs ONNX Runtime.
-# mypy: disable-error-code="import-not-found"
+"""Runs a workload's ONNX model in ONNX Runtime."""
 
 import functools
-import logging
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import onnxruntime
 import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor
 
 from bench.entry import Bound, Entry
 
-#: The first has GELU as one op, and the second attention too, which is not always faster.
-OPSET, ATTENTION_OPSET = 20, 23
 
-logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-
-
-class _Module(torch.nn.Module):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, *args: Tensor) -> Any:
-        return self.function(*args)
-
-
-def entries(function: Callable[..., Any], args: tuple[Tensor, ...]) -> list[Entry]:
-    """Each way to run a workload that leaves its arguments as they are."""
-    program = torch.export.export(_Module(function).eval(), args)
-    attention = torch.ops.aten.scaled_dot_product_attention.default
-    has_attention = any(node.target is attention for node in program.graph.nodes)
-    opsets = (OPSET, ATTENTION_OPSET) if has_attention else (OPSET,)
-    result = function(*args)
-    return [functools.partial(_bind, _session(program, opset), result) for opset in opsets]
-
-
-def _session(program: torch.export.ExportedProgram, opset: int) -> Any:
-    exported = torch.onnx.export(program, opset_version=opset, verbose=False)
-    assert exported is not None
+def entry(model: bytes, like_result: Tensor, in_int8: bool) -> Entry:
+    if in_int8:
+        model = _quantized(model)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = torch.get_num_threads()
-    model = exported.model_proto.SerializeToString()
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return functools.partial(_bind, session, like_result)
+
+
+def _quantized(model: bytes) -> bytes:
+    """As in torchao, each column of weights has a scale, and look-up tables stay floats."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        source.write_bytes(model)
+        quantize_dynamic(source, target, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8)
+        return target.read_bytes()
 
 
 def _bind(session: Any, like_result: Tensor, args: Sequence[Tensor]) -> Bound:

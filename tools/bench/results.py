@@ -11,7 +11,9 @@ PEERS = {
     "inductor+frozen": "Inductor frozen",
     "xla": "XLA",
     "ort": "ONNX Runtime",
+    "openvino": "OpenVINO",
 }
+_FROZEN_PEERS = ("inductor+frozen", "ort", "openvino")
 CONTESTANTS = PEERS | {"frit": "frit", "frit+frozen": "frit frozen"}
 
 
@@ -24,10 +26,11 @@ class Row:
     flops_per_second: float
     least_bytes: int
     copy_seconds: float
+    is_model: bool = False
 
     @property
     def frit_seconds(self) -> float:
-        """Frozen where there are weights, as two of the peers are."""
+        """Frozen where there are weights, as three of the peers are."""
         return self.seconds.get("frit+frozen", self.seconds["frit"])
 
     @property
@@ -73,6 +76,8 @@ def summary(rows: Sequence[Row]) -> str:
         "writes in place, can outrun a copy.",
         "",
     ]
+    if models := [row for row in rows if row.is_model]:
+        lines += [_over_models(models, name) for name in ("frit+frozen", "frit")]
     for peer, title in PEERS.items():
         losses = [row.workload for row in rows if _loses(row, peer)]
         if any(peer in row.seconds for row in rows):
@@ -84,9 +89,19 @@ def markdown(rows: Sequence[Row]) -> str:
     return "\n".join([table_head(), *map(table_line, rows), "", summary(rows), ""])
 
 
+def _over_models(rows: Sequence[Row], name: str) -> str:
+    speedups = {row.workload: row.seconds[row.best_peer] / row.seconds[name] for row in rows}
+    geomean = statistics.geometric_mean(speedups.values())
+    worst = min(speedups, key=speedups.__getitem__)
+    return (
+        f"- Models, {CONTESTANTS[name]} over the best peer: geometric mean {geomean:.2f}, "
+        f"worst {speedups[worst]:.2f} ({worst})"
+    )
+
+
 def _loses(row: Row, peer: str) -> bool:
     """Like against like: frit is frozen only against a peer that takes weights as constants."""
-    ours = row.frit_seconds if peer in ("inductor+frozen", "ort") else row.seconds["frit"]
+    ours = row.frit_seconds if peer in _FROZEN_PEERS else row.seconds["frit"]
     return row.seconds.get(peer, ours) < ours
 
 

@@ -40,6 +40,36 @@ constexpr int kAccumulators = 12;
 Vector multiply_add(Vector a, Vector b, Vector c) { return a * b + c; }
 #endif
 
+// The fastest instructions that multiply any two bytes exactly, and how many pairs a lane takes.
+using Words = int __attribute__((vector_size(sizeof(Vector))));
+#if defined(__AVX512VNNI__)
+constexpr int kTerms = 4;
+Words dot(Words a, Words b, Words sum) {
+  return (Words)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+#elif defined(__AVX512BW__)
+constexpr int kTerms = 2;
+Words dot(Words a, Words b, Words sum) {
+  return sum + (Words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+#elif defined(__AVXVNNI__)
+constexpr int kTerms = 4;
+Words dot(Words a, Words b, Words sum) {
+  return (Words)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
+}
+#elif defined(__AVX2__)
+constexpr int kTerms = 2;
+Words dot(Words a, Words b, Words sum) {
+  return sum + (Words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+#elif defined(__ARM_FEATURE_DOTPROD)
+constexpr int kTerms = 4;
+Words dot(Words a, Words b, Words sum) { return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b); }
+#else
+constexpr int kTerms = 1;
+Words dot(Words a, Words b, Words sum) { return sum + a * b; }
+#endif
+
 constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
 
 /// Calls `task(0)` to `task(count - 1)`. An idle thread takes over the tasks of a slow one.
@@ -55,9 +85,9 @@ Vector load(const float* address) {
   return value;
 }
 
-template <size_t Count>
-void keep_alive(const std::array<Vector, Count>& accumulators) {
-  Vector total{};
+template <typename Sum, size_t Count>
+void keep_alive(const std::array<Sum, Count>& accumulators) {
+  Sum total{};
 #pragma GCC unroll 32
   for (size_t i = 0; i < Count; ++i) {
     total += accumulators[i];
@@ -83,7 +113,32 @@ void multiply_add_chains(int64_t steps) {
   keep_alive(accumulators);
 }
 
+void dot_chains(int64_t steps) {
+  std::array<Words, kAccumulators> sums{};
+  Words factor{};
+  for (int64_t step = 0; step < steps; ++step) {
+#pragma GCC unroll 32
+    for (Words& sum : sums) {
+      // Or the compiler would multiply only once.
+#if defined(__x86_64__)
+      asm volatile("" : "+v"(factor));
+#else
+      asm volatile("" : "+w"(factor));
+#endif
+      sum = dot(factor, factor, sum);
+    }
+  }
+  keep_alive(sums);
+}
+
 }  // namespace
+
+double run_integer_dots() {
+  constexpr int64_t kSteps = 50'000;
+  const int64_t tasks = int64_t{100} * frit::num_threads();
+  in_parallel(tasks, [](int64_t) { dot_chains(kSteps); });
+  return static_cast<double>(tasks * kSteps * kAccumulators * kLanes * kTerms * 2);
+}
 
 double run_multiply_adds() {
   // About 10 ms, beside which waking the threads is negligible.

@@ -10,6 +10,8 @@ namespace bench {
 
 /// Runs independent fused multiply-adds in registers. Returns the floating-point operations done.
 double run_multiply_adds();
+/// The same for exact products of bytes, with sums of 32 bits.
+double run_integer_dots();
 
 /// The streaming loops take counts that are multiples of this.
 constexpr int64_t kStreamChunk = int64_t{1} << 18;

@@ -23,7 +23,7 @@ def updated_arguments(function: Callable[..., Any], args: Sequence[Tensor]) -> l
 def check(name: str, entry: Entry, function: Callable[..., Any], args: tuple[Tensor, ...]) -> None:
     fresh = compare.varied(args)
     error = distance(entry(fresh).observe(), torch_entry(function)(fresh).observe())
-    if not error < compare.TOLERANCE:
+    if not error < compare.tolerance_of(function):
         raise WrongResultError(f"{name} has a relative error of {error:.1e}")
 
 

@@ -18,7 +18,9 @@ using reference::Matrix;
 using reference::random_input;
 using reference::read;
 
-constexpr RateTarget kComputeBound{"GFLOP/s", "FMA peak", 0.8};
+constexpr RateTarget kComputeBound{"GFLOP/s", "FMA peak", 0.88};
+constexpr RateTarget kIntegerBound{"GOP/s", "int8 peak", 0.75};
+constexpr RateTarget kNarrowBound{"GB/s", "streaming", 0.85};
 constexpr RateTarget kMemoryBound{"GB/s", "streaming", 0.8};
 
 /// The reductions read 128 MiB. The elementwise rows read two squares of 64 MiB and write a third.
@@ -45,7 +47,10 @@ Rates compare(State& state, const std::function<Tensor()>& expression, double am
     frit::eval(expression());
     return amount;
   };
-  reference::check(expression(), expected);
+  // Of a very wide result, the first columns are checked.
+  const Tensor result = expression();
+  frit::eval(result);
+  reference::check(result.ndim() == 2 ? narrow(result, 1, 0, expected.columns) : result, expected);
   std::vector<double> measured;
   std::vector<double> possible;
   while (state.KeepRunning()) {
@@ -64,6 +69,66 @@ void add_matmul_row(int64_t m, int64_t k, int64_t n) {
         state, [&] { return matmul(a, b); }, static_cast<double>(2 * m * k * n),
         reference::matmul(read(a), read(b)), run_multiply_adds);
   });
+}
+
+Tensor random_bytes(const frit::Shape& shape, frit::DType dtype) {
+  Tensor bytes = frit::randint(0, 256, shape).to(dtype);
+  frit::eval(bytes);
+  return bytes;
+}
+
+Tensor integer_product(const Tensor& x, const Tensor& w) {
+  return linear(x.to(frit::DType::Int32), w.to(frit::DType::Int32)).to(frit::DType::Float32);
+}
+
+Matrix first_columns(const Tensor& x, const Tensor& w) {
+  const auto values = [](const Tensor& each) { return read(each.to(frit::DType::Float32)); };
+  return reference::matmul(values(x), transpose(values(narrow(w, 0, 0, 64))));
+}
+
+void add_integer_row(int64_t m, int64_t k, int64_t n) {
+  add_rate_row(fmt::format("int8/{}x{}x{}", m, k, n), kIntegerBound, [=](State& state) {
+    const Tensor x = random_bytes({m, k}, frit::DType::Int8);
+    const Tensor w = random_bytes({n, k}, frit::DType::Int8);
+    const auto layer = frit::compile([&](const Tensor& rows) { return integer_product(rows, w); });
+    return compare(
+        state, [&] { return layer(x); }, static_cast<double>(2 * m * k * n), first_columns(x, w),
+        run_integer_dots);
+  });
+}
+
+/// A few rows by 128 MiB of weights, which `decode` gives from bytes and `multiply` takes.
+void add_narrow_row(const std::string& name, int64_t rows, Tensor (*decode)(const Tensor&),
+                    Tensor (*multiply)(const Tensor&, const Tensor&)) {
+  add_rate_row(fmt::format("narrow/{}x{}", rows, name), kNarrowBound, [=](State& state) {
+    constexpr int64_t kBytes = kRows * kColumns * sizeof(float);
+    const frit::DType dtype = name == "bfloat16" ? frit::DType::BFloat16 : frit::DType::Int8;
+    const Tensor stored = random_bytes({kBytes / kRows / size_of(dtype), kRows}, dtype);
+    Tensor x = random_bytes({rows, decode(stored).size(1)}, frit::DType::Int8);
+    x = name == "integers" ? x : x.to(frit::DType::Float32);
+    frit::eval(x);
+    const Work roofline = [&] {
+      stream_sum(static_cast<const float*>(stored.raw_data()), kRows * kColumns);
+      return static_cast<double>(kBytes);
+    };
+    return compare(
+        state, [&] { return multiply(x, decode(stored)); }, kBytes,
+        first_columns(x, decode(stored)), roofline);
+  });
+}
+
+void add_narrow_rows() {
+  const auto as_stored = [](const Tensor& w) { return w; };
+  const auto in_floats = [](const Tensor& x, const Tensor& w) {
+    return linear(x, w.to(x.dtype()));
+  };
+  for (const int64_t rows : {1, 4}) {
+    add_narrow_row("bfloat16", rows, as_stored, in_floats);
+    add_narrow_row("integers", rows, as_stored, integer_product);
+    add_narrow_row("int8", rows, as_stored, in_floats);
+    add_narrow_row(
+        "int4", rows, [](const Tensor& w) { return frit::concat({w & 15, w >> 4}, 1); }, in_floats);
+  }
 }
 
 /// An expression of a matrix and a vector. Its roofline reads the very same matrix.
@@ -147,6 +212,9 @@ void add_throughput_rows() {
   add_matmul_row(512, 768, 3072);
   add_matmul_row(1024, 1024, 1024);
   add_matmul_row(500, 333, 777);
+  add_integer_row(256, 2048, 8192);
+  add_integer_row(512, 768, 3072);
+  add_narrow_rows();
   add_reduction_rows();
   add_elementwise_rows();
   add_time_row("softmax/4096x512",

@@ -1,6 +1,6 @@
 """The reference workloads. Each builder returns a callable and its float32 arguments.
 
-A builder takes one size, whose default suits a CPU.
+A builder takes sizes, whose defaults suit a CPU.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import Tensor
+from torch.nn.attention.flex_attention import flex_attention
 
 Workload = tuple[Callable[..., Any], tuple[Tensor, ...]]
 
@@ -105,6 +106,18 @@ def soft_capped_attention(batch: int = 1) -> Workload:
     return fn, (*(torch.randn(batch, 12, 1024, 64) for _ in range(3)), torch.rand(12, 1, 1))
 
 
+def soft_capped_flex(batch: int = 1) -> Workload:
+    """The same through `flex_attention`, for which Inductor has a kernel on a GPU."""
+
+    def fn(q: Tensor, k: Tensor, v: Tensor, slopes: Tensor) -> Any:
+        def modify(score: Tensor, _: Tensor, head: Tensor, row: Tensor, column: Tensor) -> Tensor:
+            return 30 * torch.tanh(score / 30) - slopes[head] * (row - column).abs()
+
+        return flex_attention(q, k, v, modify)
+
+    return fn, (*(torch.randn(batch, 12, 1024, 64) for _ in range(3)), torch.rand(12))
+
+
 def mlp_batch(rows: int = 512) -> Workload:
     layers = torch.nn.Linear(768, 3072), torch.nn.GELU(), torch.nn.Linear(3072, 768)
     return torch.nn.Sequential(*layers).eval(), (torch.randn(rows, 768),)
@@ -124,11 +137,15 @@ class _FirstOutput(torch.nn.Module):
         return first
 
 
-def minilm(batch: int = 4) -> Workload:
+def minilm(batch: int = 4, tokens: int = 128) -> Workload:
     from transformers import BertConfig, BertModel
 
     config = BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-    return _FirstOutput(BertModel(config)).eval(), (torch.randint(30000, (batch, 128)),)
+    return _FirstOutput(BertModel(config)).eval(), (torch.randint(30000, (batch, tokens)),)
+
+
+def minilm_query() -> Workload:
+    return minilm(1, 16)
 
 
 def distilgpt2(batch: int = 1) -> Workload:
@@ -138,17 +155,68 @@ def distilgpt2(batch: int = 1) -> Workload:
     return _FirstOutput(model).eval(), (torch.randint(50000, (batch, 64)),)
 
 
-def resnet18(batch: int = 1) -> Workload:
-    import torchvision
+def vit_base(batch: int = 1) -> Workload:
+    from transformers import ViTConfig, ViTModel
 
-    return torchvision.models.resnet18().eval(), (torch.randn(batch, 3, 224, 224),)
+    return _FirstOutput(ViTModel(ViTConfig())).eval(), (torch.randn(batch, 3, 224, 224),)
+
+
+def whisper_encoder(batch: int = 1) -> Workload:
+    """Whisper tiny's, on 30 seconds of sound."""
+    from transformers import WhisperConfig, WhisperModel
+
+    encoder = WhisperModel(WhisperConfig()).encoder
+    return _FirstOutput(encoder).eval(), (torch.randn(batch, 80, 3000),)
+
+
+def _classifier(name: str, batch: int, **settings: float) -> Workload:
+    from torchvision.models import get_model
+
+    return get_model(name, **settings).eval(), (torch.randn(batch, 3, 224, 224),)
+
+
+def resnet18(batch: int = 1) -> Workload:
+    return _classifier("resnet18", batch)
+
+
+def resnet50(batch: int = 1) -> Workload:
+    return _classifier("resnet50", batch)
 
 
 def mobilenet_v3(batch: int = 1) -> Workload:
-    import torchvision
+    return _classifier("mobilenet_v3_large", batch)
 
-    return torchvision.models.mobilenet_v3_large().eval(), (torch.randn(batch, 3, 224, 224),)
 
+def regnet_y(batch: int = 1) -> Workload:
+    return _classifier("regnet_y_800mf", batch)
+
+
+def convnext_tiny(batch: int = 1) -> Workload:
+    """The usual initial scale of 1e-6 would hide the blocks from the check of the result."""
+    return _classifier("convnext_tiny", batch, layer_scale=1.0)
+
+
+def in_int8(model: Any, args: tuple[Tensor, ...]) -> Workload:
+    from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
+
+    # Its settings for Inductor are global, and would lower the precision of later workloads.
+    quantize_(model, Int8DynamicActivationInt8WeightConfig(set_inductor_config=False))
+    return model, args
+
+
+def minilm_int8() -> Workload:
+    return in_int8(*minilm())
+
+
+def minilm_query_int8() -> Workload:
+    return in_int8(*minilm_query())
+
+
+#: From the same seed, these build an int8 workload's model as it was before it was quantized.
+ORIGINALS: dict[str, Callable[[], Workload]] = {
+    "minilm_int8": minilm,
+    "minilm_query_int8": minilm_query,
+}
 
 GROUPS: dict[str, list[Callable[[], Workload]]] = {
     "fusion": [
@@ -164,5 +232,17 @@ GROUPS: dict[str, list[Callable[[], Workload]]] = {
         n_body,
     ],
     "contraction": [causal_attention, soft_capped_attention, mlp_batch, mlp_one_row],
-    "model": [minilm, distilgpt2, resnet18, mobilenet_v3],
+    "model": [
+        minilm,
+        minilm_query,
+        distilgpt2,
+        vit_base,
+        whisper_encoder,
+        resnet18,
+        resnet50,
+        mobilenet_v3,
+        regnet_y,
+        convnext_tiny,
+    ],
+    "int8": [minilm_int8, minilm_query_int8],
 }

@@ -1,8 +1,5 @@
 """The fusion and contraction workloads as a user of JAX would write them."""
 
-# Only `make bench` installs JAX.
-# mypy: disable-error-code="import-not-found"
-
 import functools
 import itertools
 import os

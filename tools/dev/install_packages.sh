@@ -7,7 +7,7 @@ packages=(
   g++ cmake ninja-build ccache lld
   libsleef-dev libtbb-dev libfmt-dev nlohmann-json3-dev
   zlib1g-dev libzstd-dev # LLVM's archives need these, and its package does not say so.
-  libcli11-dev libpcre2-dev libgtest-dev libgmock-dev libbenchmark-dev
+  libcli11-dev libpcre2-dev libutf8proc-dev libgtest-dev libgmock-dev libbenchmark-dev
   python3-dev python3-venv
   "$@"
 )

@@ -7,5 +7,5 @@ cd "$(dirname "$0")/../.."
 python=${1-build/venv/bin/python}
 stub=python/frit/_native.pyi
 PYTHONPATH=build/python $python -m nanobind.stubgen --quiet --module frit._native --output-file $stub
-$python -m ruff check --quiet --select I,UP --fix $stub
+$python -m ruff check --quiet --select C4,I,UP --fix --unsafe-fixes $stub
 $python -m ruff format --quiet $stub

@@ -50,6 +50,7 @@ CASES = {
         Case("n_body", (8192,), (64,), _TUNED),
         Case("causal_attention", (16,), (1,), "max-autotune"),
         Case("soft_capped_attention", (8,), (1,), "max-autotune"),
+        Case("soft_capped_flex", (8,), (1,), _TUNED),
         Case("mlp_batch", (16384,), (16,), "max-autotune"),
         Case("mlp_one_row", (), (), "max-autotune"),
         _model("minilm", 64),

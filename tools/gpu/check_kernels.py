@@ -1,8 +1,10 @@
 """Has the real NVRTC compile the kernels of the CUDA tests, the benchmarks and BERT's training.
 
 It needs no GPU. It fails if a kernel does not compile, if one of a benchmark or of BERT spills
-registers, or if a memory-bound benchmark has no vector loads or stores. The schedules, sources and
-PTX stay in gpu-kernels/ in the build folder, which is also the cache.
+registers, or if a memory-bound benchmark has no vector loads or stores. The disassembly of each
+product and attention that the tests label `real` must have the tensor cores' instructions, and
+none for local memory. The schedules, sources and PTX stay in gpu-kernels/ in the build folder,
+which is also the cache.
 """
 
 import argparse
@@ -41,6 +43,14 @@ def faults(program: str, kernels: Mapping[str, Ptx]) -> Iterator[str]:
             yield "it has no vector stores"
 
 
+def faults_of_machine_code(name: str, opcodes: set[str]) -> Iterator[str]:
+    for wanted in ({"HMMA", "IMMA"}, {"LDSM"}, {"LDGSTS"}):
+        if not opcodes & wanted:
+            yield f"{name} has no {' or '.join(sorted(wanted))}"
+    if opcodes & {"LDL", "STL"}:
+        yield f"{name} spills"
+
+
 def check(nvrtc: Nvrtc, dump: Dump, architecture: int, folder: Path) -> list[str]:
     """Prints a row of the table, and returns the faults."""
     names = dump.kernels()
@@ -55,6 +65,12 @@ def check(nvrtc: Nvrtc, dump: Dump, architecture: int, folder: Path) -> list[str
     (folder / f"{dump.name}.sm_{architecture}.txt").write_text(f"{index}\n{dump.text}")
     found = [dump.failure] if dump.failure else []
     found += faults(dump.name, kernels)
+    real = [s for s in names if names[s].startswith("real_") and ' MMA("' in s]
+    for source in real:
+        if not compiled[source].error:
+            found += faults_of_machine_code(names[source], nvrtc.opcodes(source, architecture))
+    if dump.name == "cuda" and not real:
+        found.append("it dumped no kernel for the tensor cores")
     # A workload's kernels may all be cuBLASLt's, or have come with an earlier workload.
     if ".cu ====" not in dump.text and not found:
         found.append("it dumped nothing")

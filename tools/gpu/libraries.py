@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sysconfig
 from pathlib import Path
 
 
@@ -12,3 +13,8 @@ def search_path() -> dict[str, str]:
     folders = [str(path) for package in packages for path in Path(package).glob("*/lib")]
     path = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
     return {"LD_LIBRARY_PATH": path} if path else {}
+
+
+def disassembler() -> Path:
+    """NVIDIA's, which comes with PyTorch's Triton."""
+    return Path(sysconfig.get_path("platlib")) / "triton/backends/nvidia/bin/nvdisasm"

@@ -1,5 +1,6 @@
 /// `frit_nvrtc 90 a.cu b.cu` compiles sources as frit would, and prints for each its PTX, or
-/// "error: " and the reason, followed by a zero byte.
+/// "error: " and the reason, followed by a zero byte. For a kernel on the tensor cores it also
+/// writes the machine code, as to a.cu.90.cubin.
 
 #include <cstdio>
 #include <exception>
@@ -18,6 +19,10 @@ std::string ptx_or_error(const char* path, const char* architecture) {
     file.exceptions(std::ios::failbit);
     std::ostringstream source;
     source << file.rdbuf();
+    if (source.view().find(" MMA(\"") != std::string_view::npos) {
+      std::ofstream(std::string(path) + '.' + architecture + ".cubin", std::ios::binary)
+          << frit::runtime::cuda::compile_to_image(source.str(), std::stoi(architecture));
+    }
     return frit::runtime::cuda::compile_to_ptx(source.str(), std::stoi(architecture));
   } catch (const std::exception& error) {
     return std::string("error: ") + error.what();

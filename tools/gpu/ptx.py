@@ -93,6 +93,12 @@ class Nvrtc:
             list(pool.map(compile_batch, range(0, len(new), SOURCES_PER_PROCESS)))
         return results
 
+    def opcodes(self, source: str, architecture: int) -> set[str]:
+        """Those in the disassembly of a compiled kernel on the tensor cores."""
+        cubin = f"{self.path_of(source)}.{architecture}.cubin"
+        text = subprocess.check_output([libraries.disassembler(), cubin], text=True)
+        return set(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w*)", text))
+
     def _run(self, files: Sequence[Path], architecture: int) -> list[Ptx]:
         command: list[str | Path] = [self._program, str(architecture), *files]
         output = subprocess.check_output(

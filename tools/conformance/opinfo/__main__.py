@@ -6,18 +6,12 @@ Results are appended to a file as they come, and a later run skips what the file
 
 import argparse
 import functools
-import gc
-import logging
 import sys
-import warnings
-from fnmatch import fnmatchcase
 from pathlib import Path
-
-import torch
 
 from conformance.opinfo import results, runner
 from conformance.opinfo.check import check
-from conformance.opinfo.jobs import all_jobs
+from conformance.opinfo.jobs import chosen_jobs
 from conformance.opinfo.results import Status
 
 
@@ -38,17 +32,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    chosen = [
-        j for j in all_jobs(options.modes) if any(fnmatchcase(j.name, op) for op in options.ops)
-    ]
-    if not chosen:
-        sys.exit(f"no OpInfo matches {' '.join(options.ops)}")
-    options.results.parent.mkdir(parents=True, exist_ok=True)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.CRITICAL)  # Dynamo logs each op that it cannot trace.
-    torch.set_num_threads(1)  # OpenMP's pool does not survive a fork.
-    torch._dynamo.config.log_compilation_metrics = False
-    gc.freeze()
+    chosen = chosen_jobs(options.modes, options.ops)
+    runner.prepare_process()
     again = [Status[name.upper()] for name in options.rerun]
     pending = runner.unfinished(chosen, options.results, again)
     count = None if options.every else options.samples

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 from unittest import mock
 
-from torch.testing._internal import common_methods_invocations
-
 from conformance.opinfo.compare import MismatchError, compare
 from conformance.opinfo.errors import check_refusal
-from conformance.opinfo.jobs import Job, Observation, observe
+from conformance.opinfo.jobs import Job, Observation, caller, observe, without_inner_seeds
 from conformance.opinfo.results import Comparison, Result, Status, describe, merged
 from frit import fallback
 from frit.torch.backend import backend as frit_backend
@@ -21,14 +19,14 @@ SAMPLES_PER_GRAPH = 16
 def compare_compiled(
     job: Job, samples: Sequence[Any], backend: Any, want: list[Observation], fullgraph: bool
 ) -> list[Comparison]:
-    got = observe(job, samples, backend, fullgraph=fullgraph)
+    got = observe(job, samples, caller(job, backend, fullgraph))
     return [compare(job, *each) for each in zip(samples, got, want, strict=True)]
 
 
 def raises_without_frit(job: Job, samples: Sequence[Any], fullgraph: bool) -> bool:
     """Whether tracing alone, with PyTorch's kernels and no decompositions, raises too."""
     try:
-        observe(job, samples, "aot_eager", fullgraph=fullgraph)
+        observe(job, samples, caller(job, "aot_eager", fullgraph))
     except Exception:
         return True
     return False
@@ -85,10 +83,7 @@ def check_batch(job: Job, samples: Sequence[Any]) -> Result:
 
 def check(job: Job, count: int | None, first: bool = False) -> Result:
     """The worst that happens to any of `count` samples, or to any at all."""
-    # Random OpInfos set a seed inside the op, which Dynamo cannot trace. `observe` sets it instead.
-    with mock.patch.object(
-        common_methods_invocations, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k)
-    ):
+    with without_inner_seeds():
         samples = job.samples(count, first)
         if not samples:
             return Result(job.name, job.mode, Status.NATIVE)

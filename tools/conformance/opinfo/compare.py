@@ -29,10 +29,28 @@ class MismatchError(Exception):
     """A compiled result is not eager's."""
 
 
-def difference(got: Any, want: Any) -> str | None:
+def is_identical(got: Any, want: Any) -> bool:
+    """A short cut, which is many times as fast as assert_close on large tensors."""
+    if not all(isinstance(x, torch.Tensor) and x.layout == torch.strided for x in (got, want)):
+        return False
+    are_alike = (got.dtype, got.device) == (want.dtype, want.device)
+    return are_alike and want.dtype in TOLERANCES and bool(got.equal(want))
+
+
+def typical_size(x: torch.Tensor) -> float:
+    """The root mean square, with zero for what is not finite."""
+    return float(x.detach().float().nan_to_num(0, 0, 0).square().mean().sqrt().nan_to_num(0, 0, 0))
+
+
+def difference(got: Any, want: Any, has_long_sums: bool = False) -> str | None:
+    """A sum of many terms may cancel, and still has the rounding errors of a typical one."""
     rtol, atol = TOLERANCES.get(getattr(want, "dtype", torch.bool), (None, None))
     if isinstance(want, str):
         return None if got == want else f"{got!r} is not {want!r}"
+    if is_identical(got, want):
+        return None
+    if has_long_sums and atol is not None:
+        atol *= max(1, typical_size(want))
     try:
         torch.testing.assert_close(got, want, rtol=rtol, atol=atol, equal_nan=True)
     except AssertionError as error:
@@ -75,11 +93,14 @@ def outline(seen: Observation) -> Observation:
     return dict(tree_map_only(torch.Tensor, torch.zeros_like, seen))
 
 
-def compare(job: Job, sample: Any, got: Observation, want: Observation) -> Comparison:
+def compare(
+    job: Job, sample: Any, got: Observation, want: Observation, has_long_sums: bool = False
+) -> Comparison:
     """Raises MismatchError, or says how the two were found to agree."""
     if got.keys() != want.keys():
         raise MismatchError(f"got {list(got)}, expected {list(want)}")
-    differences = {label: text for label in want if (text := difference(got[label], want[label]))}
+    texts = {label: difference(got[label], want[label], has_long_sums) for label in want}
+    differences = {label: text for label, text in texts.items() if text}
     if not differences:
         return Comparison.EAGER
     indices_alone = job.name in UNSPECIFIED_TIES and list(differences) == ["output 1"]

@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal import common_methods_invocations
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from conformance.opinfo.results import DTYPES
@@ -16,6 +19,9 @@ SEED = 0
 
 #: A sample's outputs, its inputs afterwards and their gradients, by labels such as "output 0".
 Observation = dict[str, Any]
+
+#: Calls an op with each pair of args and kwargs.
+Caller = Callable[[list[Any]], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,8 @@ class Job:
 
     @property
     def dtype(self) -> torch.dtype:
-        dtype: torch.dtype = getattr(torch, self.mode if self.mode in DTYPES else "float32")
+        name = self.mode.removesuffix("_gradient")
+        dtype: torch.dtype = getattr(torch, name if name in DTYPES else "float32")
         return dtype
 
     @property
@@ -55,15 +62,35 @@ class Job:
         if self.mode == "errors":
             return [each.sample_input for each in self.op.error_inputs_func(self.op, "cpu")]
         every = list(self.op.sample_inputs_func(self.op, "cpu", self.dtype, self.has_gradients))
-        if count is None or first or len(every) <= count:
+        if count is None or first:
             return every[:count]
-        return [every[(2 * part + 1) * len(every) // (2 * count)] for part in range(count)]
+        return [every[at] for at in spread(len(every), count)]
+
+
+def spread(length: int, count: int) -> list[int]:
+    """The middles of `count` equal parts of a list, or all of a shorter one."""
+    count = min(count, length)
+    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
 
 
 def all_jobs(modes: Sequence[str]) -> Iterator[Job]:
-    for op in op_db:
+    for op in common_methods_invocations.op_db:
         if not op.name.startswith("jiterator"):  # These claim CPU dtypes, but run only on CUDA.
             yield from (job for mode in modes if (job := Job(op, mode)).exists)
+
+
+def chosen_jobs(modes: Sequence[str], patterns: Sequence[str]) -> list[Job]:
+    jobs = [job for job in all_jobs(modes) if any(fnmatchcase(job.name, p) for p in patterns)]
+    if not jobs:
+        raise SystemExit(f"no OpInfo matches {' '.join(patterns)}")
+    return jobs
+
+
+def without_inner_seeds() -> AbstractContextManager[Any]:
+    """Random OpInfos set a seed inside the op, which Dynamo cannot trace."""
+    return mock.patch.object(
+        common_methods_invocations, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k)
+    )
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -108,28 +135,31 @@ def observation(result: Any, arguments: Any) -> Observation:
     return {f"{kind} {n}": item for kind, items in seen.items() for n, item in enumerate(items)}
 
 
-def observe(
-    job: Job,
-    samples: Sequence[Any],
-    backend: Any = None,
-    *,
-    fullgraph: bool = True,
-    widen: bool = False,
-    seed: int = SEED,
-) -> list[Observation]:
-    """Runs the samples eagerly, or as one graph, since much of a compile's cost is fixed."""
-    calls = [arguments_of(sample, job.has_gradients, widen) for sample in samples]
+def caller(job: Job, backend: Any = None, fullgraph: bool = True) -> Caller:
+    """Makes its calls eagerly, or as one graph, since much of a compile's cost is fixed."""
     op = job.op.get_op()
 
     def call_each(calls: list[Any]) -> list[Any]:
         return [op(*args, **kwargs) for args, kwargs in calls]
 
-    run: Callable[..., Any] = call_each
-    if backend is not None:
-        torch.compiler.reset()
-        run = torch.compile(call_each, backend=backend, fullgraph=fullgraph, dynamic=job.is_dynamic)
+    if backend is None:
+        return call_each
+    torch.compiler.reset()
+    return torch.compile(call_each, backend=backend, fullgraph=fullgraph, dynamic=job.is_dynamic)
+
+
+def observe(
+    job: Job,
+    samples: Sequence[Any],
+    run: Caller | None = None,
+    *,
+    widen: bool = False,
+    seed: int = SEED,
+) -> list[Observation]:
+    """Runs copies of the samples, by default eagerly."""
+    calls = [arguments_of(sample, job.has_gradients, widen) for sample in samples]
     torch.default_generator.manual_seed(seed)
-    results = run(calls)
+    results = (run or caller(job))(calls)
     if job.has_gradients:
         backpropagate(samples, results)
     return list(map(observation, results, calls))

@@ -36,12 +36,37 @@ class Comparison(str, Enum):
 
 
 @dataclass
+class Timing:
+    """The seconds of one call."""
+
+    arguments: str
+    eager: float
+    frit: float
+    is_free: bool  # It is a view, or eager touches no element.
+    #: The part of frit's time that lies within its graphs. Measured only if frit is the slower.
+    within: float = 0
+
+    @property
+    def speed(self) -> float:
+        return self.eager / self.frit
+
+    @property
+    def speed_within(self) -> float:
+        """Leaves out PyTorch's wrappers, which a graph pays for once, however many ops it has.
+
+        After an op has emptied the caches, they can take a quarter as long as a copy does.
+        """
+        return self.eager / (self.within or self.frit)
+
+
+@dataclass
 class Result:
     op: str
     mode: str
     status: Status
     detail: str = ""
     samples: list[Comparison] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
 
     @property
     def failed(self) -> bool:
@@ -63,7 +88,9 @@ def merged(parts: Sequence[Result]) -> Result:
     """The worst, with the samples of all, and what is wrong with each that failed."""
     worst = max(parts, key=lambda part: part.status)
     detail = "\n  ".join(part.detail for part in parts if part.failed) or worst.detail
-    return replace(worst, detail=detail, samples=[each for part in parts for each in part.samples])
+    samples = [each for part in parts for each in part.samples]
+    timings = [each for part in parts for each in part.timings]
+    return replace(worst, detail=detail, samples=samples, timings=timings)
 
 
 def append(path: Path, result: Result) -> None:
@@ -74,7 +101,8 @@ def append(path: Path, result: Result) -> None:
 def parse(line: str) -> Result:
     row = json.loads(line)
     samples = list(map(Comparison, row["samples"]))
-    return Result(row["op"], row["mode"], Status[row["status"]], row["detail"], samples)
+    timings = [Timing(**each) for each in row.get("timings", [])]
+    return Result(row["op"], row["mode"], Status[row["status"]], row["detail"], samples, timings)
 
 
 def latest(path: Path) -> Result:
@@ -87,11 +115,15 @@ def load(path: Path) -> dict[tuple[str, str], Result]:
     return {(result.op, result.mode): result for result in map(parse, lines)}
 
 
+def markdown(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
 def table(heading: str, kinds: type[Enum], counts: dict[str, Counter[Any]]) -> str:
     header = ["Mode", heading, *(kind.name.title() for kind in kinds)]
     rows = [[mode, row.total(), *(row[kind] for kind in kinds)] for mode, row in counts.items()]
-    lines: list[Sequence[object]] = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    return markdown(header, rows)
 
 
 def summary(results: list[Result]) -> str:

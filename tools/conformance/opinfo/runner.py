@@ -1,10 +1,15 @@
 """Runs jobs in a child process, so that a crash or a hang costs only the job that caused it."""
 
 import faulthandler
+import gc
+import logging
 import multiprocessing
 import signal
+import warnings
 from collections.abc import Callable, Container
 from pathlib import Path
+
+import torch
 
 from conformance.opinfo import results
 from conformance.opinfo.jobs import Job
@@ -13,6 +18,14 @@ from conformance.opinfo.results import Result, Status
 Check = Callable[[Job], Result]
 
 INTERRUPTED = "interrupted"
+
+
+def prepare_process() -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)  # Dynamo logs each op that it cannot trace.
+    torch.set_num_threads(1)  # OpenMP's pool does not survive a fork.
+    torch._dynamo.config.log_compilation_metrics = False
+    gc.freeze()
 
 
 def unfinished(jobs: list[Job], path: Path, again: Container[Status]) -> list[Job]:
@@ -35,6 +48,7 @@ def work(jobs: list[Job], check: Check, path: Path, timeout: int) -> None:
 
 def run(jobs: list[Job], check: Check, path: Path, timeout: int) -> None:
     """Appends each job's result to the file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     context = multiprocessing.get_context("fork")
     while jobs:
         worker = context.Process(target=work, args=(jobs, check, path, timeout))

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "frit/mesh.h"
 #include "reference/reference.h"
 #include "support/host_array.h"
 #include "support/inputs.h"
@@ -42,6 +44,10 @@ struct Case {
   std::optional<int> threads = std::nullopt;
   /// Extents of its inputs that a test of symbolic sizes replaces (resize.h).
   std::vector<int64_t> resizable;
+  /// These are for the first three routes (mesh.h). The seed chooses the placements.
+  std::optional<Mesh> mesh = std::nullopt;
+  uint64_t seed = 0;
+  bool adds_gradients = false;
 
   std::vector<graph::NodeRef> roots() const;
   const Input& input_of(const graph::Node& placeholder) const;

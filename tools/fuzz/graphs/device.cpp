@@ -12,7 +12,7 @@ using graph::NodeRef;
 
 Case on_default_device(const Case& test) {
   Device device = default_device();
-  if (device == Device::cpu()) {
+  if (device == Device::cpu() || test.mesh) {
     return test;
   }
   Case moved = test;

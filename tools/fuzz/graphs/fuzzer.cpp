@@ -61,6 +61,7 @@ std::string name_for(const std::string& trial, uint64_t seed) {
 Case case_of(const Trial& trial, uint64_t seed) {
   Case test = random_case(seed);
   test.fusion = trial.fusion;
+  test.seed = seed;
   return test;
 }
 
@@ -79,6 +80,22 @@ std::string run_seeds(const std::string& name, uint64_t first, uint64_t end) {
       fmt::print(report, "{}", fault.empty() ? "." : fault);
     }
   });
+}
+
+/// Ranks cannot fork, so they take all the seeds in one process, and shrink nothing.
+Findings fuzz_as_rank(const Trial& trial, uint64_t first, uint64_t end) {
+  Findings findings;
+  for (uint64_t seed = first; seed < end && findings.faults.empty(); ++seed) {
+    try {
+      if (const std::string fault = fault_of(trial, case_of(trial, seed)); !fault.empty()) {
+        throw Error(fault);
+      }
+      ++findings.passed;
+    } catch (const Error& error) {
+      findings.faults.push_back(fmt::format("seed {} fails: {}", seed, error.what()));
+    }
+  }
+  return findings;
 }
 
 std::string shrunk(const Trial& trial, uint64_t seed, std::string fault) {
@@ -102,6 +119,7 @@ const std::map<std::string, Trial>& all_trials() {
       {"sizes", {.check = fault_with_symbolic_sizes}},
       {"threads", {.check = difference_between_thread_counts}},
       {"indices", {.check = fault_with_wild_indices}},
+      {"mesh", {.check = fault_on_mesh}},
       {"memory", {.check = excess_of_memory}},
   };
   return trials;
@@ -110,6 +128,9 @@ const std::map<std::string, Trial>& all_trials() {
 Findings fuzz(const std::string& trial, uint64_t first_seed, uint64_t count,
               const Patience& patience) {
   const uint64_t end = first_seed + count;
+  if (Mesh::world(Device::cpu()).size() > 1) {
+    return fuzz_as_rank(all_trials().at(trial), first_seed, end);
+  }
   Findings findings;
   for (uint64_t seed = first_seed; seed < end && findings.faults.size() < patience.most_faults;) {
     const std::string report = run_seeds(trial, seed, std::min(seed + kSeedsPerProcess, end));

@@ -62,7 +62,107 @@ NodeRef convolved(const NodeRef& image, const NodeRef& weights, int64_t stride) 
   return permute(contract(weights, windows, {{}, {}, {1, 2, 3}, {1, 4, 5}}), {1, 0, 2, 3});
 }
 
+/// Integers of up to 16 bits, as a file or a quantizer might give them.
+NodeRef codes(Draft& draft, const Shape& shape) {
+  Dice& dice = draft.dice;
+  const auto any = [&](const Shape& of, DType dtype) {
+    return draft.input(
+        of, dtype,
+        {.low = lowest_value(dtype).to<double>(), .high = highest_value(dtype).to<double>()});
+  };
+  const auto byte = [](int64_t value) { return constant(value, DType::UInt8); };
+  const int kind = dice.below(100);
+  if (kind < 40 && shape.back() % 2 == 0) {
+    Shape half = shape;
+    half.back() /= 2;
+    half.insert(half.end(), dice.below(2), 1);
+    const NodeRef bytes = any(half, DType::UInt8);
+    const NodeRef low = reshape(
+        concat({binary(Op::And, bytes, byte(15)), binary(Op::ShiftRight, bytes, byte(4))}, -1),
+        shape);
+    return kind < 25 ? low
+                     : binary(Op::Or, low,
+                              binary(Op::And, any(shape, DType::UInt8),
+                                     byte(dice.one_of({16, 48, 112}))));
+  }
+  return kind < 55
+             ? cast(draft.value_of(shape, DType::Int32), dice.one_of({DType::Int8, DType::UInt8}))
+             : any(shape, dice.one_of({DType::Int8, DType::Int8, DType::UInt8, DType::UInt8,
+                                       DType::Int16}));
+}
+
+/// Less a zero point for all, for each row, for each block, or none.
+NodeRef centered(Draft& draft, const Shape& shape, DType dtype) {
+  Dice& dice = draft.dice;
+  Shape fewer = shape;
+  std::fill(fewer.begin() + dice.between(1, shape.rank() - 1), fewer.end(), 1);
+  const NodeRef wide = cast(codes(draft, shape), dtype);
+  return dice.percent(45) ? wide
+                          : binary(Op::Sub, wide,
+                                   dice.percent(60) ? constant(dice.one_of({8, 16, 128, -3}), dtype)
+                                                    : cast(draft.input(fewer, DType::Int8), dtype));
+}
+
 }  // namespace
+
+NodeRef narrow_product(Draft& draft, const NodeRef& /*x*/) {
+  Dice& dice = draft.dice;
+  const int64_t blocks = dice.one_of({1, 2, 3, 8, 20});
+  const int64_t block = dice.one_of({16, 32, 32, 32, 64, 18, 33});
+  const int64_t room = 4 * draft.room({blocks, block});
+  const auto extent = [&](std::initializer_list<int64_t> likely) {
+    return std::clamp<int64_t>(dice.percent(70) ? dice.one_of(likely) : draft.extent(room), 1,
+                               std::max<int64_t>(room, 1));
+  };
+  const Shape left{extent({1, 1, 2, 5, 8, 13, 40}), blocks, block};
+  const Shape right{extent({16, 17, 48, 64, 100}), blocks, block};
+  const auto scales = [&](const Shape& shape) {
+    return cast(draft.input(shape, dice.one_of({DType::Float16, DType::Float32})), DType::Float32);
+  };
+  const ContractAxes all{{}, {}, {1, 2}, {1, 2}};
+  switch (dice.below(5)) {
+    case 0:
+      return contract(
+          draft.value_of(left, DType::Float32),
+          binary(Op::Mul, centered(draft, right, DType::Float32), scales({right[0], blocks, 1})),
+          all);
+    case 1: {
+      const auto halves = [&](const Shape& shape) {  // some of which are subnormal
+        const NodeRef x = draft.input(shape, DType::BFloat16);
+        return dice.percent(70)
+                   ? x
+                   : binary(Op::Mul, x,
+                            constant(dice.one_of({0x1p-126, 0x1p-62, 0x1p100}), x->dtype));
+      };
+      const NodeRef x = halves({extent({30, 48}), blocks, block});
+      return contract(x, halves(right), all);
+    }
+    case 2: {
+      const NodeRef x = centered(draft, left, DType::Int32);
+      return contract(x, centered(draft, right, DType::Int32), all);
+    }
+    case 3: {
+      const NodeRef x = centered(draft, left, DType::Int32);
+      NodeRef sums = cast(contract(x, centered(draft, right, DType::Int32), {{1}, {1}, {2}, {2}}),
+                          DType::Float32);
+      sums = binary(Op::Mul, sums, permute(scales({right[0], blocks, 1}), {1, 2, 0}));
+      return reduce(Op::Add,
+                    dice.percent(70) ? binary(Op::Mul, sums, scales({blocks, left[0], 1})) : sums,
+                    {0});
+    }
+    default: {
+      const int64_t channels = dice.one_of({3, 8, 16, 18});
+      const Shape image{1, channels, dice.between(3, 9), dice.between(3, 9)};
+      const Shape weights{dice.one_of({8, 32, 35}), channels, 3, 3};
+      const bool is_float = dice.percent(30);
+      const NodeRef x =
+          is_float ? draft.input(image, DType::BFloat16) : centered(draft, image, DType::Int32);
+      return convolved(
+          x, is_float ? draft.input(weights, x->dtype) : centered(draft, weights, x->dtype),
+          dice.between(1, 2));
+    }
+  }
+}
 
 NodeRef attention(Draft& draft, const NodeRef& x) {
   Dice& dice = draft.dice;

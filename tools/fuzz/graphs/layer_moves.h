@@ -5,6 +5,9 @@
 
 namespace frit::test {
 
+/// A product or a convolution of narrow operands, with zero points or block scales.
+graph::NodeRef narrow_product(Draft& draft, const graph::NodeRef& x);
+
 /// Masked scores, a softmax in one of several spellings, and a product with its weights.
 graph::NodeRef attention(Draft& draft, const graph::NodeRef& x);
 

@@ -368,6 +368,7 @@ NodeRef sorting(Draft& draft, const NodeRef& x) {
   const int axis = draft.axis_of(x);
   const Dim count = draft.dice.percent(60) ? x->shape[axis] : Dim(draft.extent(x->shape[axis]));
   NodeRef order = sort(x, axis, draft.dice.percent(50), count);
+  order = draft.dice.percent(30) && count > 0 ? slice(order, axis, number(count - 1), 1) : order;
   if (draft.dice.percent(40)) {
     return order;
   }
@@ -466,7 +467,68 @@ NodeRef updating(Draft& draft, const NodeRef& given) {
   return update(x, value, placements);
 }
 
-constexpr std::array<Move, 36> kMoves{{
+/// Writes a little through some views of x, and undoes those.
+NodeRef write_in_view(Draft& draft, const NodeRef& x, int views) {
+  Dice& dice = draft.dice;
+  const int axis = draft.axis_of(x);
+  if (x->shape.numel() == 0) {
+    return x;
+  }
+  if (views == 0) {
+    const bool wraps = dice.percent(40);
+    std::vector<NodeRef> indices;
+    for (int other = 0; other < x->shape.rank(); ++other) {
+      const int64_t extent = x->shape[other];
+      indices.push_back(other == axis || dice.percent(30)
+                            ? integers(draft, {}, wraps ? -extent : 0, extent - 1)
+                            : positions(x->shape, other));
+    }
+    const auto [run, count] = any_run(draft, x->shape, axis);
+    const Shape region = slice(x, axis, run.start, 1)->shape;
+    if (dice.percent(30)) {
+      return update(x, draft.value_of(region, x->dtype), {run});
+    }
+    return scatter(dice.percent(60) ? std::nullopt : std::optional(any_combiner(dice)), x,
+                   draft.partner(gather(x, indices, wraps)->shape, x->dtype), indices, wraps);
+  }
+  if (dice.percent(40)) {
+    const auto [run, count] = any_run(draft, x->shape, axis);
+    const NodeRef part = slice(x, axis, run.start, count, run.step);
+    return update(x, write_in_view(draft, part, views - 1), {run});
+  }
+  if (dice.percent(60)) {
+    return reshape(write_in_view(draft, regrouping(draft, x), views - 1), x->shape);
+  }
+  const std::vector<int> axes = dice.shuffled(first_axes(x->shape.rank()));
+  std::vector<int> back = first_axes(x->shape.rank());
+  std::ranges::sort(back, {}, [&](int each) { return axes[each]; });
+  return permute(write_in_view(draft, permute(x, axes), views - 1), back);
+}
+
+NodeRef writing_in_views(Draft& draft, const NodeRef& x) {
+  return write_in_view(draft, base_to_write(draft, x), draft.dice.between(1, 4));
+}
+
+/// Runs along one axis, each from a start that is data.
+NodeRef gathering_runs(Draft& draft, const NodeRef& x) {
+  const int axis = draft.axis_of(x);
+  const int64_t step = draft.dice.between(1, 2);
+  Shape shape = x->shape;
+  shape[axis] = draft.extent((x->shape[axis] + step - 1) / step);
+  const int64_t last = x->shape[axis] - 1 - (shape[axis] - 1) * step;
+  std::vector<NodeRef> indices(shape.rank());
+  for (int other = 0; other < shape.rank(); ++other) {
+    indices[other] = positions(shape, other);
+  }
+  const NodeRef starts = integers(draft, indices[draft.axis_of(x)]->shape, 0, last);
+  indices[axis] = elementwise(
+      Op::Add, {clamped(starts, 0, last), elementwise(Op::Mul, {indices[axis], number(step)})});
+  return draft.dice.percent(60)
+             ? gather(x, indices, false)
+             : scatter(Op::Add, x, draft.value_of(shape, x->dtype), indices, false);
+}
+
+constexpr std::array<Move, 39> kMoves{{
     {unary, 8, false},
     {binary, 14, false},
     {choice, 3, false},
@@ -474,7 +536,7 @@ constexpr std::array<Move, 36> kMoves{{
     {transposition, 5, false},
     {stretching, 3, false},
     {padding, 4, false},
-    {boundary, 1, false},
+    {boundary, 2, false},
     {with_overlapping_input, 1, false},
     {reduction, 5, false},
     {normalization, 6, false},
@@ -499,7 +561,10 @@ constexpr std::array<Move, 36> kMoves{{
     {scattering, 3},
     {colliding, 1},
     {updating, 5},
+    {writing_in_views, 3},
+    {gathering_runs, 1},
     {attention, 4},
+    {narrow_product, 4},
     {deep_convolution, 2},
     {strided_convolutions, 1},
     {backward, 2},

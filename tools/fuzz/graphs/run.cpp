@@ -9,10 +9,12 @@
 #include "api/tensor/handle.h"
 #include "frit/compile.h"
 #include "fuzz/graphs/device.h"
+#include "fuzz/graphs/mesh.h"
 #include "fuzz/graphs/program.h"
 #include "fuzz/graphs/resize.h"
 #include "fuzz/graphs/small_machine.h"
 #include "graph/ir/alias.h"
+#include "graph/ir/build.h"
 #include "graph/ir/fail.h"
 #include "graph/ir/shape.h"
 #include "graph/symbolic/evaluator.h"
@@ -48,17 +50,31 @@ Tensors arguments_of(const Case& test) {
     const Node& source = shared.defined() ? api::peek(shared) : *memory;
     arguments.push_back(
         api::wrap(Node::make(source.dtype, source.shape, *source.buffer(), source.device)));
+    if (test.mesh) {
+      arguments.back() =
+          placed_at_random(arguments.back(), *test.mesh, test.seed * 64 + arguments.size());
+      eval(arguments.back());
+    }
   }
   return arguments;
 }
 
 /// The results as pending tensors. Only they hold the arguments afterwards.
 Tensors apply_graph(const Case& test, Tensors arguments) {
+  if (test.adds_gradients) {
+    Case forward = test;
+    forward.adds_gradients = forward.aliases_views = false;
+    return with_gradients(std::move(arguments), std::bind_front(apply_graph, std::cref(forward)));
+  }
   const auto replace = [&](const Node& node, const std::vector<NodeRef>& operands) -> NodeRef {
     for (size_t i = 0; i < test.inputs.size(); ++i) {
       if (test.inputs[i].placeholder.get() == &node) {
         return api::node_of(std::exchange(arguments[i], {}));
       }
+    }
+    if (test.mesh) {
+      const uint64_t kind = static_cast<uint64_t>(node.op) * 16 + node.shape.size();
+      return on_mesh(node, operands, *test.mesh, test.aliases_views, test.seed * 4096 + kind);
     }
     const std::optional<graph::Buffer> alias =
         test.aliases_views ? graph::alias_of(node, operands) : std::nullopt;
@@ -132,7 +148,7 @@ std::vector<DynamicAxis> dynamic_axes_of(const Case& test) {
 class SymbolicCase {
  public:
   explicit SymbolicCase(const Case& test)
-      : test_(test), axes_(dynamic_axes_of(test)), traces_(axes_) {
+      : test_(test), axes_(dynamic_axes_of(test)), traces_(axes_, {}) {
     for (const int64_t extent : test.resizable) {
       symbols_.push_back(size_symbol(name_for(extent)));
     }
@@ -194,6 +210,22 @@ std::string difference(const std::vector<Estimates>& expected, const std::vector
     faults += fault.empty() ? "" : fmt::format("result {}: {}", i, fault);
   }
   return faults;
+}
+
+/// On a mesh, of the graph that is built there, which may hold gradients.
+std::vector<Estimates> expected_on_any_device(const Case& test) {
+  if (!test.mesh) {
+    return expected_values(test);
+  }
+  Bindings bindings;
+  Tensors arguments;
+  for (const Case::Input& input : test.inputs) {
+    const Node& memory = *input.memory;
+    arguments.push_back(
+        api::wrap(graph::placeholder(memory.dtype, memory.shape, test.mesh->device())));
+    bindings[&api::peek(arguments.back())] = input.memory;
+  }
+  return reference_values(api::nodes_of(apply_graph(test, arguments)), bindings);
 }
 
 /// Whether a result is a gather with a bad index of its own, or divides by what one has checked.
@@ -269,10 +301,10 @@ std::string fault_with_symbolic_sizes(const Case& given) {
       continue;
     }
     const double before = stats().compile_seconds;
-    std::string fault =
-        difference(expected_values(*instance), symbolic.run(on_default_device(*instance), sizes));
+    std::string fault = difference(expected_on_any_device(*instance),
+                                   symbolic.run(on_default_device(*instance), sizes));
     // A GPU compiles a kernel once more when it first meets a pointer that is not aligned.
-    if (default_device() == Device::cpu() && test.route >= Route::Compile &&
+    if (default_device() == Device::cpu() && !test.mesh && test.route >= Route::Compile &&
         !symbolic.has_empty_tensor(sizes) && std::exchange(is_compiled, true) &&
         stats().compile_seconds != before) {
       fault += "it compiles again\n";
@@ -282,6 +314,28 @@ std::string fault_with_symbolic_sizes(const Case& given) {
     }
   }
   return "";
+}
+
+std::string fault_on_mesh(const Case& given) {
+  Case test = given;
+  test.mesh = mesh_for(given);
+  test.route = std::min(test.route, Route::Compile);
+  for (Case::Result& result : test.results) {
+    result = {result.value};
+  }
+  test.drop_unused_inputs();
+  const std::string sizes_fault = test.seed % 4 == 0 ? fault_with_symbolic_sizes(test) : "";
+  std::vector<Estimates> expected;
+  try {
+    test.adds_gradients = true;
+    expected = expected_on_any_device(test);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {  // It has no float, or a bitcast in the way.
+    test.adds_gradients = false;
+    expected = expected_on_any_device(test);
+  }
+  return sizes_fault + difference(expected, run(test, test.threads));
 }
 
 std::string fault_with_wild_indices(const Case& test) {

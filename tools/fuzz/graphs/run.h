@@ -19,6 +19,8 @@ std::string fault_between_near_twins(const Case& given);
 /// compile nothing more unless a tensor is empty. Eager evaluation is left to find the symbols
 /// itself.
 std::string fault_with_symbolic_sizes(const Case& given);
+/// Runs the case and its gradients on a mesh, and every fourth case with symbolic sizes too.
+std::string fault_on_mesh(const Case& given);
 /// Fills the integer inputs with wild values. frit must stay within its memory, and may raise
 /// only where the reference does, and then stores nothing. It must raise if a result is itself a
 /// bad gather or a division by zero, and need not for an element that no result depends on.

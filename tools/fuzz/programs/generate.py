@@ -14,7 +14,7 @@ from fuzz.programs import templates
 from fuzz.programs.program import CLOSE_GATE, Program, Run
 from fuzz.programs.themes import CHANNELS, SIZES, THEMES, VARYING, Theme, theme_of
 
-REFUSALS = (RuntimeError, IndexError, ValueError, UserWarning)
+REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, UserWarning)
 SHORT_SIZES = (6, 9, 13, 18)
 
 
@@ -66,7 +66,9 @@ class Writer:
         for index in range(1 if theme.is_large else dice.randint(1, 2 if theme.shapes else 4)):
             others = [(1, 1)] if theme.shapes else [(1, 1), dice.choice(shape)]
             own = [dice.choice(others) if index and dice.random() < 0.3 else x for x in shape]
-            text = "randn({})"
+            text = "randn({0})"
+            if theme.is_complex and dice.random() < theme.is_complex:
+                text = f"torch.complex({text}, {text}){dice.choice(('', '', '', '.conj()'))}"
             if theme.spikes and (index == 0 or dice.random() < 0.3):
                 text = f"spiked({text}, {dice.choice(theme.spikes)}, {dice.choice((1, 1, 3, 9))})"
             text += "" if theme.is_large else dice.choice(templates.LAYOUTS)

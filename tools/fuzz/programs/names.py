@@ -1,12 +1,15 @@
 """The functions that a program's lines may call, beside PyTorch's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+
+Function = Callable[..., Tensor]
 
 
 def names_for(seed: int, real: torch.dtype, computes_in_16_bits: bool) -> dict[str, Any]:
@@ -40,8 +43,9 @@ def names_for(seed: int, real: torch.dtype, computes_in_16_bits: bool) -> dict[s
         return loaded
 
     functions = (randn, parameter, spiked, short, widen, load, step, attend, causal, recur, chunked)
+    control = (route, branch, loop)
     constants = {"torch": torch, "F": F, "real": real, "inf": math.inf, "nan": math.nan}
-    return constants | {function.__name__: function for function in functions}
+    return constants | {function.__name__: function for function in (*functions, *control)}
 
 
 def step(weight: Tensor, **implementation: Any) -> None:
@@ -79,3 +83,32 @@ def chunked(rows: Tensor, weight: Tensor, count: int) -> Tensor:
 
     losses = (checkpoint(loss, each, use_reentrant=False) for each in rows.chunk(count))
     return sum(losses, torch.zeros(()))
+
+
+def route(rows: Tensor, weight: Tensor) -> Tensor:
+    """An expert that takes some of the rows."""
+    (chosen,) = torch.where(rows[:, 0] > 0.37)
+    return rows.index_add(0, chosen, (rows[chosen] @ weight).tanh())
+
+
+def branch(condition: Tensor, first: Function, second: Function, *operands: Tensor) -> Any:
+    """Outside a trace `torch.cond` would compile, and so be no reference."""
+
+    def dense(function: Function) -> Function:
+        return lambda *operands: function(*operands).contiguous()
+
+    copies = tuple(each.clone() for each in operands)
+    if torch.compiler.is_compiling():
+        return torch.cond(condition, dense(first), dense(second), copies)
+    return dense(first if condition else second)(*copies)
+
+
+def loop(count: Tensor, body: Function, x: Tensor) -> Tensor:
+    state: Any = count, x.clone(memory_format=torch.contiguous_format)
+    if torch.compiler.is_compiling():
+        state = torch.while_loop(lambda n, _: n > 0, lambda n, x: (n - 1, body(x)), state)
+    else:
+        while state[0] > 0:
+            state = state[0] - 1, body(state[1])
+    last: Tensor = state[1]
+    return last

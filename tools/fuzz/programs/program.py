@@ -103,7 +103,14 @@ def observe(program: Program, real: torch.dtype, compiler: Compiler | None = Non
 
 
 def _copies(tensors: dict[str, Tensor], call: str) -> dict[str, Tensor]:
-    return {f"{name}, {call} call": each.detach().clone() for name, each in tensors.items()}
+    """A complex tensor is judged by its parts."""
+    copies = {f"{name}, {call} call": each.detach().clone() for name, each in tensors.items()}
+    return {name: torch.view_as_real(x) if x.is_complex() else x for name, x in copies.items()}
+
+
+def _weights(result: Tensor) -> Tensor:
+    angles = torch.arange(result.numel()).view(result.shape)
+    return ((angles * 1j).exp() if result.is_complex() else angles.cos()).to(result.dtype)
 
 
 def _gradients(arguments: dict[str, Tensor], results: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -111,7 +118,7 @@ def _gradients(arguments: dict[str, Tensor], results: Sequence[Tensor]) -> dict[
     results = [each for each in results if each.requires_grad]
     if not results:
         return {}
-    weights = [torch.arange(each.numel()).cos().view(each.shape).to(each.dtype) for each in results]
+    weights = list(map(_weights, results))
     found = torch.autograd.grad(results, list(leaves.values()), weights, materialize_grads=True)
     return {f"gradient of {name}": each for name, each in zip(leaves, found, strict=True)}
 

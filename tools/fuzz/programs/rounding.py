@@ -23,10 +23,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 NOISE = 2.0**-17
 FLOAT32 = torch.finfo(torch.float32)
 
+_WIDE = (torch.float64, torch.complex128)
 _ROUNDS = re.compile(
     r"^(add|r?sub|mul|div|sum|mean|var|cumsum|tanh|sin|cos|exp|erf|pow|r?sqrt|silu|mv|dot)_?$"
     r"|mm$|addc|_add|_foreach|index_put|scatter_reduce|conv|softmax|logsumexp|_norm|avg_pool"
-    r"|upsample|attention|loss|linalg|_backward"
+    r"|upsample|attention|loss|linalg|_backward|_fft_|polar|sgn|^(log|vdot)$"
 )
 #: Their formulas have terms that no operand shows: gelu(x) holds x / 2, however small it is.
 _SPELLED_OUT = get_decompositions([torch.ops.aten.gelu.default, torch.ops.aten.gelu_backward])
@@ -39,7 +40,7 @@ def _factors() -> Tensor:
 
 
 def _wide(tree: Any) -> list[Tensor]:
-    return [x for x in tree_leaves(tree) if isinstance(x, Tensor) and x.dtype == torch.float64]
+    return [x for x in tree_leaves(tree) if isinstance(x, Tensor) and x.dtype in _WIDE]
 
 
 class Noise(TorchDispatchMode):
@@ -76,6 +77,8 @@ class Noise(TorchDispatchMode):
         return result
 
     def _factors_like(self, x: Tensor) -> Tensor:
+        if x.is_complex():  # The error of each part is a share of the whole magnitude.
+            return torch.complex(self._factors_like(x.real), self._factors_like(x.real) - 1)
         factors = _factors()
         if 2 * x.numel() > len(factors):
             factors = factors.repeat(x.numel() // len(factors) + 2)
@@ -83,7 +86,7 @@ class Noise(TorchDispatchMode):
         return factors[start : start + x.numel()].view(x.shape)
 
     def _moved(self, x: Tensor) -> Tensor:
-        return x * self._factors_like(x) if x.dtype == torch.float64 else x
+        return x * self._factors_like(x) if x.dtype in _WIDE else x
 
     def _round(self, x: Tensor) -> None:
         x.mul_(self._factors_like(x))

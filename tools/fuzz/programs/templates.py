@@ -157,6 +157,44 @@ GATED = (
     "{a} * torch.linalg.inv(torch.eye(2) * gate).sum()",
     "{a} * torch.linalg.cholesky(torch.eye(2) * gate).sum()",
 )
+# A size depends on the data within each of these, but not that of its result.
+DATA_SIZES = (
+    "{a} * {b}[{b} > 0.37].tanh().sum() / {b}.numel()",
+    "{a}[{a}.flatten(1).sum(1) > 0.37].sin().sum(0)",
+    "{a} + {b}.masked_select({b} < -0.21).exp().cumsum(0).sum() / {b}.numel() ** 2",
+    "{a} * ({b} > 0.37).nonzero().to(real).cos().sum()",
+    "{a} + ({b} * 3).long().unique().to(real).cos().sum()",
+    "{a} * torch.bincount(({b} > 0.37).long().flatten(), minlength=2).to(real).cos().sum()",
+    "{a} + {b}.flatten().repeat_interleave(({b} > 0.37).long().flatten() * 2).sum() / {b}.numel()",
+    "{a} * ({b} > 0.37).sum().item() / {b}.numel()",
+    "route({a}.flatten(0, -2), w({a}.size(-1), {a}.size(-1)))",
+)
+# A loop takes at least one step, since PyTorch gives one of no steps the gradient of one.
+CONTROL = (
+    "branch({b}.sum() > 0.37, lambda x: x.sin(), lambda x: x * 2, {a})",
+    "branch({a}.mean() < 0.11, lambda x, y: x * y, lambda x, y: x - y.tanh(), {a}, {b})",
+    "branch({b}.sum() > 0.37, lambda x: x.softmax({d}), lambda x: x.cumsum({d}), {a})",
+    "loop(({b}.sum() > 0.37).long() * 2 + {s}, lambda x: x.tanh() + 0.25, {a})",
+    "loop(({b}.sum() > 0.37).long() + {s}, lambda x: x - x.mean({d}, keepdim=True).sin(), {a})",
+)
+# Which of two equal elements gets the gradient is left open, so a parameter sets them apart.
+SELECTIONS = (
+    "({a} + w(*{a}.shape)).median({d})[0]",
+    "({a} + w(*{a}.shape)).kthvalue({k}, {d})[0]",
+    "({a} + w(*{a}.shape)).topk({k}, {d}, largest={s} == 1)[0]",
+    "({a} + w(*{a}.shape)).quantile(0.3, {d})",
+    "{a}.detach().relu().topk({k}, {d})[0]",
+    "{a}.detach().nanmedian({d})[0]",
+    "{a} * torch.bucketize({b}.contiguous(), torch.arange({m}) / 7.3 - 1.1) / {m}",
+)
+# One position of a cache is written through a view.
+CACHES = (
+    "{a}[0].index_copy_(0, ({b}.sum() > 0.37).long()[None], {b}[0, :1] * 0.5).sum(0)",
+    "{a}[-1].index_copy_(-2, torch.tensor([1]), {b}[0].narrow(-2, 0, 1)).tanh()",
+    "{a}.transpose({d}, 0).index_copy_(0, torch.tensor([{i}]), {b}.transpose({d}, 0)[:1]) * 2",
+    "{a}[:, 1:].index_put_((({b}.sum() > 0.37).long()[None],), {b}[:1, 1:]).mean({d})",
+    "{a}.select({d}, {i}).copy_({b}.select({d}, 0)) + 1",
+)
 # In eager, these need memory in proportion to their operands.
 LIGHT = (
     "{a}.tanh()",

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import random
 
+from fuzz.programs import complex_lines
 from fuzz.programs import templates as lines
 
 #: For each axis, the sizes to draw it from.
@@ -24,6 +25,12 @@ ROWS: Shapes = ((64, 300, 512, 700), (8, 32))
 VALUES = (*lines.VALUES, *lines.FINITE_VALUES)
 LAYERS = (*lines.LAYERS, *lines.FINITE_LAYERS)
 BASICS = {lines.VIEWS: 3, VALUES: 6, lines.MUTATIONS: 3}
+COMPLEX = {
+    complex_lines.SOURCES: 3,
+    complex_lines.VIEWS: 5,
+    complex_lines.VALUES: 8,
+    complex_lines.WRITES: 2,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +54,8 @@ class Theme:
     is_dynamic: float = 0.08
     is_frozen: float = 0.5
     is_large: bool = False
+    #: The chance that an argument is complex.
+    is_complex: float = 0
 
 
 def _large(family: tuple[str, ...], shapes: Shapes, far_sizes: tuple[int, ...] = ()) -> Theme:
@@ -64,7 +73,12 @@ def _large(family: tuple[str, ...], shapes: Shapes, far_sizes: tuple[int, ...] =
 
 
 THEMES = {
-    "plain": Theme(370, BASICS | {LAYERS: 1}, (3, 20)),
+    "plain": Theme(240, BASICS | {LAYERS: 1}, (3, 20)),
+    "complex": Theme(50, BASICS | COMPLEX, (3, 10), is_dynamic=0.15, is_complex=0.7),
+    "data-sizes": Theme(20, BASICS | {lines.DATA_SIZES: 8}),
+    "control": Theme(20, BASICS | {lines.CONTROL: 8}),
+    "selection": Theme(20, BASICS | {lines.SELECTIONS: 12}, shapes=(ROWS, IMAGES)),
+    "caches": Theme(20, BASICS | {lines.CACHES: 12}, shapes=(SEQUENCES, IMAGES), learns=0.1),
     "models": Theme(140, BASICS | {LAYERS: 12}, (3, 8), (IMAGES, SEQUENCES)),
     "outliers": Theme(
         70,

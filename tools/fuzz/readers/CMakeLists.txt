@@ -21,5 +21,6 @@ endfunction()
 
 frit_add_fuzzer(npy api/io/file.cpp api/io/npy.cpp)
 frit_add_fuzzer(safetensors api/io/file.cpp api/io/safetensors.cpp)
+frit_add_fuzzer(gguf api/io/file.cpp api/io/gguf.cpp)
 frit_add_fuzzer(disk_cache runtime/cache/disk_cache.cpp)
 frit_add_fuzzer(einsum api/ops/einsum.cpp api/ops/labelled.cpp)

@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../../.."
 
 if [[ ! ${1-} =~ ^[1-9][0-9]*$ ]]; then
-  echo "usage: $0 SECONDS [npy | safetensors | disk_cache | einsum]... [-FLAG]..." >&2
+  echo "usage: $0 SECONDS [npy | safetensors | gguf | disk_cache | einsum]... [-FLAG]..." >&2
   exit 2
 fi
 seconds=$1
@@ -16,7 +16,7 @@ flags=()
 for argument; do
   [[ $argument == -* ]] && flags+=("$argument") || readers+=("$argument")
 done
-((${#readers[@]} > 0)) || readers=(npy safetensors disk_cache einsum)
+((${#readers[@]} > 0)) || readers=(npy safetensors gguf disk_cache einsum)
 
 tools/dev/install_packages.sh clang-22 libclang-rt-22-dev
 make build/build.ninja
