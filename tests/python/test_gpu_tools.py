@@ -71,6 +71,9 @@ def test_the_suites_are_those_that_ctest_runs_on_the_simulator() -> None:
 def test_the_bundle_holds_all_that_its_python_tests_import(tmp_path: Path) -> None:
     for name in pack.SOURCES:
         pack.copy(pack.SOURCE / name, tmp_path / name)
+    required = re.findall(r"^\w+", (tmp_path / "tests/python/requirements.txt").read_text(), re.M)
+    lacking = set(required) - {"numpy", "pytest", "torch", "torchvision", "transformers"}
+    (tmp_path / "conftest.py").write_text(f"import sys; sys.modules |= dict.fromkeys({lacking})")
     listing = subprocess.run(
         Pytest("bundled", ["tests/python"]).listing_command(),
         cwd=tmp_path,

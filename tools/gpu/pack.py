@@ -25,6 +25,7 @@ SOURCES = ["LICENSE", "pyproject.toml", "include", "python/frit", "python/native
 SOURCES += ["tools/bench/__init__.py", "tools/bench/workloads.py", "tools/gpu"]
 #: These test the tools, or need packages that the host may lack.
 LEFT_OUT = ["__pycache__", "test_*_tools.py", "test_fuzzer.py", "test_opinfo*.py", "test_onnx*.py"]
+LEFT_OUT += ["language_models.py", "test_chat.py", "test_quantized.py"]
 #: A host that has a C++ compiler has these, and PyTorch may need its newer versions of them.
 HOST_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd)\.so")
 #: Each binary holds LLVM, and the window reaches back to the copy in the one before.

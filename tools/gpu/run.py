@@ -24,6 +24,8 @@ from gpu.results import Results
 from gpu.suites import GoogleTest, Pytest, Suite, list_tests, run_tests
 
 ROOT = Path(__file__).resolve().parents[2]
+#: Seconds on a GPU's host of 16 cores, and for a rehearsal, which may have only two.
+BUDGET, REHEARSAL_BUDGET = 460, 3600
 #: The part of the budget that is kept for timing.
 TIMING_SHARE = 0.25
 #: A process costs seconds to start, and tests that run together share their kernels.
@@ -34,12 +36,16 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 frit-gpu.pyz", description=__doc__)
     add = parser.add_argument
     add("--output", type=Path, default=Path("frit-gpu-report"), help="default: %(default)s")
-    add("--budget", type=float, default=460, help="the most seconds to take (default: %(default)s)")
+    add(
+        "--budget", type=float, help=f"the most seconds (default: {BUDGET}, or an hour to rehearse)"
+    )
     add("--jobs", type=int, default=min(16, len(os.sched_getaffinity(0))), help="processes at once")
     add("--only", default="", help="a regex that picks suites, tests, workloads or `benchmark`")
     add("--rehearse", action="store_true", help="use the simulator and the CPU, and no GPU")
     add("--started", type=float, default=time.time(), help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.budget is None:
+        options.budget = REHEARSAL_BUDGET if options.rehearse else BUDGET
     if options.jobs < 1 or options.budget <= 0:
         parser.error("--jobs and --budget must be positive")
     try:
