@@ -11,7 +11,7 @@ from gpu.results import READY, Measurement
 
 #: Inductor's tuned modes are not begun with less time than this left.
 SECONDS_TO_TUNE = 80
-#: Timing takes a few seconds, unless a kernel hangs.
+#: Timing on a GPU takes a few seconds, unless a kernel hangs. A CPU's bfloat16 can take more.
 MOST_SECONDS_TO_TIME = 40
 
 
@@ -48,10 +48,10 @@ class Benchmark:
         """Nothing else may be running."""
         if process := self._ready:
             process.proceed()
-            failure = process.finish(
-                min(self._progress.deadline, time.time() + MOST_SECONDS_TO_TIME)
-            )
-            self._record(f"timing {self._name}", process, failure)
+            deadline = self._progress.deadline
+            if not self._progress.results.rehearsal:
+                deadline = min(deadline, time.time() + MOST_SECONDS_TO_TIME)
+            self._record(f"timing {self._name}", process, process.finish(deadline))
 
     def _record(self, step: str, process: Process, problem: str) -> None:
         rows = self._progress.results.measurements
