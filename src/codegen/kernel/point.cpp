@@ -122,7 +122,7 @@ Value Point::value_of(const Index& index, bool all_lanes) const {
 }
 
 Value Point::holds(const std::vector<Index>& guard) const {
-  Value all = builder_->constant(true, DType::Bool);
+  std::vector<Value> parts;
   for (const Index& condition : guard) {
     if (assumed_ != nullptr && assumed_->contains(opposite_of(condition))) {
       return builder_->constant(false, DType::Bool);
@@ -133,16 +133,24 @@ Value Point::holds(const std::vector<Index>& guard) const {
     const int64_t stride = stride_of(condition).value_or(kNarrow);
     if (emitter_of(builder_->target()).vector_alignment > 1 &&
         is_uniform_in_vectors(condition, stride, *nest_)) {
-      all = all & (value_of(condition, false) >= 0);
+      parts.push_back(value_of(condition, false) >= 0);
     } else if (stride != 0 && std::abs(stride) < kNarrow / lanes()) {
       const Value least = min(max(-value_of(condition, false), -kNarrow), kNarrow);
-      all = all & (builder_->lane_numbers(DType::Int32, lanes()) * stride >=
-                   convert(least, DType::Int32));
+      parts.push_back(builder_->lane_numbers(DType::Int32, lanes()) * stride >=
+                      convert(least, DType::Int32));
     } else {
-      all = all & (value_of(condition, true) >= 0);
+      parts.push_back(value_of(condition, true) >= 0);
     }
   }
-  return all;
+  // In one order, so that equal guards share a mask, and each loop adds only its own conditions.
+  std::ranges::sort(parts, {},
+                    [&](Value part) { return std::pair(builder_->depth_of(part), part.id); });
+  std::array all{builder_->constant(true, DType::Bool), builder_->constant(true, DType::Bool)};
+  for (const Value part : parts) {
+    Value& alike = all[part.lanes() > 1 ? 1 : 0];
+    alike = alike & part;
+  }
+  return all[0] & all[1];
 }
 
 Value Point::in_use() const {
