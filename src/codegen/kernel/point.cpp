@@ -145,12 +145,11 @@ Value Point::holds(const std::vector<Index>& guard) const {
   // In one order, so that equal guards share a mask, and each loop adds only its own conditions.
   std::ranges::sort(parts, {},
                     [&](Value part) { return std::pair(builder_->depth_of(part), part.id); });
-  std::array all{builder_->constant(true, DType::Bool), builder_->constant(true, DType::Bool)};
+  Value all = builder_->constant(true, DType::Bool);
   for (const Value part : parts) {
-    Value& alike = all[part.lanes() > 1 ? 1 : 0];
-    alike = alike & part;
+    all = all & part;
   }
-  return all[0] & all[1];
+  return all;
 }
 
 Value Point::in_use() const {
